@@ -4,13 +4,17 @@ from . import datasets, privacy, rates, sdp
 from ._estimators._bounded_cov import RobustMeanBoundedCov
 from ._estimators._function import robust_mean
 from ._estimators._outlier_detector import RobustOutlierDetector
+from ._estimators._private_classifier import PrivateSCOClassifier
 from ._estimators._private_mean import PrivateHeavyTailedMean
+from ._estimators._private_regressor import PrivateSCORegressor
 from ._estimators._sub_gaussian import RobustMeanSubGaussian
 
 __version__ = "0.1.0"
 
 __all__ = [
     "PrivateHeavyTailedMean",
+    "PrivateSCOClassifier",
+    "PrivateSCORegressor",
     "RobustMeanBoundedCov",
     "RobustMeanSubGaussian",
     "RobustOutlierDetector",

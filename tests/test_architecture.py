@@ -18,8 +18,10 @@ FLOORS = {
     "privacy": 1,
     "rates": 1,
     "sdp": 2,
+    "_sco": 2,
     "_mean": 3,
-    "_estimators": 4,
+    "_linear": 4,
+    "_estimators": 5,
 }
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]
 MODULES.remove(Path("__init__.py"))

@@ -64,7 +64,7 @@ def test_opendp_prices_each_release_as_the_ledger_does(delta):
 @pytest.mark.parametrize("pure", [True, False])
 def test_seeded_noise_has_opendps_distribution(pure):
     samplers = OpenDPSampler(), NumPySampler(np.random.default_rng(0))
-    noise = [sampler.add(np.ones(5000), 3.0, pure) for sampler in samplers]
+    noise = [sampler.add(np.ones(5000, dtype=int), 300.0, pure) for sampler in samplers]
     assert stats.ks_2samp(*noise).pvalue > 1e-7
     scores = np.array([0.0, 2, 4])
     picks = [[s.argmax(scores, 3.0, pure) for _ in range(1500)] for s in samplers]

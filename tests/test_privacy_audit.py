@@ -6,15 +6,21 @@ values and noise scales that reached the sampler, and compares it with the charg
 """
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 from scipy.special import ndtri
 from scipy.stats import binomtest
+from sklearn.base import clone
 
-from sklearn_robust import PrivateHeavyTailedMean
-from sklearn_robust._estimators import _private_mean
-from sklearn_robust._mean import _clipping, _private
+from sklearn_robust import (
+    PrivateHeavyTailedMean,
+    PrivateSCOClassifier,
+    PrivateSCORegressor,
+)
+from sklearn_robust._estimators import _private_base
+from sklearn_robust._mean import _clipping, _private, _private_sums
 from sklearn_robust.privacy import _ledger, _noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
@@ -37,12 +43,24 @@ class Tape:
     """A sampler that records its calls, and can give another tape's answers."""
 
     def __init__(self, answers_from=None):
-        self.calls, self.answers = [], []
+        self.calls, self.answers, self.left = [], [], [1.0]
         self._earlier = answers_from and iter(answers_from.answers)
         self._sampler = _noise.NumPySampler(np.random.default_rng(0))
 
+    def fit(self, estimator, data, monkeypatch):
+        """The pickle of a fit that draws its noise here."""
+
+        def make_ledger(cost, _):
+            self._ledger = _ledger.Ledger(cost, self)
+            return self._ledger
+
+        monkeypatch.setattr(_private_base, "Ledger", make_ledger)
+        self.fitted = clone(estimator).fit(*data)
+        return pickle.dumps(self.fitted)
+
     def _run(self, kind, *call):
         self.calls.append((kind, *call))
+        self.left.append(self._ledger.left)
         draw = getattr(self._sampler, kind)
         self.answers.append(next(self._earlier) if self._earlier else draw(*call))
         return self.answers[-1]
@@ -62,33 +80,32 @@ def true_cost(kind, change, scale, pure):
     return np.abs(change).sum() / scale if pure else change @ change / (2 * scale**2)
 
 
-def replay_audit(params, X, neighbour, monkeypatch):
+def replay_audit(estimator, data, neighbour, monkeypatch):
     """Check one pair of neighbours, and return the share of the cost that it used."""
     first = Tape()
-    monkeypatch.setattr(_private_mean, "make_sampler", lambda seed: first)
-    fitted = PrivateHeavyTailedMean(**params).fit(X)
+    stored = first.fit(estimator, data, monkeypatch)
     second = Tape(answers_from=first)
-    monkeypatch.setattr(_private_mean, "make_sampler", lambda seed: second)
-    refitted = PrivateHeavyTailedMean(**params).fit(neighbour)
     # Compared outside the assertion, as pytest takes minutes to diff two pickles.
-    identical = pickle.dumps(fitted) == pickle.dumps(refitted)
+    identical = stored == second.fit(estimator, neighbour, monkeypatch)
     assert identical, "an uncharged look at the rows"
 
-    spent = fitted.privacy_spent_
-    total = spent.epsilon if params.get("delta") == 0 else spent.rho
+    spent, charges = first.fitted.privacy_spent_, -np.diff(first.left)
+    total = spent.epsilon if estimator.delta == 0 else spent.rho
     assert sum(release.share for release in spent.releases.values()) <= 1 + 1e-12
-    assert sum(r.n_calls for r in spent.releases.values()) == len(first.calls), (
-        "uncharged"
-    )
-    calls, used = zip(first.calls, second.calls, strict=True), 0
-    for name, release in spent.releases.items():
-        for _ in range(release.n_calls):
-            (kind, values, *noise), (_, other_values, *other_noise) = next(calls)
-            assert noise == other_noise
-            share = true_cost(kind, values - other_values, *noise) / total
-            assert share <= release.share / release.n_calls, f"{name} leaks too much"
-            used += share
+    assert charges.min() > 0, "uncharged"
+    used = 0
+    for call, other, charge in zip(first.calls, second.calls, charges, strict=True):
+        (kind, values, *noise), (_, other_values, *other_noise) = call, other
+        assert noise == other_noise
+        share = true_cost(kind, (values - other_values) * 1.0, *noise) / total
+        assert share <= charge + 1e-15, "a release leaks too much"
+        used += share
     return used
+
+
+def audit_mean(params, X, neighbour, monkeypatch):
+    mean = PrivateHeavyTailedMean(**params)
+    return replay_audit(mean, [X], [neighbour], monkeypatch)
 
 
 def neighbours(seed):
@@ -117,7 +134,7 @@ def neighbours(seed):
 @pytest.mark.parametrize("notion", NOTIONS, ids=str)
 def test_no_release_reveals_more_than_was_charged(notion, path, monkeypatch):
     pairs = neighbours(seed=PATHS.index(path))
-    used = [replay_audit(notion | path, *pair, monkeypatch) for pair in pairs]
+    used = [audit_mean(notion | path, *pair, monkeypatch) for pair in pairs]
     assert 0 < max(used) <= 1
     if GIVEN.items() <= path.items():
         assert max(used) > 0.999  # the noise is no larger than it must be
@@ -129,7 +146,98 @@ def test_other_dtypes_are_no_less_private(dtype, monkeypatch):
     limits = np.finfo(dtype) if dtype is np.float32 else np.iinfo(dtype)
     neighbour = X.copy()
     X[0], neighbour[0] = limits.max, limits.min
-    assert replay_audit({"epsilon": 4.0}, X, neighbour, monkeypatch) > 0.5
+    assert audit_mean({"epsilon": 4.0}, X, neighbour, monkeypatch) > 0.5
+
+
+class HostileLoss:
+    """Mixes rows, remembers them, and fails on some."""
+
+    def gradient(self, y_true, raw_prediction):
+        self.first = getattr(self, "first", y_true[0])
+        if y_true[0] < -1e100:
+            warnings.warn("a huge target", stacklevel=1)
+            raise ValueError(y_true)
+        y_true += 1
+        return np.where(
+            y_true > 1e5, np.nan, raw_prediction - y_true.mean() - self.first
+        )
+
+
+PAPER = {"precondition": False, "clip_radius": "theory", "center": 0, "scale": 1}
+MODELS = [
+    PrivateSCORegressor(),
+    PrivateSCORegressor(fit_intercept=False),
+    PrivateSCORegressor(loss="huber", alpha=0.1),
+    PrivateSCORegressor(loss="poisson", radius=1.0),
+    PrivateSCORegressor(loss="quantile", clip="coordinate"),
+    PrivateSCORegressor(scale=1e-300, clip_radius=1e-100, fit_intercept=False),
+    PrivateSCORegressor(scale=1e300, center=-1e308, clip_radius=1e100),
+    PrivateSCORegressor(**PAPER, max_iter=5, clip="coordinate"),
+    PrivateSCORegressor(**PAPER, max_iter=5, alpha=1.0),
+    PrivateSCOClassifier(classes=[-1, 1]),
+    PrivateSCOClassifier(classes=[-1, 0, 1]),
+    PrivateSCOClassifier(classes=[-1, 0, 1], loss="hinge", clip="coordinate"),
+]
+
+
+def with_targets(model, pair):
+    """The first column's sign is the label. Hostile rows keep their own as one."""
+    for X in pair:
+        y = X[:, 0].copy()
+        if isinstance(model, PrivateSCOClassifier):
+            y[1:] = np.sign(y[1:])
+            y[0] = np.sign(y[0]) if abs(y[0]) > 1e10 else y[0]
+        yield X[:, 1:], y
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize("notion", [*NOTIONS, {"epsilon": 0.3}, {"rho": 1e9}], ids=str)
+def test_no_release_of_a_model_reveals_more_than_was_charged(
+    notion, model, monkeypatch
+):
+    model = clone(model).set_params(**notion)
+    model.set_params(max_iter=14 if model.max_iter == "auto" else model.max_iter)
+    pairs = (with_targets(model, pair) for pair in neighbours(seed=0))
+    assert 0 < max(replay_audit(model, *pair, monkeypatch) for pair in pairs) <= 1
+
+
+def test_a_hostile_loss_reveals_nothing(monkeypatch):
+    model = PrivateSCORegressor(8.0, loss=HostileLoss(), max_iter=2)
+    for pair in neighbours(seed=0):
+        data = [(X[:500], y[:500]) for X, y in with_targets(model, pair)]
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            warnings.simplefilter("ignore", _noise.PrivacyWarning)
+            assert replay_audit(model, *data, monkeypatch) <= 1
+        assert not caught
+
+
+def opposed_rows():
+    X = np.random.default_rng(0).standard_normal((3000, 3))
+    pair = X.copy(), X.copy()
+    pair[0][0], pair[1][0] = [1e9, 1e3, 0], [-1e9, 0, 1e3]
+    return pair
+
+
+def test_a_models_noise_is_no_larger_than_it_must_be(monkeypatch):
+    model = PrivateSCORegressor(**PAPER, max_iter=3)
+    pair = opposed_rows()
+    pair[1][0, 1:] = pair[0][0, 1:]
+    assert replay_audit(model, *with_targets(model, pair), monkeypatch) > 0.999
+
+
+@pytest.mark.parametrize("release", ["gram", "gradient"])
+def test_the_replay_audit_catches_a_models_faults(release, monkeypatch):
+    sensitivity = _private_sums._sensitivity
+
+    def understated(diameter, *rest):
+        faulty = (diameter == 2) == (release == "gradient")
+        return sensitivity(diameter * (0.6 if faulty else 1), *rest)
+
+    monkeypatch.setattr(_private_sums, "_sensitivity", understated)
+    model = PrivateSCORegressor()
+    with pytest.raises(AssertionError, match="leaks too much"):
+        replay_audit(model, *with_targets(model, opposed_rows()), monkeypatch)
 
 
 def halve_the_noise(monkeypatch):
@@ -169,7 +277,7 @@ def test_the_replay_audit_catches_faults(fault, path, message, notion, monkeypat
     neighbour = X.copy()
     X[0], neighbour[0] = 1e6, -1e5
     with pytest.raises(AssertionError, match=message):
-        replay_audit(notion | path, X, neighbour, monkeypatch)
+        audit_mean(notion | path, X, neighbour, monkeypatch)
 
 
 def measured_excess(params):

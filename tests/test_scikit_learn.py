@@ -11,6 +11,8 @@ from sklearn.utils import estimator_checks as checks
 
 from sklearn_robust import (
     PrivateHeavyTailedMean,
+    PrivateSCOClassifier,
+    PrivateSCORegressor,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
@@ -24,7 +26,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 MEANS = [RobustMeanSubGaussian(), RobustMeanBoundedCov(), PrivateHeavyTailedMean()]
 # Two checks demand outliers among three clean blobs. It takes a σ under the blobs' own
 # for the evidence to support any.
-ESTIMATORS = [*MEANS, RobustOutlierDetector(sigma=1.4)]
+ESTIMATORS = [
+    *MEANS,
+    RobustOutlierDetector(sigma=1.4),
+    PrivateSCORegressor(),
+    PrivateSCORegressor(loss="poisson"),
+    PrivateSCOClassifier(),
+    PrivateSCOClassifier(loss="hinge"),
+]
 
 
 @checks.parametrize_with_checks(ESTIMATORS)

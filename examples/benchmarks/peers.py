@@ -54,3 +54,27 @@ def isolation_forest(X, epsilon):
 def min_cov_det(X, epsilon):
     with warnings.catch_warnings(action="ignore"):
         return MinCovDet(random_state=0).fit(X).location_
+
+
+def ada_ssp(X, y, all_X, all_y, rng, rho=0.024356):
+    """The predictor of Wang's AdaSSP, told the true range of every column.
+
+    It releases XᵀX, its least eigenvalue and Xᵀy, each for a third of ρ, with the noise
+    that replacing a row calls for, and solves a ridge that outweighs the noise.
+    """
+
+    def to_unit_range(values, whole):
+        return (2 * values - whole.min(axis=0) - whole.max(axis=0)) / np.ptp(whole, 0)
+
+    def features(X):
+        return np.column_stack([np.ones(len(X)), to_unit_range(X, all_X)])
+
+    bound = np.linalg.norm(features(all_X), axis=1).max()
+    Z, d, sigma = features(X) / bound, X.shape[1] + 1, np.sqrt(3 / (2 * rho))
+    noise = rng.normal(0, np.sqrt(2) * sigma, (d, d))
+    gram = Z.T @ Z + (noise + noise.T) / 2
+    least = max(np.linalg.eigvalsh(Z.T @ Z)[0] + sigma * (rng.normal() - 4), 0)
+    ridge = max(sigma * np.sqrt(d * np.log(2 * d * d / 0.05)) - least, 0)
+    moment = Z.T @ to_unit_range(y, all_y) + rng.normal(0, 2 * sigma, d)
+    coef = np.linalg.solve(gram + ridge * np.eye(d), moment) / bound
+    return lambda X: (features(X) @ coef + 1) * np.ptp(all_y) / 2 + all_y.min()

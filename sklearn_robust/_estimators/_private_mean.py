@@ -1,28 +1,20 @@
 """The differentially private mean of heavy-tailed rows."""
 
-import warnings
-from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._mean._clipping import LARGEST, Ball
+from .._mean._clipping import Ball
 from .._mean._private import private_mean, standardized
-from .._rows import Float64Rows, check_rows, check_vector, take_threads
-from .._sklearn import Interval, StrOptions, fit_context
+from .._rows import Float64Rows, check_rows
+from .._sklearn import fit_context
 from .._typing import Array, Seed
-from ..privacy import PrivacyBudget, PrivacyWarning
-from ..privacy._accounting import Cost
-from ..privacy._ledger import Ledger
-from ..privacy._noise import make_sampler
+from ..privacy import PrivacyBudget
 from ._common import Centerer, all_or_nothing
+from ._private_base import PrivateEstimator
 
-# Beyond these, a noise scale would overflow or vanish. As plain floats, the limits
-# would themselves overflow when compared with a float32.
-_PRIVACY_PARAMETER = Interval(Real, np.float64(1e-20), np.float64(1e20), closed="both")
-_RADIUS = Interval(Real, np.float64(1 / LARGEST), np.float64(LARGEST), closed="both")
 _TOO_FEW = {
     "center": "the centre was taken to be zero (give `center`)",
     "scale": "columns may have been taken for constant (give `scale`)",
@@ -30,7 +22,7 @@ _TOO_FEW = {
 }
 
 
-class PrivateHeavyTailedMean(Centerer):
+class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     """Differentially private mean that needs no bounds on the data.
 
     Rows are centred, scaled and clipped, and their mean gets noise. Whichever of the
@@ -102,19 +94,6 @@ class PrivateHeavyTailedMean(Centerer):
     True
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "epsilon": [_PRIVACY_PARAMETER],
-        "delta": [Interval(Real, 0, 1, closed="left")],
-        "rho": [_PRIVACY_PARAMETER, None],
-        "clip_radius": [StrOptions({"auto", "theory"}), _RADIUS],
-        "clip": [StrOptions({"l2", "coordinate"})],
-        "moment": [Interval(Real, 2, None, closed="left")],
-        "center": [StrOptions({"auto"}), Real, "array-like"],
-        "scale": [StrOptions({"auto"}), Real, "array-like"],
-        "budget": [PrivacyBudget, None],
-        "random_state": ["random_state"],
-    }
-
     def __init__(
         self,
         epsilon: float = 1.0,
@@ -160,42 +139,25 @@ class PrivateHeavyTailedMean(Centerer):
         return self
 
     def _fit(self, X: ArrayLike) -> None:
-        cost = Cost.of(self.epsilon, self.delta, self.rho)
-        if self.budget is not None:
-            self.budget._check(cost)
+        self._check_budget()
         array = check_rows(X, self, reset=True)
-        n, d = array.shape
-        center, scale = _given(self.center, d, "center"), _given(self.scale, d, "scale")
-        if scale is not None and scale.min() < np.finfo(float).tiny:
-            raise ValueError("`scale` must be positive.")
-        ledger = Ledger(cost, make_sampler(self.random_state))
-
-        if self.budget is not None:
-            self.budget._charge(cost)
-        with take_threads(None) as threads:
+        center, scale = self._given_units(array.shape[1])
+        with self._spending(array) as (rows, ledger):
             result = private_mean(
-                Float64Rows(array, threads=threads),
+                rows,
                 ledger,
-                Ball(self.clip, d),
+                Ball(self.clip, rows.d),
                 center=center,
                 scale=scale,
                 radius=self.clip_radius,
                 moment=float(self.moment),
             )
-        if result.unknown:
-            warnings.warn(
-                f"{n} rows of {d} columns are too few for this privacy budget: "
-                f"{'; '.join(_TOO_FEW[name] for name in result.unknown)}.",
-                PrivacyWarning,
-                stacklevel=4,
-            )
+        self._warn_if_too_few(rows, [_TOO_FEW[name] for name in result.unknown])
         self.location_ = result.location
         self.center_ = result.center
         self.scale_ = result.scale
         self.clip_radius_ = result.radius
         self.noise_scale_ = result.noise
-        self.privacy_spent_ = ledger.spent(self.delta)
-        self.weights_ = np.full(n, 1 / n)
 
     def row_weights(self, X: ArrayLike) -> Array:
         """Say how far each row is clipped. This is for the data's holder: not private.
@@ -243,7 +205,3 @@ class PrivateHeavyTailedMean(Centerer):
         )
         errors = (self.location_ - mean)[varies] / spread[varies]
         return -float(errors @ errors) / max(len(errors), 1)
-
-
-def _given(value: ArrayLike, d: int, name: str) -> Array | None:
-    return None if isinstance(value, str) else check_vector(value, d, name).copy()

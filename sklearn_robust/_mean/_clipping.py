@@ -6,8 +6,9 @@ from math import sqrt
 import numpy as np
 
 from .._rows import Rows
+from .._sco._design import Gradients
 from .._typing import Array
-from ..privacy._ledger import Sensitivity
+from ..privacy._ledger import Ledger, Sensitivity
 
 # Entries are cut to this before anything else, so that no square overflows. No radius
 # may be larger, nor smaller than its inverse, where squares would vanish.
@@ -23,7 +24,12 @@ class Ball:
     norm: str
     d: int
 
-    def sizes(self, rows: Rows) -> Array:
+    @property
+    def usual_size(self) -> float:
+        """Of a row whose entries are ±1."""
+        return sqrt(self.d) if self.norm == "l2" else 1.0
+
+    def sizes(self, rows: Rows | Gradients) -> Array:
         """The radius at which each row would just fit."""
         return rows.map_rows(lambda Y: self._sizes(_bounded(Y)))
 
@@ -37,13 +43,13 @@ class Ball:
 
         return rows.map_rows(ratios)
 
-    def sum(self, rows: Rows, radius: float) -> Array:
+    def sum(self, rows: Rows | Gradients, radius: float) -> Array:
         """The sum of the clipped rows, in units of `radius`.
 
         Entries are rounded toward zero onto a grid so coarse that every partial sum is
         exact. So rounding can't add to one row's effect, whatever the other rows are.
         """
-        steps = 2.0 ** (EXACT_BITS - rows.n.bit_length())
+        steps = grid_steps(rows.n)
 
         def block_sum(Y: Array) -> Array:
             clipped = self._clip(Y, radius)
@@ -51,6 +57,19 @@ class Ball:
             return np.trunc(clipped, out=clipped).sum(axis=0)
 
         return rows.sum_blocks(block_sum) / steps
+
+    def noisy_sum(
+        self,
+        rows: Rows | Gradients,
+        radius: float,
+        ledger: Ledger,
+        name: str,
+        share: float,
+    ) -> tuple[Array, float]:
+        """Release `sum`, and give the standard deviation of each entry's noise."""
+        total, steps = self.sum(rows, radius), grid_steps(rows.n)
+        noisy = ledger.noisy(name, total, self.sensitivity, share, steps)
+        return noisy, ledger.deviation(self.sensitivity, share)
 
     @property
     def sensitivity(self) -> Sensitivity:
@@ -70,6 +89,11 @@ class Ball:
             Y *= (radius / np.maximum(self._sizes(Y), radius))[:, None]
             return Y
         return np.clip(Y, -radius, radius, out=Y)
+
+
+def grid_steps(n: int) -> float:
+    """How finely to divide 1, for any sum of n numbers that size to be exact."""
+    return 2.0 ** (EXACT_BITS - n.bit_length())
 
 
 def _bounded(Y: Array) -> Array:

@@ -31,13 +31,28 @@ FAINT, SECOND_SHARE, SECOND_WIDTH = 8.0, 0.1, 2
 HIDDEN_TAIL, TAIL_RATIO = 4.0, 0.5
 
 
-def private_scale(rows: Rows, center: Array, ledger: Ledger) -> tuple[Array, bool]:
-    """Each column's RMS distance from `center`, and whether the rows were enough.
+def scales_are_visible(
+    rows: Rows, ledger: Ledger, shares: tuple[float, float] = SHARES
+) -> bool:
+    """Whether the rows are enough for `private_scale`. Their values play no part."""
+    noise = ledger.deviation(_sensitivity(rows.d), (1 - COARSE_SHARE) * shares[1])
+    return rows.n >= FEWEST_ROWS * noise
 
-    The scale is zero for a column in which nothing shows above the noise.
+
+def private_scale(
+    rows: Rows,
+    center: Array,
+    ledger: Ledger,
+    name: str = "scale",
+    shares: tuple[float, float] = SHARES,
+    least_peak: float = THRESHOLD,
+) -> Array:
+    """Each column's RMS distance from `center`, or zero if noise hides it.
+
+    It is hidden unless some octave tops `least_peak` deviations of noise.
     """
     aimed = ledger.share_for(_sensitivity(rows.d), rows.n / AIMED_ROWS)
-    share = float(np.clip(aimed / (1 - COARSE_SHARE), *SHARES))
+    share = float(np.clip(aimed / (1 - COARSE_SHARE), *shares))
     # The factor puts each power of two in the middle of its octave.
     view = rows.about(center).divided_by(sqrt(0.5))
     ties = RESOLUTION * np.abs(center)
@@ -57,26 +72,26 @@ def private_scale(rows: Rows, center: Array, ledger: Ledger) -> tuple[Array, boo
         n_bins = (BAND + 2 * BAND_MARGIN) // width
         signal, total = histogram(name, columns, first, width, n_bins, share)
         octaves = first[columns, None] + width * np.arange(n_bins)
-        counts = _above_noise(signal, octaves)
+        counts = _above_noise(signal, octaves, ledger)
+        counts[counts.max(axis=1) < ledger.as_rare_as(least_peak)] = 0
         return _root_mean_square(counts / total, octaves, width), counts.sum(axis=1)
 
     every, start = np.ones(rows.d, dtype=bool), np.full(rows.d, FIRST_OCTAVE)
     bands, _ = histogram(
-        "scale_band", every, start, BAND, N_BANDS, COARSE_SHARE * share
+        f"{name}_band", every, start, BAND, N_BANDS, COARSE_SHARE * share
     )
     # The highest, not the fullest: a centre just off a tied value fills a tiny band.
-    shows = bands > BAND_THRESHOLD
+    shows = bands > ledger.as_rare_as(BAND_THRESHOLD)
     highest = (shows * np.arange(N_BANDS)).max(axis=1)
     band = np.where(shows.any(axis=1), highest, USUAL_BAND)
     first = FIRST_OCTAVE + BAND * band - BAND_MARGIN
 
-    fine_share = (1 - COARSE_SHARE) * share
-    scale, seen = scales("scale", every, 1, fine_share)
+    scale, seen = scales(name, every, 1, (1 - COARSE_SHARE) * share)
     if (faint := seen < FAINT).any():
-        again, _ = scales("scale_rare", faint, SECOND_WIDTH, SECOND_SHARE)
+        second_share = min(SECOND_SHARE, share)
+        again, _ = scales(f"{name}_rare", faint, SECOND_WIDTH, second_share)
         scale[faint] = np.maximum(scale[faint], again)
-    noise = ledger.deviation(_sensitivity(rows.d), fine_share)
-    return scale, rows.n >= FEWEST_ROWS * noise
+    return scale
 
 
 def _sensitivity(n_columns: int) -> Sensitivity:
@@ -84,11 +99,12 @@ def _sensitivity(n_columns: int) -> Sensitivity:
     return Sensitivity(l1=2 * n_columns, l2=sqrt(2 * n_columns))
 
 
-def _above_noise(signal: Array, octaves: Array) -> Array:
+def _above_noise(signal: Array, octaves: Array, ledger: Ledger) -> Array:
     """The counts, in deviations of noise, that can be believed, and a faded tail."""
 
-    def threshold(distance: Array) -> Array:
-        return np.minimum(THRESHOLD + PER_OCTAVE * np.abs(distance), MAX_THRESHOLD)
+    def threshold(distance: Array) -> Array | float:
+        rising = THRESHOLD + PER_OCTAVE * np.abs(distance)
+        return ledger.as_rare_as(np.minimum(rising, MAX_THRESHOLD))
 
     # Indicators and counts, the usual rare columns, differ from their centre by 1.
     excess = signal - threshold(octaves)

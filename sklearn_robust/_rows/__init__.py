@@ -3,6 +3,22 @@
 from ._dense import Float64Rows, Rows
 from ._fast import fast
 from ._threads import take_threads
-from ._validation import check_rows, check_vector
+from ._validation import (
+    check_labels,
+    check_rows,
+    check_target,
+    check_vector,
+    find_classes,
+)
 
-__all__ = ["Float64Rows", "Rows", "check_rows", "check_vector", "fast", "take_threads"]
+__all__ = [
+    "Float64Rows",
+    "Rows",
+    "check_labels",
+    "check_rows",
+    "check_target",
+    "check_vector",
+    "fast",
+    "find_classes",
+    "take_threads",
+]

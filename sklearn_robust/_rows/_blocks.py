@@ -22,6 +22,8 @@ MIN_THREADED_SIZE = 2**17
 class Blocks:
     """The matrix Y whose rows are ``(X[index] - center) / scale``, never formed whole.
 
+    With a `limit`, the entries of Y are cut to lie within it of zero.
+
     A block is a run of whole rows or, if `wide`, of whole columns. `_fold` and `_join`
     call a function with each block, which it must not write to, and the span covered.
     """
@@ -31,6 +33,7 @@ class Blocks:
     scale: Array | float | None = None
     index: Array | None = None
     threads: Threads = field(default_factory=Threads)
+    limit: float | None = None
 
     @property
     def n(self) -> int:
@@ -39,6 +42,11 @@ class Blocks:
     @property
     def d(self) -> int:
         return self.X.shape[1]
+
+    @property
+    def block_height(self) -> int:
+        """The most rows in a block that `sum_blocks` gives."""
+        return min(max(BLOCK_SIZE // self.d, 1), self.n)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -114,7 +122,7 @@ class Blocks:
     ) -> Iterator[tuple[Array, slice]]:
         if self.scale is not None:
             factor = np.broadcast_to(1 / self.scale, self.d).astype(self.dtype)
-        as_is = self.center is None and self.scale is None
+        as_is = self.center is None and self.scale is None and self.limit is None
         buffer = np.empty(0, self.dtype)
         for span in spans:
             rows, columns = (slice(None), span) if wide else (span, slice(None))
@@ -133,4 +141,6 @@ class Blocks:
                 self._subtract(raw, self.center[columns], Y)
             if self.scale is not None:
                 Y *= factor[columns]
+            if self.limit is not None:
+                np.clip(Y, -self.limit, self.limit, out=Y)
             yield Y, span

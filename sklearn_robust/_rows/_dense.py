@@ -32,6 +32,10 @@ class Rows(Blocks):
             scale = scale if self.scale is None else self.scale * scale
         return replace(self, scale=scale)
 
+    def within(self, limit: float) -> Self:
+        """The view with its entries cut to ±`limit`."""
+        return replace(self, limit=limit)
+
     def in_safe_unit(self, length: float) -> tuple[Self, float]:
         """The view in a unit in which `length` can be squared, and that unit."""
         if length == 0 or 1 / SAFE_MAGNITUDE < length < SAFE_MAGNITUDE:
@@ -90,7 +94,13 @@ class Rows(Blocks):
 
     def distances(self, directions: Array, point: Array) -> Array:
         """Each row's distance from a point, both projected on some directions."""
-        return self.map_rows(lambda Y: np.linalg.norm(Y @ directions.T - point, axis=1))
+
+        def lengths(Y: Array) -> Array:
+            Z = Y @ directions.T
+            Z -= point
+            return np.sqrt(np.vecdot(Z, Z))
+
+        return self.map_rows(lengths)
 
     def combine(self, coefficients: Array) -> Array:
         """``coefficients @ Y``."""
@@ -149,13 +159,13 @@ class Rows(Blocks):
             lambda Y, _: np.abs(Y).max(axis=0), wide=False, merge=np.maximum
         )
 
-    def map_rows(self, function: Callable[[Array], Array]) -> Array:
-        """A value for each row, from a function of a block of whole rows."""
-        return self._join(lambda Y, _: function(Y), wide=False, min_lines=1)
+    def map_rows(self, function: Callable[..., Array], *values: Array) -> Array:
+        """Values for each row, from a function of a block and its rows' `values`."""
+        return self._join(_with_values(function, values), wide=False, min_lines=1)
 
-    def sum_blocks(self, function: Callable[[Array], Array]) -> Array:
-        """The sum of a function of blocks of whole rows."""
-        return self._fold(lambda Y, _: function(Y), wide=False, min_lines=1)
+    def sum_blocks(self, function: Callable[..., Array], *values: Array) -> Array:
+        """The sum of a function of blocks of whole rows, and of their `values`."""
+        return self._fold(_with_values(function, values), wide=False, min_lines=1)
 
     def count_below(self, limits: Array) -> Array:
         """How many entries of each column are under its limit."""
@@ -198,6 +208,12 @@ class Float64Rows(Rows):
     @property
     def _exact_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float64)
+
+
+def _with_values(
+    function: Callable[..., Array], values: tuple[Array, ...]
+) -> Callable[[Array, slice], Array]:
+    return lambda Y, rows: function(Y, *(v[..., rows] for v in values))
 
 
 def _careful_norms(Y: Array) -> Array:

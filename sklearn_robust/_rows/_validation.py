@@ -5,7 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import assert_all_finite, check_array, validate_data
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    assert_all_finite,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+    validate_data,
+)
 
 from .._typing import Array
 
@@ -42,6 +49,32 @@ def check_rows(
         named = X if hasattr(X, "columns") else array
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return array
+
+
+def check_labels(y: Any, X: Array) -> Array:
+    """One value of any kind for each row. The values themselves aren't looked at."""
+    if y is None:
+        raise ValueError("The fit requires y to be passed, but the target y is None.")
+    labels = column_or_1d(y, warn=True)
+    check_consistent_length(X, labels)
+    return labels
+
+
+def check_target(y: Any, X: Array) -> Array:
+    """One finite float64 for each row."""
+    _require_numbers(y, "y")
+    column = check_rows(check_labels(y, X)[:, None], name="y")
+    return column[:, 0].astype(np.float64, copy=False)
+
+
+def find_classes(labels: Array, name: str) -> Array:
+    """The sorted, distinct labels, of which there must be two or more."""
+    assert_all_finite(labels, input_name=name)
+    check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        raise ValueError(f"{name} holds {len(classes)} class; a classifier needs two.")
+    return classes
 
 
 def check_vector(value: ArrayLike, d: int, name: str) -> Array:

@@ -1,9 +1,10 @@
 """The mechanisms of one fit. Each turns a share of its cost into a noise scale."""
 
 from dataclasses import dataclass, replace
-from math import inf, sqrt
+from math import inf, log, sqrt
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from .._typing import Array
 from ._accounting import Cost, epsilon_from_rho
@@ -33,7 +34,7 @@ class Release:
     sensitivity : float
         Of one call: in L2 for "gaussian", L1 for "laplace", and L∞ for "noisy_max".
     scale : float
-        The scale parameter of the noise.
+        The scale parameter of the noise, in the last call.
     n_calls : int
         How many times the mechanism ran.
     share : float
@@ -70,7 +71,7 @@ class Ledger:
 
     def __init__(self, cost: Cost, sampler: Sampler) -> None:
         self._cost, self._sampler = cost, sampler
-        self._pure = cost.epsilon is not None
+        self.pure = cost.epsilon is not None
         self._releases: dict[str, Release] = {}
 
     @property
@@ -80,12 +81,18 @@ class Ledger:
 
     def deviation(self, sensitivity: Sensitivity, share: float) -> float:
         """The standard deviation that `noisy` would add to each entry."""
-        return self._scale(sensitivity, share) * (sqrt(2) if self._pure else 1)
+        return self._scale(sensitivity, share) * (sqrt(2) if self.pure else 1)
 
     def share_for(self, sensitivity: Sensitivity, deviation: float) -> float:
         """The share for which `noisy` would add that standard deviation."""
         ratio = self.deviation(sensitivity, 1) / deviation
-        return ratio if self._pure else ratio * ratio
+        return ratio if self.pure else ratio * ratio
+
+    def as_rare_as(self, deviations: Array | float) -> Array | float:
+        """How many deviations the noise exceeds as rarely as a normal does these."""
+        if self.pure:
+            return -(log_ndtr(-deviations) + log(2)) / sqrt(2)
+        return deviations
 
     def selection_scale(self, share: float) -> float:
         """The scale of the noise that `noisy_argmax` would add to each score."""
@@ -93,24 +100,37 @@ class Ledger:
             return MARGIN / (share * self._cost.epsilon)
         return MARGIN / sqrt(8 * share * self._cost.rho)
 
+    def share_to_select(self, scale: float) -> float:
+        """The share for which `noisy_argmax` would add noise of that scale."""
+        ratio = self.selection_scale(1) / scale
+        return ratio if self.pure else ratio * ratio
+
     def noisy(
-        self, name: str, values: Array, sensitivity: Sensitivity, share: float
+        self,
+        name: str,
+        values: Array,
+        sensitivity: Sensitivity,
+        share: float,
+        steps: float = 1.0,
     ) -> Array:
-        """The Laplace mechanism under pure DP, and the Gaussian one otherwise."""
+        """The Laplace mechanism under pure DP, and the Gaussian one otherwise.
+
+        Values must be whole multiples of 1 / `steps`, a power of two, and so is the
+        noise. It is three times faster to draw than on the grid of all floats.
+        """
         scale = self._scale(sensitivity, share)
-        if self._pure:
+        if self.pure:
             self._charge(name, Release("laplace", sensitivity.l1, scale, 1, share))
         else:
             self._charge(name, Release("gaussian", sensitivity.l2, scale, 1, share))
-        return self._sampler.add(_vector(values), scale, self._pure).reshape(
-            values.shape
-        )
+        noisy = self._sampler.add(_integers(values * steps), scale * steps, self.pure)
+        return noisy.reshape(values.shape) / steps
 
     def noisy_argmax(self, name: str, scores: Array, share: float) -> int:
         """Select by scores that one row moves by at most 1, and all the same way."""
         scale = self.selection_scale(share)
         self._charge(name, Release("noisy_max", 1.0, scale, 1, share))
-        return self._sampler.argmax(_vector(scores), scale, self._pure)
+        return self._sampler.argmax(_finite(scores), scale, self.pure)
 
     def spent(self, delta: float) -> PrivacySpent:
         """The record of the fit, with its ε at a given δ."""
@@ -133,8 +153,15 @@ class Ledger:
         self._releases[name] = release
 
 
-def _vector(values: Array) -> Array:
+def _finite(values: Array) -> Array:
     # OpenDP lets NaN through unchanged. No statistic of ours can be one.
     if not np.isfinite(values).all():
         raise RuntimeError("A statistic to be released is not finite.")
     return values.astype(np.float64).ravel()
+
+
+def _integers(values: Array) -> Array:
+    # Integer noise would leave a fraction in plain sight.
+    if (_finite(values) % 1).any():
+        raise RuntimeError("A statistic to be released is off its grid.")
+    return values.astype(np.int64).ravel()

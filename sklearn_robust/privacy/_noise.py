@@ -17,7 +17,7 @@ class Sampler(Protocol):
     """Noise for pure DP (Laplace, exponential) or for zCDP (Gaussian, Gumbel)."""
 
     def add(self, values: Array, scale: float, pure: bool) -> Array:
-        """A vector with independent noise added to each entry."""
+        """A vector of integers with independent noise added to each entry."""
 
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
         """The position of the highest score after noise."""
@@ -32,7 +32,7 @@ def make_sampler(seed: Seed) -> Sampler:
         "seed is stored in the estimator. Use random_state=None for anything that you "
         "release.",
         PrivacyWarning,
-        stacklevel=5,
+        stacklevel=7,
     )
     return NumPySampler(make_rng(seed))
 
@@ -45,10 +45,11 @@ class OpenDPSampler:
 
         dp.enable_features("contrib")
         self._dp: Any = dp
-        self._vectors = dp.vector_domain(dp.atom_domain(T=float, nan=False))
+        self._floats = dp.vector_domain(dp.atom_domain(T=float, nan=False))
+        self._integers = dp.vector_domain(dp.atom_domain(T="i64"))
 
     def add(self, values: Array, scale: float, pure: bool) -> Array:
-        return np.array(self.adder(scale, pure)(values.tolist()))
+        return np.array(self.adder(scale, pure)(values.tolist()), dtype=float)
 
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
         return int(self.selector(scale, pure)(scores.tolist()))
@@ -57,15 +58,15 @@ class OpenDPSampler:
         """OpenDP's measurement behind `add`."""
         dp = self._dp
         if pure:
-            return dp.m.make_laplace(self._vectors, dp.l1_distance(T=float), scale)
-        return dp.m.make_gaussian(self._vectors, dp.l2_distance(T=float), scale)
+            return dp.m.make_laplace(self._integers, dp.l1_distance(T=float), scale)
+        return dp.m.make_gaussian(self._integers, dp.l2_distance(T=float), scale)
 
     def selector(self, scale: float, pure: bool) -> Any:
         """OpenDP's measurement behind `argmax`."""
         dp = self._dp
         metric = dp.linf_distance(T=float, monotonic=True)
         measure = dp.max_divergence() if pure else dp.zero_concentrated_divergence()
-        return dp.m.make_noisy_max(self._vectors, metric, measure, scale)
+        return dp.m.make_noisy_max(self._floats, metric, measure, scale)
 
 
 class NumPySampler:

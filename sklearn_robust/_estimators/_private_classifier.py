@@ -1,0 +1,199 @@
+"""Differentially private linear classification."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._rows import check_labels, check_rows, find_classes
+from .._sco._losses import CLASSIFICATION_LOSSES
+from .._sklearn import StrOptions, fit_context
+from .._typing import Array, Seed
+from ..privacy import PrivacyBudget, PrivacyWarning
+from ._common import all_or_nothing
+from ._linear_base import LinearClassifier
+from ._private_linear import PrivateLinearModel
+
+
+class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
+    """Differentially private linear classifier that needs no bounds and no scaler.
+
+    It is logistic regression or a linear SVM, fitted as :class:`PrivateSCORegressor`
+    is. With `classes` given and ``random_state=None``, the guarantee covers everything
+    in the fitted estimator. It does not cover predictions or scores on private rows.
+
+    Parameters
+    ----------
+    epsilon : float, default=1.0
+        The ε of differential privacy. It is not a share of bad rows, as it is in the
+        robust estimators.
+    delta : float in [0, 1), default=1e-6
+        The δ of differential privacy. With 0, the fit is pure ε-DP.
+    rho : float, default=None
+        If given, the fit is ρ-zCDP, and `epsilon` is ignored.
+    classes : array-like of shape (n_classes,), default=None
+        The public labels. A row with any other is silently ignored. With None they are
+        read from y, which reveals them, and raises a PrivacyWarning.
+    loss : {"log_loss", "hinge"}, default="log_loss"
+        With more than two classes, the log loss is multinomial, and the hinge loss sets
+        each class against the rest.
+    alpha : float, default=0.0
+        Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss.
+    radius : float, default=None
+        If given, ``‖coef_‖`` is at most this.
+    clip_radius : "auto", "theory" or float, default="auto"
+        The longest that a row's gradient may be, once the columns have been scaled and
+        decorrelated. With ``precondition=False``, "theory" gives the
+        paper's algorithm.
+    clip : {"l2", "coordinate"}, default="l2"
+        Whether to shorten each gradient, or to cut each entry as the paper does.
+    moment : float, default=2
+        The order of the moment that ``clip_radius="theory"`` assumes bounded.
+    center, scale : "auto", float or array-like of shape (n_features,), default="auto"
+        A public guess at the columns' middle and standard deviation. A poor guess costs
+        accuracy and never privacy, but one computed from X breaks the guarantee.
+    max_iter : "auto" or int, default="auto"
+        The most steps. Descent ends sooner when noise hides what is left of the
+        gradient, except with a given `learning_rate`.
+    learning_rate : "auto" or float, default="auto"
+        A constant rate, in the units of `clip_radius`, where about 1 is right. "auto"
+        adapts it from the released gradients.
+    precondition : bool, default=True
+        Whether to decorrelate the columns, where there are rows enough to.
+    fit_intercept : bool, default=True
+        Without an intercept, nothing is centred, and `center` is ignored.
+    budget : PrivacyBudget, default=None
+        A budget to charge for each fit.
+    random_state : int, RandomState instance or None, default=None
+        None draws noise from OpenDP. A seed makes it repeatable, and so removable by
+        whoever knows the seed, and raises a PrivacyWarning.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The coefficients, in the units of X.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts.
+    location_, scale_ : ndarray of shape (n_features,)
+        The columns' centres and scales, as given or estimated. A column in which no
+        variation showed above the noise has a scale and a coefficient of zero.
+    clip_radius_ : float
+        The radius of the last step.
+    n_iter_ : int
+        The steps taken.
+    privacy_spent_ : PrivacySpent
+        `epsilon`, `delta`, `rho`, and each of the `releases` by name.
+    weights_ : ndarray of shape (n_samples,)
+        The share of each clipped gradient in their mean, which is 1/n.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    References
+    ----------
+    Kamath, Liu and Zhang, "Improved Rates for Differentially Private Stochastic Convex
+    Optimization with Heavy-Tailed Data".
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from sklearn_robust import PrivateSCOClassifier
+    >>> X, y = make_classification(20_000, random_state=0)
+    >>> PrivateSCOClassifier(epsilon=1.0, classes=[0, 1]).fit(X, y).score(X, y) > 0.8
+    True
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **PrivateLinearModel._parameter_constraints,
+        "classes": ["array-like", None],
+        "loss": [StrOptions(set(CLASSIFICATION_LOSSES))],
+    }
+    loss: str
+
+    def __init__(
+        self,
+        epsilon: float = 1.0,
+        *,
+        delta: float = 1e-6,
+        rho: float | None = None,
+        classes: ArrayLike | None = None,
+        loss: str = "log_loss",
+        alpha: float = 0.0,
+        radius: float | None = None,
+        clip_radius: float | str = "auto",
+        clip: str = "l2",
+        moment: float = 2,
+        center: ArrayLike = "auto",
+        scale: ArrayLike = "auto",
+        max_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        precondition: bool = True,
+        fit_intercept: bool = True,
+        budget: PrivacyBudget | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.delta = delta
+        self.rho = rho
+        self.classes = classes
+        self.loss = loss
+        self.alpha = alpha
+        self.radius = radius
+        self.clip_radius = clip_radius
+        self.clip = clip
+        self.moment = moment
+        self.center = center
+        self.scale = scale
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.precondition = precondition
+        self.fit_intercept = fit_intercept
+        self.budget = budget
+        self.random_state = random_state
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Release a model. Each call spends the privacy again.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The private rows. NaN and infinity are refused before anything is spent.
+        y : array-like of shape (n_samples,)
+            Their private labels.
+
+        Returns
+        -------
+        self : PrivateSCOClassifier
+        """
+        with all_or_nothing(self) as fitted:
+            fitted._check_budget()
+            array = check_rows(X, fitted, reset=True)
+            labels = check_labels(y, array)
+            fitted.classes_ = fitted._classes(labels)
+            loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))
+            model = fitted._fit_model(array, _positions(labels, fitted.classes_), loss)
+            fitted.coef_, fitted.intercept_ = model.coef, model.intercept
+        return self
+
+    def _classes(self, labels: Array) -> Array:
+        if self.classes is not None:
+            return find_classes(np.asarray(self.classes), "`classes`")
+        classes = find_classes(labels, "y")
+        warnings.warn(
+            "The labels were read from y, so `classes_` can reveal a row that has a "
+            "rare one. Give the public labels as `classes`.",
+            PrivacyWarning,
+            stacklevel=4,
+        )
+        return classes
+
+
+def _positions(labels: Array, classes: Array) -> Array:
+    """Each label's position among the classes, or −1."""
+    positions = {label: k for k, label in enumerate(classes.tolist())}
+    return np.array([positions.get(label, -1) for label in labels.tolist()])

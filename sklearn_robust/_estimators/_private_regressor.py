@@ -1,0 +1,192 @@
+"""Differentially private linear regression."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
+
+from .._rows import check_rows, check_target
+from .._sco._custom_loss import CustomLoss, HasGradient
+from .._sco._losses import Huber, Loss, Poisson, Quantile, SquaredError
+from .._sklearn import HasMethods, Interval, StrOptions, fit_context
+from .._typing import Seed
+from ..privacy import PrivacyBudget
+from ._common import all_or_nothing
+from ._linear_base import LinearRegressor
+from ._private_linear import PrivateLinearModel
+
+_LOSSES = {"squared_error": SquaredError(), "huber": Huber(), "poisson": Poisson()}
+
+
+class PrivateSCORegressor(PrivateLinearModel, LinearRegressor):
+    """Differentially private linear regression that needs no bounds and no scaler.
+
+    It minimises the mean loss by gradient descent, where each gradient is a private
+    mean of heavy-tailed rows. The centres, scales, preconditioner and clip radii are
+    private too, inside the budget. Data sets are neighbours if they differ in one row
+    and its target.
+
+    With ``random_state=None``, the guarantee covers everything in the fitted estimator.
+    It does not cover `predict` or `score` on private rows.
+
+    Parameters
+    ----------
+    epsilon : float, default=1.0
+        The ε of differential privacy. It is not a share of bad rows, as it is in the
+        robust estimators.
+    delta : float in [0, 1), default=1e-6
+        The δ of differential privacy. With 0, the fit is pure ε-DP.
+    rho : float, default=None
+        If given, the fit is ρ-zCDP, and `epsilon` is ignored.
+    loss : {"squared_error", "huber", "quantile", "poisson"} or object, \
+default="squared_error"
+        "squared_error" is half the squared residual. "huber" turns linear at 1.35
+        times a scale that is fitted too, as in HuberRegressor. "poisson" has a log
+        link, and takes negative targets for zero. An object must have a method
+        ``gradient(y_true, raw_prediction)``, the derivative of a convex loss. It is
+        called on one row at a time, which is slow.
+    quantile : float in (0, 1), default=0.5
+        The quantile that ``loss="quantile"`` predicts.
+    alpha : float, default=0.0
+        Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss.
+    radius : float, default=None
+        If given, ``‖coef_‖`` is at most this.
+    clip_radius : "auto", "theory" or float, default="auto"
+        The longest that a row's gradient may be, once the columns have been scaled and
+        decorrelated, in target scales. With ``precondition=False``, "theory" gives the
+        paper's algorithm.
+    clip : {"l2", "coordinate"}, default="l2"
+        Whether to shorten each gradient, or to cut each entry as the paper does.
+    moment : float, default=2
+        The order of the moment that ``clip_radius="theory"`` assumes bounded.
+    center, scale : "auto", float or array-like of shape (n_features,), default="auto"
+        A public guess at the columns' middle and standard deviation. A poor guess costs
+        accuracy and never privacy, but one computed from X breaks the guarantee.
+    max_iter : "auto" or int, default="auto"
+        The most steps. Descent ends sooner when noise hides what is left of the
+        gradient, except with a given `learning_rate`.
+    learning_rate : "auto" or float, default="auto"
+        A constant rate, in the units of `clip_radius`, where about 1 is right. "auto"
+        adapts it from the released gradients.
+    precondition : bool, default=True
+        Whether to decorrelate the columns, where there are rows enough to.
+    fit_intercept : bool, default=True
+        Without an intercept, nothing is centred, and `center` is ignored.
+    budget : PrivacyBudget, default=None
+        A budget to charge for each fit.
+    random_state : int, RandomState instance or None, default=None
+        None draws noise from OpenDP. A seed makes it repeatable, and so removable by
+        whoever knows the seed, and raises a PrivacyWarning.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The coefficients, in the units of X and y.
+    intercept_ : float
+        The intercept.
+    location_, scale_ : ndarray of shape (n_features,)
+        The columns' centres and scales, as given or estimated. A column in which no
+        variation showed above the noise has a scale and a coefficient of zero.
+    clip_radius_ : float
+        The radius of the last step.
+    n_iter_ : int
+        The steps taken.
+    privacy_spent_ : PrivacySpent
+        `epsilon`, `delta`, `rho`, and each of the `releases` by name.
+    weights_ : ndarray of shape (n_samples,)
+        The share of each clipped gradient in their mean, which is 1/n.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    References
+    ----------
+    Kamath, Liu and Zhang, "Improved Rates for Differentially Private Stochastic Convex
+    Optimization with Heavy-Tailed Data".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_robust import PrivateSCORegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.lognormal(10, 1, size=(50_000, 2))
+    >>> y = X @ [2, -1] + 1e4 * rng.standard_t(3, 50_000)
+    >>> PrivateSCORegressor(epsilon=1.0).fit(X, y).coef_.round(1)
+    array([ 2., -1.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **PrivateLinearModel._parameter_constraints,
+        "loss": [StrOptions({*_LOSSES, "quantile"}), HasMethods("gradient")],
+        "quantile": [Interval(Real, 0, 1, closed="neither")],
+    }
+    loss: str | HasGradient
+
+    def __init__(
+        self,
+        epsilon: float = 1.0,
+        *,
+        delta: float = 1e-6,
+        rho: float | None = None,
+        loss: str | HasGradient = "squared_error",
+        quantile: float = 0.5,
+        alpha: float = 0.0,
+        radius: float | None = None,
+        clip_radius: float | str = "auto",
+        clip: str = "l2",
+        moment: float = 2,
+        center: ArrayLike = "auto",
+        scale: ArrayLike = "auto",
+        max_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        precondition: bool = True,
+        fit_intercept: bool = True,
+        budget: PrivacyBudget | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.delta = delta
+        self.rho = rho
+        self.loss = loss
+        self.quantile = quantile
+        self.alpha = alpha
+        self.radius = radius
+        self.clip_radius = clip_radius
+        self.clip = clip
+        self.moment = moment
+        self.center = center
+        self.scale = scale
+        self.max_iter = max_iter
+        self.learning_rate = learning_rate
+        self.precondition = precondition
+        self.fit_intercept = fit_intercept
+        self.budget = budget
+        self.random_state = random_state
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Release a model. Each call spends the privacy again.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The private rows. NaN and infinity are refused before anything is spent.
+        y : array-like of shape (n_samples,)
+            Their private targets.
+
+        Returns
+        -------
+        self : PrivateSCORegressor
+        """
+        with all_or_nothing(self) as fitted:
+            fitted._check_budget()
+            array = check_rows(X, fitted, reset=True)
+            model = fitted._fit_model(array, check_target(y, array), fitted._loss())
+            fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
+        return self
+
+    def _loss(self) -> Loss:
+        if isinstance(self.loss, str):
+            return _LOSSES.get(self.loss, Quantile(float(self.quantile)))
+        return CustomLoss.checked(self.loss)

@@ -1,0 +1,185 @@
+"""Private stochastic convex optimization, from raw columns to coefficients.
+
+Every look at the rows goes through the ledger. `doc/privacy.md` proves each one.
+"""
+
+from dataclasses import dataclass, replace
+from math import ceil, log, sqrt
+
+import numpy as np
+
+from .._mean._clipping import LARGEST, Ball
+from .._mean._private import standardized
+from .._mean._private_radius import FAR_OCTAVES, NEAR_OCTAVES, theory_radius
+from .._rows import Rows
+from .._sco._descent import (
+    Average,
+    Constant,
+    Convex,
+    Schedule,
+    Secant,
+    StronglyConvex,
+    descend,
+    james_stein,
+)
+from .._sco._design import Design
+from .._sco._losses import Classification, Frame, Huber, Loss, SquaredError
+from .._sco._penalty import Penalty
+from .._typing import Array
+from ..privacy._ledger import Ledger
+from ._private_gradient import PrivateGradient
+from ._private_units import feature_units, must_share_scale, target_units
+from ._private_whitening import private_whitener
+
+# The most steps that "auto" takes, and that the paper's schedules take.
+AUTO_STEPS, MAX_THEORY_STEPS = 200, 2000
+# The fewest steps among which the cost is split: when they are Newton's, and when they
+# aren't. Under pure DP splitting costs more, so they are halved.
+NEWTON_STEPS, OTHER_STEPS = 6, 12
+# Noise of this squared length, where a perfect model has 1, is worth a warning.
+MOSTLY_NOISE = 0.1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' arguments, with None for "auto".
+
+    `moment` is None unless the clip radius is to come from the theory.
+    """
+
+    alpha: float
+    radius: float | None
+    clip: str
+    clip_radius: float | None
+    moment: float | None
+    max_iter: int | None
+    learning_rate: float | None
+    precondition: bool
+    fit_intercept: bool
+    center: Array | None
+    scale: Array | None
+
+
+@dataclass(frozen=True)
+class PrivateModel:
+    """Released values only. `unknown` names what the rows were too few for."""
+
+    coef: Array
+    intercept: Array
+    center: Array
+    scale: Array
+    radius: float
+    n_iter: int
+    unknown: list[str]
+
+
+def private_model(
+    rows: Rows, y: Array, loss: Loss, ledger: Ledger, settings: Settings
+) -> PrivateModel:
+    """Find units and a preconditioner, and spend all that is left on descent."""
+    center = settings.center if settings.fit_intercept else np.zeros(rows.d)
+    center, scale = feature_units(rows, ledger, center, settings.scale)
+    frame = _frame(y, loss, ledger, settings)
+    if isinstance(loss, Huber):
+        loss = Huber(frame.slope)
+
+    center_seen = np.where(scale > 0, center, 0)  # an overflow times zero is NaN
+    view = standardized(rows, center_seen, scale).within(LARGEST)
+    design = Design(view, settings.fit_intercept)
+    if settings.precondition:
+        octaves = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
+        design = replace(design, whitener=private_whitener(design, ledger, octaves))
+
+    ball = Ball(settings.clip, loss.n_outputs * design.width)
+    newton = isinstance(loss, SquaredError) and design.whitener is not None
+    n_steps = NEWTON_STEPS if newton else OTHER_STEPS
+    n_steps //= 2 if ledger.pure else 1
+    schedule, radius = _plan(rows.n, loss, ball, ledger, settings)
+    even = not isinstance(schedule, Secant)
+    oracle = PrivateGradient(
+        design, y, loss, frame, ledger, ball, radius, n_steps, even
+    )
+    start = np.zeros((loss.n_outputs, design.width))
+    descent = descend(oracle, start, schedule, _penalty(design, scale, frame, settings))
+
+    is_papers = isinstance(schedule, Convex | StronglyConvex)
+    point = descent.point if is_papers else _shrunk(descent, settings.fit_intercept)
+    coefficients, intercept = design.split(design.unwhiten(point))
+    with np.errstate(all="ignore"):
+        coef = np.where(scale > 0, coefficients * (frame.reach / scale), 0)
+        coef = np.nan_to_num(coef)
+        intercept = np.nan_to_num(frame.start + frame.reach * intercept - coef @ center)
+    assert oracle.radius is not None
+    unknown = []
+    if settings.scale is None and rows.d > 1 and must_share_scale(rows, ledger):
+        unknown.append("scale")
+    if start.size * descent.variance > MOSTLY_NOISE and not even:
+        unknown.append("gradient")
+    return PrivateModel(
+        coef, intercept, center, scale, oracle.radius, descent.n_iter, unknown
+    )
+
+
+def _frame(y: Array, loss: Loss, ledger: Ledger, settings: Settings) -> Frame:
+    """The loss's units: the user's own, if all else about the steps is theirs too."""
+    scheduled = settings.moment is not None or settings.learning_rate is not None
+    if scheduled and settings.scale is not None and not settings.precondition:
+        return Frame()
+    units = 0.0, 1.0
+    if not isinstance(loss, Classification):
+        units = target_units(y, ledger, centered=settings.fit_intercept)
+    frame = loss.frame(*units)
+    return frame if settings.fit_intercept else replace(frame, start=0.0)
+
+
+def _plan(
+    n: int, loss: Loss, ball: Ball, ledger: Ledger, settings: Settings
+) -> tuple[Schedule, float | None]:
+    """The schedule, and the clip radius unless it is to be chosen privately."""
+    radius = settings.clip_radius
+    if settings.moment is not None:
+        if not settings.precondition:
+            return _papers_plan(n, ball, ledger, settings, settings.moment)
+        radius = theory_radius(n, ledger, ball, settings.moment, ledger.left)
+    if settings.learning_rate is None:
+        return Secant(
+            settings.max_iter or AUTO_STEPS, loss.steepest is not None
+        ), radius
+    return Constant(settings.max_iter or AUTO_STEPS, settings.learning_rate), radius
+
+
+def _papers_plan(
+    n: int, ball: Ball, ledger: Ledger, settings: Settings, moment: float
+) -> tuple[Schedule, float]:
+    """For gradients with bounded moments, and a risk whose curvature is at most 1."""
+    if settings.alpha > 0:
+        # Each step contracts, so it balances its own bias against its own noise.
+        needed = (1 + 1 / settings.alpha) * log(n + 1)
+        steps = settings.max_iter or ceil(min(needed, MAX_THEORY_STEPS))
+        radius = theory_radius(n, ledger, ball, moment, ledger.left / steps)
+        return StronglyConvex(steps, settings.learning_rate or 1.0), radius
+
+    # The risk is about (1 + G²)/√T + B, for noise G and bias B. With B = G²/√T, the
+    # radius is that of one mean at the whole cost, and G reaches 1 after T steps.
+    radius = theory_radius(n, ledger, ball, moment, ledger.left)
+    deviation = radius * ledger.deviation(ball.sensitivity, ledger.left) / n
+    needed = 1 / (deviation * sqrt(ball.d)) ** (1 if ledger.pure else 2)
+    steps = settings.max_iter or ceil(min(needed, MAX_THEORY_STEPS))
+    rate = min((settings.radius or 1) / sqrt(steps), 1)
+    return Convex(steps, settings.learning_rate or rate), radius
+
+
+def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> Penalty:
+    """The user's penalty and ball, in the units of the descent."""
+    with np.errstate(divide="ignore"):
+        log_units = np.where(scale > 0, np.log(frame.reach) - np.log(scale), -np.inf)
+        log_strength = np.log(settings.alpha) - log(frame.reach) - log(frame.slope)
+    if design.intercept:
+        log_units = np.append(-np.inf, log_units)
+    return Penalty(log_units, design.whitener, log_strength, settings.radius)
+
+
+def _shrunk(descent: Average, intercept: bool) -> Array:
+    """Shrink the intercepts toward the start, and apart from them, the rest to zero."""
+    parts = np.split(descent.point, [int(intercept)], axis=1)
+    return np.hstack([james_stein(part, descent.variance) for part in parts])

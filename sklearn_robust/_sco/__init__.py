@@ -1,0 +1,1 @@
+"""Stochastic convex optimization: losses, gradients and descent."""

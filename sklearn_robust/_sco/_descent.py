@@ -1,0 +1,169 @@
+"""Projected full-gradient descent, whose gradient comes from a mean oracle.
+
+This is the algorithm of Kamath, Liu and Zhang. It never sees a row.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import sqrt
+from typing import TypeAlias
+
+import numpy as np
+
+from .._typing import Array
+from ._penalty import Penalty
+
+# A secant overrules the curvature in use if they differ by this many standard errors.
+SECANT_ERRORS = 1.0
+# Shrinking allows for noise this many standard deviations over its mean energy, or a
+# few coefficients would often keep some by chance.
+NOISE_MARGIN = 1.5
+# A model has a length of about 1, so steps shorten when their noise nears that. The
+# average of several steps has this share of one's.
+DAMPING = 0.2
+# The most that one secant may lengthen the step, and shorten it. An overshoot must be
+# undone at once, unless the slope is bounded: then a steep secant may be only a kink.
+MAX_GROWTH, MAX_CUT, MAX_BOUNDED_CUT = 3.0, 1000.0, 2.0
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """An estimate of the mean gradient, and the variance of each entry's noise.
+
+    `last` says that the oracle has no more to give.
+    """
+
+    mean: Array
+    variance: float
+    last: bool
+
+
+# Given a point, the length that its gradient may have, and the steps left.
+Oracle: TypeAlias = Callable[[Array, float, int], Gradient]
+
+
+class Average:
+    """A weighted average of the iterates, and the `variance` of each entry's noise."""
+
+    def __init__(self, start: Array) -> None:
+        self.point, self.n_iter, self._mass = start, 0, 0.0
+        # The noise's covariance between the latest iterate and the average.
+        self._covariance = np.zeros((2, 2))
+
+    @property
+    def variance(self) -> float:
+        return float(self._covariance[1, 1])
+
+    def add(self, point: Array, weight: float, kept: float, variance: float) -> None:
+        """Count an iterate that `kept` some of the last one's noise, and added more."""
+        self.n_iter += 1
+        self._mass += weight
+        share = weight and weight / self._mass
+        self.point = self.point + share * (point - self.point)
+        carry, fresh = np.array([[kept, 0], [share * kept, 1 - share]]), [1, share]
+        self._covariance = carry @ self._covariance @ carry.T
+        self._covariance += variance * np.outer(fresh, fresh)
+
+
+class Schedule(ABC):
+    """How far to step, and how much each iterate counts."""
+
+    max_iter: int
+    curvature = 1.0
+
+    @abstractmethod
+    def rate(self, point: Array, gradient: Gradient) -> float:
+        """The learning rate for the step from a point."""
+
+    def weight(self, step: int, error: float) -> float:
+        """An iterate's weight, given the squared error of the gradient behind it."""
+        return step / error
+
+
+def descend(
+    oracle: Oracle, start: Array, schedule: Schedule, penalty: Penalty
+) -> Average:
+    """Step against the oracle's gradients, and average the iterates."""
+    point, length, average = start, 1.0, Average(start)
+    for step in range(1, schedule.max_iter + 1):
+        gradient = oracle(point, length, schedule.max_iter - step + 1)
+        rate = schedule.rate(point, gradient)
+        previous, point = point, penalty.pull(point - rate * gradient.mean, rate)
+
+        # Unlike the gradient, this vanishes at a penalised or constrained optimum.
+        length = float(np.linalg.norm(point - previous)) / rate
+        weight = schedule.weight(step, length**2 + point.size * gradient.variance)
+        kept = max(1 - rate * schedule.curvature, 0)
+        average.add(point, weight, kept, rate**2 * gradient.variance)
+        if gradient.last:
+            break
+    return average
+
+
+def james_stein(estimate: Array, variance: float) -> Array:
+    """The share of an estimate that noise of this variance an entry can't explain."""
+    energy = float(np.vdot(estimate, estimate))
+    noise = (estimate.size + NOISE_MARGIN * sqrt(2 * estimate.size)) * variance
+    return estimate * (energy and max(1 - noise / energy, 0))
+
+
+@dataclass
+class Constant(Schedule):
+    """One learning rate throughout."""
+
+    max_iter: int
+    learning_rate: float
+
+    def rate(self, point: Array, gradient: Gradient) -> float:
+        return self.learning_rate
+
+
+class Convex(Constant):
+    """The paper's schedule for a convex loss: every iterate counts the same."""
+
+    def weight(self, step: int, error: float) -> float:
+        return 1.0
+
+
+class StronglyConvex(Constant):
+    """The paper's schedule for a strongly convex loss: only the last iterate counts."""
+
+    def weight(self, step: int, error: float) -> float:
+        return float(step == self.max_iter)
+
+
+@dataclass
+class Secant(Schedule):
+    """Barzilai and Borwein's rate, changed only as far as noise lets one be sure."""
+
+    max_iter: int
+    bounded: bool
+    _last: tuple[Array, Gradient, float] | None = None
+
+    def rate(self, point: Array, gradient: Gradient) -> float:
+        if self._last is None:
+            # The loss can fall by about 1/2 at most, so a steep one must soon turn.
+            signal = james_stein(gradient.mean, gradient.variance)
+            self.curvature = max(float(np.vdot(signal, signal)), 1.0)
+        else:
+            self._update(point, gradient, *self._last)
+        rate = 1 / (self.curvature + DAMPING * point.size * gradient.variance)
+        self._last = point, gradient, rate
+        return rate
+
+    def _update(
+        self, point: Array, new: Gradient, origin: Array, old: Gradient, rate: float
+    ) -> None:
+        move = point - origin
+        square = float(np.vdot(move, move))
+        if square == 0:
+            return
+        secant = float(np.vdot(move, new.mean - old.mean)) / square
+        error = SECANT_ERRORS * sqrt((new.variance + old.variance) / square)
+        # The move followed the old gradient's noise, which then looks like curvature.
+        bias = min(rate * move.size * old.variance / square, 1 / rate)
+        likely = np.clip(self.curvature, secant - bias - error, secant + error)
+        cut = MAX_BOUNDED_CUT if self.bounded else MAX_CUT
+        limits = self.curvature / MAX_GROWTH, self.curvature * cut
+        self.curvature = float(np.clip(likely, *limits))

@@ -1,0 +1,273 @@
+"""The private regressor and classifier: what they converge to, and hard inputs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from sklearn import linear_model as linear
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+from sklearn_robust import PrivateSCOClassifier, PrivateSCORegressor, rates
+from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
+
+N, rng = 2000, np.random.default_rng(0)
+Z = rng.standard_normal((N, 3)) @ [[1, 0.6, 0], [0, 0.8, 0.3], [0, 0, 1]]
+X = Z * [1, 10, 0.1] + [0, 50, 1]
+SIGNAL = Z @ [1, -0.5, 0.3]
+Y = 3 + SIGNAL + rng.standard_t(3, N) + rng.exponential(size=N)
+COUNTS = rng.poisson(np.exp(SIGNAL / 2 - 1))
+BINARY = 1 * (SIGNAL + rng.logistic(size=N) > 0.5)
+THREE = np.argmax(2 * Z + rng.gumbel(size=(N, 3)), axis=1)
+NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
+
+
+def regressor(epsilon=1.0, **params):
+    return PrivateSCORegressor(epsilon, **{"random_state": 0} | params)
+
+
+def classifier(epsilon=1.0, classes=(0, 1), **params):
+    return PrivateSCOClassifier(epsilon, classes=classes, random_state=0, **params)
+
+
+class LogLink:
+    def gradient(self, y_true, raw_prediction):
+        return np.exp(raw_prediction) - y_true
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "y"),
+    [
+        (regressor(), linear.LinearRegression(), Y),
+        (regressor(delta=0), linear.LinearRegression(), Y),
+        (regressor(clip="coordinate"), linear.LinearRegression(), Y),
+        (regressor(precondition=False), linear.LinearRegression(), Y),
+        (regressor(learning_rate=0.5), linear.LinearRegression(), Y),
+        (regressor(clip_radius="theory"), linear.LinearRegression(), Y),
+        (regressor(fit_intercept=False), linear.Ridge(0, fit_intercept=False), Y),
+        (regressor(alpha=0.3), linear.Ridge(0.3 * N), Y),
+        (regressor(loss="huber"), linear.HuberRegressor(alpha=0, max_iter=999), Y),
+        (regressor(loss="quantile"), linear.QuantileRegressor(alpha=0), Y),
+        (
+            regressor(loss="quantile", quantile=0.8),
+            linear.QuantileRegressor(alpha=0, quantile=0.8),
+            Y,
+        ),
+        (
+            regressor(loss="poisson", alpha=0.01),
+            linear.PoissonRegressor(alpha=0.01, **NEWTON),
+            COUNTS,
+        ),
+        (regressor(loss=LogLink()), linear.PoissonRegressor(alpha=0, **NEWTON), COUNTS),
+        (classifier(), linear.LogisticRegression(C=1e9, **NEWTON), BINARY),
+        (
+            classifier(classes=[0, 1, 2], alpha=0.01),
+            linear.LogisticRegression(C=100 / N, **NEWTON),
+            THREE,
+        ),
+        (
+            classifier(loss="hinge", alpha=0.01),
+            SVC(kernel="linear", C=100 / N, tol=1e-5),
+            BINARY,
+        ),
+    ],
+    ids=lambda value: "" if isinstance(value, np.ndarray) else type(value).__name__,
+)
+def test_converges_to_scikit_learn_as_epsilon_grows(ours, theirs, y):
+    ours, theirs = clone(ours).set_params(epsilon=1e12).fit(X, y), theirs.fit(X, y)
+    # A kink leaves the minimum nearly flat, to well under the sampling error of 0.04.
+    tolerance = 0.01 if ours.loss in ("quantile", "hinge") else 1e-3
+    assert np.abs((ours.coef_ - theirs.coef_) * X.std(axis=0)).max() < tolerance
+    levels = [m.intercept_ + m.coef_ @ X.mean(axis=0) for m in (ours, theirs)]
+    assert_allclose(
+        *(level - level.mean() * (level.size > 1) for level in levels), 0, tolerance
+    )
+    if hasattr(ours, "predict_proba"):
+        assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
+    if ours.loss == "poisson":
+        assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-3)
+
+
+@pytest.mark.parametrize("precondition", [True, False])
+def test_radius_constrains_the_coefficients(precondition):
+    centered, target = X - X.mean(axis=0), Y - Y.mean()
+    best = minimize(
+        lambda w: np.mean((centered @ w - target) ** 2),
+        np.zeros(3),
+        constraints={"type": "ineq", "fun": lambda w: 0.25 - w @ w},
+        tol=1e-12,
+    )
+    model = regressor(1e9, radius=0.5, precondition=precondition)
+    assert_allclose(model.fit(X, Y).coef_, best.x, atol=1e-3)
+    assert np.linalg.norm(model.set_params(epsilon=1).fit(X, Y).coef_) <= 0.5 + 1e-9
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_the_papers_algorithm_meets_its_rate(alpha):
+    truth, d = np.full(4, 0.25), 4
+    model = regressor(
+        rho=0.005, clip="coordinate", clip_radius="theory", precondition=False
+    ).set_params(center=0, scale=1, fit_intercept=False, radius=1.0, alpha=alpha)
+    risks, bounds = [], []
+    for n in 500, 8000:
+        errors = []
+        for seed in range(5):
+            rng = np.random.default_rng(seed)
+            X = rng.choice([-1.0, 1.0], (n, d))
+            y = X @ truth + rng.standard_t(2.5, n) / np.sqrt(5)
+            coef = model.set_params(random_state=seed).fit(X, y).coef_
+            errors.append((1 + alpha) / 2 * np.sum((coef - truth / (1 + alpha)) ** 2))
+        risks.append(np.mean(errors))
+        bounds.append(rates.excess_risk(n, d, rho=0.005, strongly_convex=alpha > 0))
+    assert risks[1] / risks[0] < 1.5 * bounds[1] / bounds[0]
+
+
+def table(n=20_000, seed=0):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.lognormal(size=n), rng.standard_t(4, (n, 2))])
+    return X, X @ [1, -1, 0.5] + rng.standard_t(3, n)
+
+
+@pytest.mark.parametrize("delta", [1e-6, 0])
+@pytest.mark.parametrize(
+    ("unit", "offset"), [(1, 0), (1e3, 1.7e9), (1e-9, 0), (1e-150, 0), (1e150, 1e151)]
+)
+def test_accuracy_does_not_depend_on_units(unit, offset, delta):
+    X, y = table()
+    best = linear.LinearRegression().fit(X, y).score(X, y)
+    X, y = unit * X + offset, unit * y + offset
+    model = regressor(delta=delta).fit(X, y)
+    errors = (model.predict(X) - y) / unit
+    assert 1 - np.mean(errors**2) / np.var(y / unit) > best - 0.02
+    labels = y > np.median(y)
+    assert (
+        classifier(classes=[False, True], delta=delta).fit(X, labels).score(X, labels)
+        > 0.72
+    )
+
+
+def test_constant_rare_balanced_and_collinear_columns_do_no_harm():
+    X, y = table()
+    extra = [
+        np.full(len(X), 7.0),
+        X[:, 0] > 10,
+        np.arange(len(X)) % 2,
+        X[:, 1],
+        -X[:, 1],
+    ]
+    wide = np.column_stack([X, *extra])
+    for seed in range(5):
+        model = regressor(random_state=seed).fit(wide, y)
+        assert model.score(wide, y) > regressor().fit(X, y).score(X, y) - 0.02
+        assert model.coef_[3] == 0
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "quantile"])
+def test_one_huge_row_does_no_harm(loss, fit_intercept):
+    X, y = table()
+    X[0], y[0], y[1] = 1e300, -1e300, 1.7e308
+    model = regressor(loss=loss, fit_intercept=fit_intercept).fit(X, y)
+    assert_allclose(model.coef_, [1, -1, 0.5], atol=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
+@pytest.mark.parametrize("delta", [1e-6, 0])
+@pytest.mark.parametrize(
+    ("n", "epsilon"), [(30, 1), (300, 1), (3000, 0.1), (3000, 1e-4)]
+)
+def test_a_useless_budget_gives_a_tame_model(n, epsilon, delta):
+    X, y = table(n)
+    X = np.column_stack([1000 * X, X[:, 1] > 0, X[:, 1] > 0.5])
+    for seed in range(20):
+        model = regressor(epsilon, delta=delta, random_state=seed).fit(X, y)
+        assert model.score(X, y) > -1.5
+
+
+def test_too_few_rows_give_a_warning():
+    with pytest.warns(PrivacyWarning, match="30 rows of 3 columns are too few"):
+        regressor().fit(X[:30], Y[:30])
+
+
+def test_many_columns_of_one_scale_need_few_rows():
+    rng = np.random.default_rng(0)
+    X = 50 * rng.standard_normal((1500, 60)) + 100 * rng.standard_normal((1500, 1))
+    y = X.sum(axis=1) > 0
+    with pytest.warns(PrivacyWarning, match="share one scale"):
+        assert classifier(classes=[False, True]).fit(X, y).score(X, y) > 0.9
+
+
+def test_labels_outside_the_classes_are_ignored():
+    names = np.array(["no", "yes", "secret"])[BINARY]
+    odd, other = names.copy(), names.astype(object)
+    odd[0], other[0] = "secret", None
+    first, second = (classifier(4.0, ["yes", "no"]).fit(X, y) for y in (odd, other))
+    assert_array_equal(first.classes_, ["no", "yes"])
+    assert_array_equal(first.coef_, second.coef_)
+    assert first.score(X, names) > 0.65
+
+
+def test_reading_the_labels_gives_a_warning():
+    with pytest.warns(PrivacyWarning, match="Give the public labels"):
+        assert_array_equal(classifier(4.0, None).fit(X, THREE).classes_, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [np.float32, np.asfortranarray, lambda A: pd.DataFrame(A).convert_dtypes()],
+)
+def test_any_container_gives_the_float64_result(convert):
+    whole = np.round(100 * X)
+    model = regressor(4.0).fit(convert(whole), pd.Series(COUNTS, dtype="Int64"))
+    assert_allclose(model.coef_, regressor(4.0).fit(whole, 1.0 * COUNTS).coef_, 1e-6)
+
+
+class Broken:
+    def gradient(self, y_true, raw_prediction):
+        return [1.0, 2.0]
+
+
+@pytest.mark.parametrize(
+    ("params", "y", "message"),
+    [
+        ({}, np.append(Y[1:], np.nan), "y contains NaN"),
+        ({}, Y[1:], "inconsistent numbers"),
+        ({}, np.column_stack([Y, Y]), "1d array"),
+        ({}, Y.astype("datetime64[s]"), "dates"),
+        ({"scale": [1, 2]}, Y, "one entry for each"),
+        ({"loss": Broken()}, Y, "one number for each row"),
+    ],
+)
+def test_bad_input_costs_nothing(params, y, message):
+    budget = PrivacyBudget(1.0)
+    model = regressor(budget=budget, **params)
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.fit(X, y)
+    assert budget.n_fits == 0
+    assert not hasattr(model, "n_features_in_")
+
+
+def test_model_selection_is_charged():
+    X, y = table(6000)
+    budget = PrivacyBudget(rho=10)
+    pipeline = make_pipeline(PrivateSCORegressor(budget=budget))
+    grid = {"clip_radius": ["auto", 3.0], "alpha": [0, 100], "epsilon": [2.0]}
+    grid = {f"privatescoregressor__{name}": values for name, values in grid.items()}
+    search = GridSearchCV(pipeline, grid, cv=2).fit(X, y)
+    assert search.best_params_["privatescoregressor__alpha"] == 0
+    model = PrivateSCOClassifier(2.0, classes=[False, True], budget=budget)
+    assert cross_validate(model, X, y > 1, cv=2)["test_score"].min() > 0.7
+    assert budget.n_fits == 11
+
+
+@pytest.mark.parametrize("max_iter", [1, 2, 7, "auto"])
+def test_all_of_the_cost_is_used_within_max_iter(max_iter):
+    model = regressor(4.0, max_iter=max_iter).fit(X, Y)
+    assert_allclose(sum(r.share for r in model.privacy_spent_.releases.values()), 1)
+    assert model.n_iter_ == model.privacy_spent_.releases["gradient"].n_calls
+    assert model.n_iter_ <= (20 if max_iter == "auto" else max_iter)
