@@ -7,6 +7,9 @@ from ._estimators._outlier_detector import RobustOutlierDetector
 from ._estimators._private_classifier import PrivateSCOClassifier
 from ._estimators._private_mean import PrivateHeavyTailedMean
 from ._estimators._private_regressor import PrivateSCORegressor
+from ._estimators._reweighted import Reweighted
+from ._estimators._robust_classifier import RobustSCOClassifier
+from ._estimators._robust_regressor import RobustSCORegressor
 from ._estimators._sub_gaussian import RobustMeanSubGaussian
 
 __version__ = "0.1.0"
@@ -15,9 +18,12 @@ __all__ = [
     "PrivateHeavyTailedMean",
     "PrivateSCOClassifier",
     "PrivateSCORegressor",
+    "Reweighted",
     "RobustMeanBoundedCov",
     "RobustMeanSubGaussian",
     "RobustOutlierDetector",
+    "RobustSCOClassifier",
+    "RobustSCORegressor",
     "datasets",
     "privacy",
     "rates",

@@ -2,6 +2,8 @@
 
 from sklearn.base import _fit_context as fit_context
 from sklearn.utils import _safe_indexing as safe_indexing
+from sklearn.utils._array_api import _convert_to_numpy as to_numpy
+from sklearn.utils._array_api import get_namespace_and_device
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
@@ -14,6 +16,8 @@ __all__ = [
     "Interval",
     "StrOptions",
     "fit_context",
+    "get_namespace_and_device",
     "safe_indexing",
+    "to_numpy",
     "validate_params",
 ]

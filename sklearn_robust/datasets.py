@@ -1,17 +1,19 @@
-"""Synthetic rows with a known mean and a known attack."""
+"""Synthetic attacks, on a mean and on a regression."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import e, sqrt
+from math import ceil, e, sqrt
 from numbers import Integral, Real
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_X_y
 
 from ._random import make_rng
 from ._sklearn import Interval, StrOptions, validate_params
 from ._typing import Array, Seed
 
-__all__ = ["make_contaminated"]
+__all__ = ["add_leverage_poison", "make_contaminated"]
 
 # How many directions `many` and `ladder` use, dimension permitting.
 _N_DIRECTIONS = 20
@@ -177,3 +179,63 @@ def make_contaminated(
     is_good = np.ones(n_samples, dtype=bool)
     is_good[bad] = False
     return X, mean, is_good
+
+
+@validate_params(
+    {
+        "X": ["array-like"],
+        "y": ["array-like"],
+        "epsilon": [Interval(Real, 0, 1, closed="neither")],
+        "offset": [Interval(Real, 0, None, closed="neither")],
+        "random_state": ["random_state"],
+    },
+    prefer_skip_nested_validation=True,
+)
+def add_leverage_poison(
+    X: ArrayLike,
+    y: ArrayLike,
+    epsilon: float = 0.1,
+    *,
+    offset: float = 1.0,
+    random_state: Seed = None,
+) -> tuple[Array, Array]:
+    """Append a cluster of rows that pulls a least-squares fit's coefficients to zero.
+
+    Its m rows have y = ȳ − s, and x = x̄ + Σ (yᵢ − ȳ)(xᵢ − x̄) / (s m) plus noise of a
+    tenth of each column's standard deviation. They cancel the gradient at zero.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The good rows.
+    y : array-like of shape (n_samples,)
+        Their targets, which must vary.
+    epsilon : float, default=0.1
+        m over the number of good rows. m is rounded up.
+    offset : float, default=1.0
+        s, in standard deviations of y. The smaller it is, the farther out x lies.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the noise.
+
+    Returns
+    -------
+    X_poisoned : ndarray of shape (n_samples + m, n_features)
+        The good rows, and then the bad ones.
+    y_poisoned : ndarray of shape (n_samples + m,)
+        Their targets.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_robust.datasets import add_leverage_poison
+    >>> add_leverage_poison(*load_diabetes(return_X_y=True), 0.1)[0].shape
+    (487, 10)
+    """
+    rows, targets = check_X_y(X, y, dtype=np.float64, y_numeric=True)
+    m, drop = ceil(round(epsilon * len(rows), 6)), offset * targets.std()
+    if drop == 0:
+        raise ValueError("y is constant, so there is no fit to poison.")
+    middle = rows.mean(axis=0)
+    center = middle + (targets - targets.mean()) @ (rows - middle) / (drop * m)
+    bad = make_rng(random_state).normal(center, rows.std(axis=0) / 10, (m, len(center)))
+    return np.vstack([rows, bad]), np.append(targets, np.full(m, targets.mean() - drop))

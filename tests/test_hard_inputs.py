@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -184,7 +183,6 @@ DAYS = [datetime.date(2020, 1, day) for day in (1, 2, 3)]
         (np.ma.masked_equal([[1, 2], [3, 4]], 4), "masked"),
         (np.empty((0, 3)), "0 sample"),
         (np.ones(5), "2D"),
-        (scipy.sparse.eye_array(4), "[Ss]parse"),
     ],
 )
 def test_bad_input_names_its_cause(robust, X, message):

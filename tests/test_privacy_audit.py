@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from scipy.special import ndtri
 from scipy.stats import binomtest
+from sklearn import config_context
 from sklearn.base import clone
 
 from sklearn_robust import (
@@ -210,6 +211,43 @@ def test_a_hostile_loss_reveals_nothing(monkeypatch):
             warnings.simplefilter("ignore", _noise.PrivacyWarning)
             assert replay_audit(model, *data, monkeypatch) <= 1
         assert not caught
+
+
+def test_tied_extreme_rows_share_a_scale_privately(monkeypatch):
+    rng = np.random.default_rng(9)
+    row = rng.standard_normal(64)
+    # Every row's norm lies on the edge of a bin, and its square overflows.
+    row *= 8 * np.sqrt(0.5) * 2.0**600 / np.linalg.norm(row)
+    X, y = np.asfortranarray(np.tile(row, (1000, 1))), rng.standard_normal(1000)
+    neighbour = X.copy("F")
+    neighbour[0] = 1
+    assert replay_audit(PrivateSCORegressor(), (X, y), (neighbour, y), monkeypatch) <= 1
+
+
+@pytest.mark.parametrize("label", ["2", [1], None, 0.5])
+def test_one_label_in_a_list_changes_no_other(label, monkeypatch):
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    y = (1 * (X[:, 0] > 0)).tolist()
+    model = PrivateSCOClassifier(classes=[0, 1])
+    assert replay_audit(model, (X, y), (X, [label, *y[1:]]), monkeypatch) <= 1
+
+
+def test_no_error_setting_shows_a_row():
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    y = np.append(1e-310, X[1:, 0])
+    with np.errstate(all="raise"):
+        assert PrivateSCORegressor(fit_intercept=False).fit(X, y).coef_[0] > 0.5
+    X[0] = np.nan
+    with config_context(assume_finite=True), pytest.raises(ValueError, match="NaN"):
+        PrivateSCORegressor().fit(X, y)
+
+
+@pytest.mark.parametrize("delta", [1e-6, 0])
+def test_no_number_of_rows_overspends(delta):
+    for n in range(100, 1500, 40):
+        X = np.random.default_rng(n).random((n, 2)) < 0.1
+        model = PrivateSCORegressor(delta=delta, random_state=n).fit(X[:, :1], X[:, 1])
+        assert model.privacy_spent_.releases["gradient"].share > 0.03
 
 
 def opposed_rows():

@@ -5,6 +5,7 @@ import pickle
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks as checks
@@ -13,9 +14,12 @@ from sklearn_robust import (
     PrivateHeavyTailedMean,
     PrivateSCOClassifier,
     PrivateSCORegressor,
+    Reweighted,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
+    RobustSCOClassifier,
+    RobustSCORegressor,
 )
 from sklearn_robust.datasets import make_contaminated
 
@@ -32,16 +36,19 @@ ESTIMATORS = [
     PrivateSCORegressor(),
     PrivateSCORegressor(loss="poisson"),
     PrivateSCOClassifier(),
-    PrivateSCOClassifier(loss="hinge"),
+    RobustSCORegressor(),
+    RobustSCOClassifier(),
+    RobustSCOClassifier(loss="hinge"),
 ]
+WRAPPERS = [Reweighted(Ridge()), Reweighted(LogisticRegression())]
 
 
-@checks.parametrize_with_checks(ESTIMATORS)
+@checks.parametrize_with_checks(ESTIMATORS + WRAPPERS)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+@pytest.mark.parametrize("estimator", ESTIMATORS + WRAPPERS, ids=repr)
 @pytest.mark.parametrize(
     "check",
     [checks.check_param_validation, checks.check_dataframe_column_names_consistency],

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._mean._metric import Metric
@@ -16,21 +17,25 @@ from .._mean._models import Model
 from .._mean._profile import Profile
 from .._mean._robust import RobustMean, estimate
 from .._random import make_rng
-from .._rows import Rows, check_rows, take_threads
+from .._rows import Rows, as_rows, check_rows, take_threads
 from .._sklearn import Interval
 from .._typing import Array, Seed
 from ._common import all_or_nothing
+
+ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
+    "epsilon": [Interval(Real, 0, 0.5, closed="left")],
+    "max_iter": [Interval(Integral, 1, None, closed="left")],
+    "n_jobs": [Integral, None],
+    "random_state": ["random_state"],
+}
 
 
 class RobustEstimator(BaseEstimator, ABC):
     """Fits a robust mean, and scores rows against it."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "epsilon": [Interval(Real, 0, 0.5, closed="left")],
+        **ROBUST_CONSTRAINTS,
         "tol": [Interval(Real, 0, 1, closed="neither")],
-        "max_iter": [Interval(Integral, 1, None, closed="left")],
-        "n_jobs": [Integral, None],
-        "random_state": ["random_state"],
     }
     epsilon: float
     tol: float
@@ -54,7 +59,7 @@ class RobustEstimator(BaseEstimator, ABC):
             trusted = None
             if reference is not None:
                 trusted = check_rows(reference, fitted, name="reference")
-            return fitted._fit_rows(Rows(array, threads=threads), trusted)
+            return fitted._fit_rows(as_rows(array, threads), trusted)
 
     def _fit_rows(self, raw: Rows, reference: Array | None) -> RobustMean:
         rng = make_rng(self.random_state)
@@ -110,9 +115,14 @@ class RobustEstimator(BaseEstimator, ABC):
                 )
         return None
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _outlyingness(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            rows = Metric(**self._metric).view(Rows(array, threads=threads))
+            rows = Metric(**self._metric).view(as_rows(array, threads))
             return Profile(**self._profile).outlyingness(rows)

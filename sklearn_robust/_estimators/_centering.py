@@ -4,7 +4,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._mean._score import least_second_moment
-from .._rows import Rows, check_rows, take_threads
+from .._rows import as_rows, check_rows, take_threads
 from .._typing import Array
 from ._base import RobustEstimator
 from ._common import Centerer
@@ -35,7 +35,7 @@ class RobustCenterer(Centerer, RobustEstimator):
         check_is_fitted(self)
         array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            return -least_second_moment(Rows(array, threads=threads), self.location_)
+            return -least_second_moment(as_rows(array, threads), self.location_)
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Score each row by its distance, and along the directions that cost weight.

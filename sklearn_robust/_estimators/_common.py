@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._rows import Rows, check_rows
+from .._rows import check_rows, shifted, to_host
 from .._typing import Array
 
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
@@ -44,8 +43,7 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             float32 if X is, and float64 otherwise.
         """
         check_is_fitted(self)
-        rows = Rows(check_rows(X, self))
-        return np.subtract(rows.X, self.location_, dtype=rows.dtype)
+        return shifted(check_rows(X, self), -to_host(self.location_))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Add `location_` back to each row.
@@ -62,15 +60,16 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         # Not checked against the feature names, which `transform` may have dropped.
-        rows = Rows(check_rows(X))
-        if rows.d != self.n_features_in_:
+        array = check_rows(X)
+        if array.shape[1] != self.n_features_in_:
             raise ValueError(
-                f"X has {rows.d} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
+                f"X has {array.shape[1]} features, but {type(self).__name__} is "
+                f"expecting {self.n_features_in_} features as input."
             )
-        return np.add(rows.X, self.location_, dtype=rows.dtype)
+        return shifted(array, to_host(self.location_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._rows import Rows, check_rows, take_threads
+from .._rows import Rows, as_rows, check_rows, take_threads
 from .._sklearn import StrOptions, validate_params
 from .._typing import Array, Seed
 from ._bounded_cov import RobustMeanBoundedCov
@@ -66,7 +66,7 @@ def robust_mean(
     """
     array = check_rows(X, finite=False)
     with take_threads(n_jobs) as threads:
-        rows = Rows(array, threads=threads)
+        rows = as_rows(array, threads)
         if nonfinite == "outlier":
             rows, epsilon = _without_nonfinite(rows, epsilon)
         estimator = RobustMeanBoundedCov(

@@ -1,5 +1,7 @@
 """Predictions of a fitted linear model, private or robust."""
 
+from numbers import Real
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, softmax
@@ -8,8 +10,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._rows import Float64Rows, check_rows
+from .._rows import as_rows, check_rows
+from .._sco._losses import predicted_labels
+from .._sklearn import Interval
 from .._typing import Array
+
+QUANTILE = Interval(Real, 0, 1, closed="neither")
 
 
 class LinearModel(BaseEstimator):
@@ -21,9 +27,14 @@ class LinearModel(BaseEstimator):
 
     def _raw_predictions(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        rows = Float64Rows(check_rows(X, self))
+        rows = as_rows(check_rows(X, self), precise=True)
         raw = rows.project(np.atleast_2d(self.coef_)).T + self.intercept_
         return raw[:, 0] if raw.shape[1] == 1 else raw
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
@@ -84,8 +95,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         y : ndarray of shape (n_samples,)
             Members of `classes_`.
         """
-        scores = self.decision_function(X)
-        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        best = predicted_labels(np.atleast_2d(self.decision_function(X).T))
         return self.classes_[best]
 
     @available_if(lambda self: self.loss == "log_loss")

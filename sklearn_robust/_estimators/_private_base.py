@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from .._mean._clipping import LARGEST
-from .._rows import Float64Rows, Rows, check_vector, take_threads
+from .._rows import Rows, as_rows, check_vector, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget, PrivacyWarning
@@ -69,8 +69,9 @@ class PrivateEstimator(BaseEstimator):
         ledger = Ledger(cost, make_sampler(self.random_state))
         if self.budget is not None:
             self.budget._charge(cost)
-        with take_threads(None) as threads:
-            rows = Float64Rows(X, threads=threads)
+        # Under the user's error settings, an underflow could speak of one row.
+        with take_threads(None) as threads, np.errstate(all="ignore"):
+            rows = as_rows(X, threads, precise=True)
             yield rows, ledger
         self.privacy_spent_ = ledger.spent(self.delta)
         self.weights_ = np.full(rows.n, 1 / rows.n)

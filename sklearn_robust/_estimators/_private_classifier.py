@@ -1,6 +1,7 @@
 """Differentially private linear classification."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -173,6 +174,9 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         with all_or_nothing(self) as fitted:
             fitted._check_budget()
             array = check_rows(X, fitted, reset=True)
+            if self.classes is not None and isinstance(y, Sequence):
+                # In an inferred dtype, one row's label could change all the others.
+                y = np.fromiter(y, object)
             labels = check_labels(y, array)
             fitted.classes_ = fitted._classes(labels)
             loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))
@@ -196,4 +200,11 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
 def _positions(labels: Array, classes: Array) -> Array:
     """Each label's position among the classes, or −1."""
     positions = {label: k for k, label in enumerate(classes.tolist())}
-    return np.array([positions.get(label, -1) for label in labels.tolist()])
+
+    def position(label: object) -> int:
+        try:
+            return positions.get(label, -1)
+        except (TypeError, ValueError):  # it can't be hashed, or compared
+            return -1
+
+    return np.array([position(label) for label in labels.tolist()])

@@ -2,13 +2,13 @@
 
 from typing import Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._mean._clipping import Ball
+from .._mean._columns import mean_and_deviation
 from .._mean._private import private_mean, standardized
-from .._rows import Float64Rows, check_rows
+from .._rows import as_rows, check_rows
 from .._sklearn import fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
@@ -173,7 +173,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             The share of each row's scaled distance from `center_` that clipping leaves.
         """
         check_is_fitted(self)
-        rows = standardized(Float64Rows(check_rows(X, self)), self.center_, self.scale_)
+        raw = as_rows(check_rows(X, self), precise=True)
+        rows = standardized(raw, self.center_, self.scale_)
         return Ball(self.clip, rows.d).kept(rows, self.clip_radius_)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
@@ -193,15 +194,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             own standard deviations. Higher is better.
         """
         check_is_fitted(self)
-        rows = Float64Rows(check_rows(X, self))
-        even = np.full(rows.n, 1 / rows.n)
-        mean = rows.about(rows.X[0]).mean(even)
-        extents = rows.about(mean).extents()
-        varies = extents > 0
-        # Dividing by the extents first keeps the squares from overflowing.
-        view = standardized(rows, mean, extents)
-        spread = extents * np.sqrt(
-            view.sum_blocks(lambda Y: (Y * Y).sum(axis=0)) / rows.n
-        )
+        rows = as_rows(check_rows(X, self), precise=True)
+        mean, spread = mean_and_deviation(rows, rows.row(0))
+        varies = spread > 0
         errors = (self.location_ - mean)[varies] / spread[varies]
         return -float(errors @ errors) / max(len(errors), 1)

@@ -1,21 +1,18 @@
 """Differentially private linear regression."""
 
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
 from .._rows import check_rows, check_target
 from .._sco._custom_loss import CustomLoss, HasGradient
-from .._sco._losses import Huber, Loss, Poisson, Quantile, SquaredError
-from .._sklearn import HasMethods, Interval, StrOptions, fit_context
+from .._sco._losses import REGRESSION_LOSSES, Loss, regression_loss
+from .._sklearn import HasMethods, StrOptions, fit_context
 from .._typing import Seed
 from ..privacy import PrivacyBudget
 from ._common import all_or_nothing
-from ._linear_base import LinearRegressor
+from ._linear_base import QUANTILE, LinearRegressor
 from ._private_linear import PrivateLinearModel
-
-_LOSSES = {"squared_error": SquaredError(), "huber": Huber(), "poisson": Poisson()}
 
 
 class PrivateSCORegressor(PrivateLinearModel, LinearRegressor):
@@ -118,8 +115,8 @@ default="squared_error"
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **PrivateLinearModel._parameter_constraints,
-        "loss": [StrOptions({*_LOSSES, "quantile"}), HasMethods("gradient")],
-        "quantile": [Interval(Real, 0, 1, closed="neither")],
+        "loss": [StrOptions(REGRESSION_LOSSES), HasMethods("gradient")],
+        "quantile": [QUANTILE],
     }
     loss: str | HasGradient
 
@@ -188,5 +185,5 @@ default="squared_error"
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, str):
-            return _LOSSES.get(self.loss, Quantile(float(self.quantile)))
+            return regression_loss(self.loss, self.quantile)
         return CustomLoss.checked(self.loss)

@@ -147,7 +147,9 @@ class RobustMeanSubGaussian(RobustCenterer):
             return problem
         # Constant and repeated columns only make the same sphere look flat.
         kept = np.flatnonzero(result.weights)
-        sample = raw.take(kept[:: 1 + len(kept) // COLUMN_SAMPLE]).about(raw.X[kept[0]])
+        sample = raw.take(kept[:: 1 + len(kept) // COLUMN_SAMPLE]).about(
+            raw.row(kept[0])
+        )
         if result.spread <= limit * sqrt(
             raw.d / len(sample.multiplicities(columns=True))
         ):

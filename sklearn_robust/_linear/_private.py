@@ -22,13 +22,13 @@ from .._sco._descent import (
     descend,
     james_stein,
 )
-from .._sco._design import Design
+from .._sco._design import Basis, Design
 from .._sco._losses import Classification, Frame, Huber, Loss, SquaredError
 from .._sco._penalty import Penalty
 from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._private_gradient import PrivateGradient
-from ._private_units import feature_units, must_share_scale, target_units
+from ._private_units import feature_units, target_units
 from ._private_whitening import private_whitener
 
 # The most steps that "auto" takes, and that the paper's schedules take.
@@ -77,21 +77,21 @@ def private_model(
     rows: Rows, y: Array, loss: Loss, ledger: Ledger, settings: Settings
 ) -> PrivateModel:
     """Find units and a preconditioner, and spend all that is left on descent."""
-    center = settings.center if settings.fit_intercept else np.zeros(rows.d)
-    center, scale = feature_units(rows, ledger, center, settings.scale)
     frame = _frame(y, loss, ledger, settings)
+    center = settings.center if settings.fit_intercept else np.zeros(rows.d)
+    center, scale, shared = feature_units(rows, ledger, center, settings.scale)
     if isinstance(loss, Huber):
         loss = Huber(frame.slope)
 
     center_seen = np.where(scale > 0, center, 0)  # an overflow times zero is NaN
     view = standardized(rows, center_seen, scale).within(LARGEST)
-    design = Design(view, settings.fit_intercept)
+    design = Design(view, Basis(settings.fit_intercept))
     if settings.precondition:
         octaves = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
-        design = replace(design, whitener=private_whitener(design, ledger, octaves))
+        design = design.whitened(private_whitener(design, ledger, octaves))
 
     ball = Ball(settings.clip, loss.n_outputs * design.width)
-    newton = isinstance(loss, SquaredError) and design.whitener is not None
+    newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
     n_steps = NEWTON_STEPS if newton else OTHER_STEPS
     n_steps //= 2 if ledger.pure else 1
     schedule, radius = _plan(rows.n, loss, ball, ledger, settings)
@@ -104,15 +104,13 @@ def private_model(
 
     is_papers = isinstance(schedule, Convex | StronglyConvex)
     point = descent.point if is_papers else _shrunk(descent, settings.fit_intercept)
-    coefficients, intercept = design.split(design.unwhiten(point))
+    coefficients, intercept = design.basis.coefficients(point)
     with np.errstate(all="ignore"):
         coef = np.where(scale > 0, coefficients * (frame.reach / scale), 0)
         coef = np.nan_to_num(coef)
         intercept = np.nan_to_num(frame.start + frame.reach * intercept - coef @ center)
     assert oracle.radius is not None
-    unknown = []
-    if settings.scale is None and rows.d > 1 and must_share_scale(rows, ledger):
-        unknown.append("scale")
+    unknown = ["scale"] if shared else []
     if start.size * descent.variance > MOSTLY_NOISE and not even:
         unknown.append("gradient")
     return PrivateModel(
@@ -174,9 +172,9 @@ def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> 
     with np.errstate(divide="ignore"):
         log_units = np.where(scale > 0, np.log(frame.reach) - np.log(scale), -np.inf)
         log_strength = np.log(settings.alpha) - log(frame.reach) - log(frame.slope)
-    if design.intercept:
+    if design.basis.intercept:
         log_units = np.append(-np.inf, log_units)
-    return Penalty(log_units, design.whitener, log_strength, settings.radius)
+    return Penalty(log_units, design.basis.whitener, log_strength, settings.radius)
 
 
 def _shrunk(descent: Average, intercept: bool) -> Array:

@@ -8,7 +8,8 @@ from .._mean._clipping import Ball
 from .._mean._private import standardized
 from .._mean._private_center import private_center
 from .._mean._private_scale import private_scale, scales_are_visible
-from .._rows import Float64Rows, Rows
+from .._rows import Rows
+from .._rows._entries import careful_norms
 from .._sco._descent import james_stein
 from .._typing import Array
 from ..privacy._ledger import Ledger
@@ -18,6 +19,10 @@ from ..privacy._ledger import Ledger
 CENTER_SHARES, SCALE_SHARES = (0.02, 0.22), (0.04, 0.22)
 TARGET_CENTER_SHARES, TARGET_SCALE_SHARES = (0.002, 0.08), (0.01, 0.25)
 ROUGH_SHARES, TARGET_ROUGH_SHARES = (0.01, 0.06), (0.01, 0.2)
+# Nor may one take more than this share of what is left. The target goes first.
+MOST_OF_REST = 0.3
+# A column whose mean is under this many scales is left uncentred, and so stays sparse.
+LEAST_OFFSET = 0.4
 # A scale that noise made up would blow a coefficient up, so a column's fullest octave
 # must top this many deviations of noise.
 PEAK = 4.5
@@ -26,28 +31,42 @@ PEAK = 4.5
 ROUGH_NOISE, ROUGH_RADIUS = 0.08, 1.2
 
 
+def affordable(shares: tuple[float, float], ledger: Ledger) -> tuple[float, float]:
+    """Limits on a share that leave some of the cost for all that follows."""
+    most = MOST_OF_REST * ledger.left
+    return min(shares[0], most), min(shares[1], most)
+
+
 def feature_units(
     rows: Rows, ledger: Ledger, center: Array | None, scale: Array | None
-) -> tuple[Array, Array]:
-    """Estimate what is not given, by rougher means if the rows are few."""
+) -> tuple[Array, Array, bool]:
+    """Estimate what is not given, and say if the rows were too few to scale each."""
     if center is None:
-        center = private_center(rows, ledger, "center", CENTER_SHARES)
+        center = private_center(
+            rows, ledger, "center", affordable(CENTER_SHARES, ledger)
+        )
     origin = np.zeros(rows.d) if center is None else center
-    if scale is None:
-        scale = _scale(rows, origin, ledger)
+    shares = affordable(SCALE_SHARES, ledger)
+    shared = scale is None and not scales_are_visible(rows, ledger, shares)
+    if shared:
+        scale = _shared_scale(rows.about(origin), ledger, shares)
+    elif scale is None:
+        scale = private_scale(rows, origin, ledger, "scale", shares, PEAK)
+    assert scale is not None
     if center is None:
         center = _rough_center(rows, scale, ledger, "rough_center", ROUGH_SHARES)
-    return center, scale
+        center[np.abs(center) < LEAST_OFFSET * scale] = 0
+    return center, scale, shared
 
 
-def _scale(rows: Rows, center: Array, ledger: Ledger) -> Array:
-    if not must_share_scale(rows, ledger):
-        return private_scale(rows, center, ledger, "scale", SCALE_SHARES, PEAK)
-    sizes = Rows(rows.about(center).norms()[:, None] / sqrt(rows.d))
-    if must_share_scale(sizes, ledger):
+def _shared_scale(rows: Rows, ledger: Ledger, shares: tuple[float, float]) -> Array:
+    # Not `rows.norms`, whose rounding may depend on the other rows.
+    sizes = Rows(rows.map_rows(careful_norms)[:, None] / sqrt(rows.d))
+    if not scales_are_visible(sizes, ledger, shares):
         return np.zeros(rows.d)
-    shared = private_scale(sizes, np.zeros(1), ledger, "scale", SCALE_SHARES, PEAK)
-    return np.repeat(shared, rows.d)
+    return private_scale(sizes, np.zeros(1), ledger, "scale", shares, PEAK).repeat(
+        rows.d
+    )
 
 
 def _rough_center(
@@ -58,21 +77,16 @@ def _rough_center(
     radius = ROUGH_RADIUS * ball.usual_size
     view = standardized(rows, np.zeros(rows.d), scale)
     aimed = ledger.share_for(ball.sensitivity, ROUGH_NOISE * rows.n / radius)
-    share = float(np.clip(aimed, *shares))
+    share = float(np.clip(aimed, *affordable(shares, ledger)))
     total, deviation = ball.noisy_sum(view, radius, ledger, name, share)
     mean = james_stein(total, deviation**2) * (radius / rows.n)
     with np.errstate(over="ignore"):
         return np.nan_to_num(mean * scale)
 
 
-def must_share_scale(rows: Rows, ledger: Ledger) -> bool:
-    """Whether the shape and the budget rule out a scale for each column."""
-    return not scales_are_visible(rows, ledger, SCALE_SHARES)
-
-
 def target_units(y: Array, ledger: Ledger, *, centered: bool) -> tuple[float, float]:
     """The target's median if `centered` and the rows allow it, and a positive scale."""
-    rows, center = Float64Rows(y[:, None]), None
+    rows, center = Rows(y[:, None]), None
     if centered:
         center = private_center(rows, ledger, "target_center", TARGET_CENTER_SHARES)
     origin = np.zeros(1) if center is None else center

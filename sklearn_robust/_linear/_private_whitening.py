@@ -9,6 +9,7 @@ from .._mean._private_sums import moment_noise, private_moment
 from .._sco._design import Design, Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger
+from ._private_units import affordable
 
 # Wider, the matrix's noise takes too long to draw, and the column scales serve.
 MAX_WIDTH = 800
@@ -31,14 +32,16 @@ def private_whitener(
     """
     n, width = design.rows.n, design.width
 
+    shares = affordable(SHARES, ledger)
+
     def noise(share: float) -> float:
         """In a ball of twice the rows' mean squared length."""
         return moment_noise(width, ledger, share) * 2 * width / n
 
-    if width > MAX_WIDTH or noise(SHARES[1]) > max(VISIBLE_SHARE * width, 1):
+    if width > MAX_WIDTH or noise(shares[1]) > max(VISIBLE_SHARE * width, 1):
         return None
-    candidates = np.geomspace(*SHARES, 12)
-    share = next((s for s in candidates if noise(s) < AIMED_NOISE), SHARES[1])
+    candidates = np.geomspace(*shares, 12)
+    share = next((s for s in candidates if noise(s) < AIMED_NOISE), shares[1])
 
     radius = private_radius(
         design.lengths,
@@ -52,7 +55,7 @@ def private_whitener(
     features = Gradients(design, np.ones((1, n)))
     gram = private_moment(features, radius, ledger, "gram", share)
     floor = moment_noise(width, ledger, share) * radius**2 / n
-    return _whitener(gram, floor, design.intercept)
+    return _whitener(gram, floor, design.basis.intercept)
 
 
 def _whitener(gram: Array, floor: float, intercept: bool) -> Array:

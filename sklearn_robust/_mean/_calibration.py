@@ -39,7 +39,7 @@ def calibrate(
         return make_backend(rows, rng).spectrum(even, 1, centered=True, rtol=tol).top
 
     if model.trusted is not None:
-        trusted = pruned.rows.alike(model.trusted)
+        trusted = Rows(model.trusted, pruned.rows.center, pruned.rows.scale)
         if not trusted.norms().max() < MAX_TRUSTED_LENGTH:
             raise ValueError(
                 "Some rows of `reference` lie vastly farther out than the rows of X. "

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from math import sqrt
+from operator import imul
 
 import numpy as np
 
 from .._rows import Rows
+from .._rows._entries import Block, careful_norms, largest, map_entries, row_squares
 from .._sco._design import Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger, Sensitivity
@@ -36,9 +38,9 @@ class Ball:
     def kept(self, rows: Rows, radius: float) -> Array:
         """The share of each row's length that clipping leaves."""
 
-        def ratios(Y: Array) -> Array:
-            after = np.hypot.reduce(self._clip(Y, radius), axis=1)
-            before = np.hypot.reduce(Y, axis=1)
+        def ratios(Y: Block) -> Array:
+            after = careful_norms(self._clip(Y, radius))
+            before = np.nan_to_num(careful_norms(Y), nan=np.inf)
             return np.where(self._sizes(_bounded(Y)) > radius, after / before, 1)
 
         return rows.map_rows(ratios)
@@ -51,10 +53,12 @@ class Ball:
         """
         steps = grid_steps(rows.n)
 
-        def block_sum(Y: Array) -> Array:
-            clipped = self._clip(Y, radius)
-            clipped *= steps / radius
-            return np.trunc(clipped, out=clipped).sum(axis=0)
+        def onto_grid(entries: Array) -> Array:
+            entries *= steps / radius
+            return np.trunc(entries, out=entries)
+
+        def block_sum(Y: Block) -> Array:
+            return map_entries(self._clip(Y, radius), onto_grid).sum(axis=0)
 
         return rows.sum_blocks(block_sum) / steps
 
@@ -78,17 +82,14 @@ class Ball:
         l2 = float(diameter if self.norm == "l2" else diameter * sqrt(self.d))
         return Sensitivity(l1=l2 * sqrt(self.d), l2=l2)
 
-    def _sizes(self, Y: Array) -> Array:
-        if self.norm == "l2":
-            return np.sqrt(np.vecdot(Y, Y))
-        return np.abs(Y).max(axis=1)
+    def _sizes(self, Y: Block) -> Array:
+        return np.sqrt(row_squares(Y)) if self.norm == "l2" else largest(Y, axis=1)
 
-    def _clip(self, Y: Array, radius: float) -> Array:
+    def _clip(self, Y: Block, radius: float) -> Block:
         Y = _bounded(Y)
         if self.norm == "l2":
-            Y *= (radius / np.maximum(self._sizes(Y), radius))[:, None]
-            return Y
-        return np.clip(Y, -radius, radius, out=Y)
+            return map_entries(Y, imul, radius / np.maximum(self._sizes(Y), radius))
+        return map_entries(Y, lambda entries: entries.clip(-radius, radius, entries))
 
 
 def grid_steps(n: int) -> float:
@@ -96,7 +97,12 @@ def grid_steps(n: int) -> float:
     return 2.0 ** (EXACT_BITS - n.bit_length())
 
 
-def _bounded(Y: Array) -> Array:
-    # fmin also turns NaN, from an overflow times a zero scale, into a number.
-    bounded = np.fmin(Y, LARGEST)
-    return np.maximum(bounded, -LARGEST, out=bounded)
+def _bounded(Y: Block) -> Block:
+    """A copy with its entries within ±LARGEST."""
+
+    def bound(entries: Array) -> Array:
+        # fmin also turns NaN, from an overflow times a zero scale, into a number.
+        bounded = np.fmin(entries, LARGEST)
+        return np.maximum(bounded, -LARGEST, out=bounded)
+
+    return map_entries(Y, bound)

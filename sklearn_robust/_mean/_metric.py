@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.covariance import ledoit_wolf
 from sklearn.utils import assert_all_finite
 
-from .._rows import Rows, check_vector
+from .._rows import Rows, check_vector, require_memory
 from .._typing import Array
 from ._columns import column_medians, median_sample_size, medians_and_scales
 
@@ -39,6 +39,12 @@ class Metric:
         rows = replace(raw.about(self.center), scale=self.scale)
         if self.whitener is None:
             return rows
+        if type(raw) is not Rows:
+            raise TypeError(
+                "Whitening, by a `reference` or a full `covariance`, makes a dense "
+                "copy of X, so it takes only NumPy arrays and data frames."
+            )
+        require_memory(16 * raw.n * raw.d, "Whitening X")
         raw.check_finite()
         # A remote row may overflow here. It need only stay remote.
         huge = np.finfo(float).max

@@ -6,7 +6,7 @@ from math import exp, pi, sqrt
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import entr, ndtri
+from scipy.special import chdtri, entr, ndtri
 
 from .._typing import Array
 from ..sdp._simplex import trimmed_mean
@@ -23,6 +23,8 @@ HEAVY_TAIL_SLACK = 2.0
 # With no σ given, a smooth tail may hold this many times the variance of its trimmed
 # core. Insurance claims, the heaviest honest column measured, need about this much.
 TAIL_ALLOWANCE = 16.0
+# A model is decided by its tails more than a mean is, and trimming them costs it more.
+GRADIENT_ALLOWANCE = 8 * TAIL_ALLOWANCE
 
 
 def noise_edge(n: float, d: int) -> float:
@@ -55,6 +57,10 @@ class Model(ABC):
         effective = 1 / (1 / n + SCALE_NOISE / (self.n_scaling * d))
         return noise_edge(effective, d) * (1 + SCALE_BIAS * removed_share)
 
+    def typical_variance(self, norms: Array, d: int, n_good: int) -> float:
+        """With no `sigma`, the good rows' variance along a typical direction."""
+        return float(np.median(norms) ** 2 / chdtri(d, 0.5))
+
     @abstractmethod
     def slack(self, epsilon: float) -> float:
         """How far over its bound the variance may end with the theorem intact."""
@@ -80,10 +86,12 @@ class SubGaussian(Model):
         return float(spreads.max() ** 2 * (1 + SPREAD_NOISE / sqrt(n_good)))
 
 
+@dataclass(frozen=True)
 class BoundedCovariance(Model):
     """Theorem 1.2: any tails with a finite variance."""
 
     normal_tails = False
+    tail_allowance: float = TAIL_ALLOWANCE
 
     def slack(self, epsilon: float) -> float:
         return HEAVY_TAIL_SLACK
@@ -92,7 +100,18 @@ class BoundedCovariance(Model):
         # Each of these is the dual (3.3) at a rank-one M, so it is O(σ²).
         keep = min(n_good, Z.shape[1])
         core = max(trimmed_mean((z - np.median(z)) ** 2, keep)[0] for z in Z)
-        return TAIL_ALLOWANCE * max(core / _normal_core(keep / Z.shape[1]), bulk)
+        return self.tail_allowance * max(core / _normal_core(keep / Z.shape[1]), bulk)
+
+
+@dataclass(frozen=True)
+class GradientModel(BoundedCovariance):
+    """Gradients, which are products of two heavy tails, and often mostly near zero."""
+
+    tail_allowance: float = GRADIENT_ALLOWANCE
+
+    def typical_variance(self, norms: Array, d: int, n_good: int) -> float:
+        keep = min(n_good, len(norms))
+        return trimmed_mean(norms**2, keep)[0] / d / _normal_core(keep / len(norms))
 
 
 def _normal_core(share: float) -> float:

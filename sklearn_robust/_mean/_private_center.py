@@ -42,7 +42,7 @@ def private_center(
 
     # Which rows are sampled is public: it depends on the shape and the budget.
     size = max(ceil(ENOUGH_ROWS * noise), MIN_SAMPLE)
-    sample = rows.sample(size, np.random.default_rng(0))
+    sample = rows.sample(size, np.random.default_rng(0)).gathered()
 
     def share_below(limits: Array) -> Array:
         counts = sample.count_below(limits)

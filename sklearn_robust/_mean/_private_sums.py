@@ -9,6 +9,7 @@ from math import sqrt
 
 import numpy as np
 
+from .._rows._entries import dense
 from .._sco._design import Design, Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger, Sensitivity
@@ -27,8 +28,9 @@ def private_sum(
 ) -> tuple[Array, float]:
     """The noisy sum in units of `radius`, and the standard deviation of its noise."""
     design, steps = gradients.design, grid_steps(gradients.n)
+    combine = design.basis.combine
     total = design.rows.sum_blocks(
-        lambda Y, slopes: np.trunc(steps * design.combine(Y, slopes)),
+        lambda Y, slopes: np.trunc(steps * combine(Y, slopes)),
         _in_unit_ball(gradients, radius).slopes,
     )
     sensitivity = _sensitivity(2, total.size, design)
@@ -42,7 +44,7 @@ def private_moment(
     """The noisy mean of the clipped gradients' outer products."""
     steps = grid_steps(gradients.n)
     total = _in_unit_ball(gradients, radius).sum_blocks(
-        lambda G: np.trunc(steps * (G.T @ G))
+        lambda G: np.trunc(steps * dense(G.T @ G))
     )
     # With the entries off the diagonal counted twice, the triangle's L2 norm is the
     # matrix's Frobenius norm, in which two unit outer products are at most √2 apart.
@@ -68,7 +70,8 @@ def _in_unit_ball(gradients: Gradients, radius: float) -> Gradients:
 def _sensitivity(diameter: float, size: int, design: Design) -> Sensitivity:
     """A diameter, and what rounding in one block and onto the grid can add to it."""
     height = design.rows.block_height
-    condition = 1 if design.whitener is None else np.linalg.cond(design.whitener, "fro")
+    whitener = design.basis.whitener
+    condition = 1 if whitener is None else np.linalg.cond(whitener, "fro")
     depth = height + design.width + size + 8
     in_block = 4 * height * depth * np.finfo(float).eps * condition
     l2 = float(diameter + in_block + 8 * sqrt(size) / grid_steps(design.rows.n))

@@ -47,6 +47,11 @@ class Profile:
             worst = np.maximum(worst, _finite(rows.distances(self.axes, self.middle)))
         return worst
 
+    def culprits(self, rows: Rows) -> Array:
+        """For each row, a number for the direction and side on which it is farthest."""
+        measures = self._measures(rows)
+        return measures[2 if len(self.directions) else 0 :].argmax(axis=0)
+
     def separating(self, rows: Rows, good: Array, n_good: int) -> Self:
         """The profile whose limits come nearest to admitting only the `good` rows."""
         limits, missed = [], ~good

@@ -38,8 +38,12 @@ class Pruned:
     @property
     def n_plausible(self) -> float:
         """The most rows that can stand apart without contradicting ε."""
-        n_bad = len(self.near) - self.n_good
-        return n_bad and APART_SLACK * n_bad + 1
+        return count_plausible(len(self.near) - self.n_good)
+
+
+def count_plausible(n_bad: int) -> float:
+    """The most rows that can be found to stand apart if at most `n_bad` are bad."""
+    return n_bad and APART_SLACK * n_bad + 1
 
 
 def count_good(n: int, epsilon: float) -> int:

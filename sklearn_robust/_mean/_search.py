@@ -1,7 +1,6 @@
 """The search for weights: measure the spectrum, solve the SDP in its top, give back."""
 
 import numpy as np
-from scipy.special import chdtri
 
 from .._typing import Array
 from ..sdp._backends import BLOCK_WIDTH, Spectrum, make_backend
@@ -76,7 +75,9 @@ class Search:
         """Find the top of the spectrum, and the variance that noise alone explains."""
         sigma, norms, d = self._model.sigma, self._pruned.norms, self._pruned.rows.d
         if sigma is None:
-            bulk = float(np.median(norms[self.alive]) ** 2 / chdtri(d, 0.5))
+            bulk = self._model.typical_variance(
+                norms[self.alive], d, self._pruned.n_good
+            )
         else:
             bulk = (sigma / self._pruned.unit) * (sigma / self._pruned.unit)
         removed = 1 - self._n_alive / len(self._pruned.near)

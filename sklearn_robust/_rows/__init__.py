@@ -1,7 +1,10 @@
 """The only code that knows how X is stored."""
 
-from ._dense import Float64Rows, Rows
+from ._dense import Rows
+from ._device import like, to_host
 from ._fast import fast
+from ._kinds import as_rows, shifted
+from ._memory import require_memory
 from ._threads import take_threads
 from ._validation import (
     check_labels,
@@ -12,13 +15,17 @@ from ._validation import (
 )
 
 __all__ = [
-    "Float64Rows",
     "Rows",
+    "as_rows",
     "check_labels",
     "check_rows",
     "check_target",
     "check_vector",
     "fast",
     "find_classes",
+    "like",
+    "require_memory",
+    "shifted",
     "take_threads",
+    "to_host",
 ]

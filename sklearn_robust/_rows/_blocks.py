@@ -22,22 +22,25 @@ MIN_THREADED_SIZE = 2**17
 class Blocks:
     """The matrix Y whose rows are ``(X[index] - center) / scale``, never formed whole.
 
-    With a `limit`, the entries of Y are cut to lie within it of zero.
+    With a `limit`, the entries of Y are cut to ±`limit`. If `precise`, Y is
+    float64 whatever X holds. `index` ascends.
 
     A block is a run of whole rows or, if `wide`, of whole columns. `_fold` and `_join`
-    call a function with each block, which it must not write to, and the span covered.
+    call a function with each block, which it must not write to, and with the part of
+    each of `values` that goes with it along their last axis.
     """
 
-    X: Array
+    X: Any
     center: Array | None = None
     scale: Array | float | None = None
     index: Array | None = None
     threads: Threads = field(default_factory=Threads)
     limit: float | None = None
+    precise: bool = False
 
     @property
     def n(self) -> int:
-        return len(self.X if self.index is None else self.index)
+        return self.X.shape[0] if self.index is None else len(self.index)
 
     @property
     def d(self) -> int:
@@ -51,35 +54,37 @@ class Blocks:
     @property
     def dtype(self) -> np.dtype[Any]:
         """What blocks are multiplied in."""
-        return self._exact_dtype
+        return self.exact_dtype
 
     @property
-    def _exact_dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32 if self.X.dtype == np.float32 else np.float64)
+    def exact_dtype(self) -> np.dtype[Any]:
+        """What blocks are centred in."""
+        single = self.X.dtype == np.float32 and not self.precise
+        return np.dtype(np.float32 if single else np.float64)
 
     @property
     def _wide(self) -> bool:
         return self.d > self.n
 
     def _along_rows(
-        self, function: Callable[[Array, slice], Array], merge: np.ufunc = np.add
+        self, function: Callable[..., Array], *values: Array, merge: np.ufunc = np.add
     ) -> Array:
-        """Values for each row, from a function of a block and its columns."""
+        """Values for each row, from a function of a block and its columns' `values`."""
         if self._wide:
-            return self._fold(function, wide=True, merge=merge)
-        return self._join(lambda Y, _: function(Y, slice(None)), wide=False)
+            return self._fold(function, *values, wide=True, merge=merge)
+        return self._join(lambda Y: function(Y, *values), wide=False)
 
     def _fold(
         self,
-        function: Callable[[Array, slice], Array],
-        *,
+        function: Callable[..., Array],
+        *values: Array,
         wide: bool,
         merge: np.ufunc = np.add,
         min_lines: int = MIN_BLOCK_LINES,
     ) -> Array:
         def work(spans: Sequence[slice]) -> Array:
             with np.errstate(all="ignore"):
-                parts = (function(*pair) for pair in self._blocks(spans, wide))
+                parts = self._apply(function, values, spans, wide)
                 total = next(parts).astype(np.float64, copy=False)
                 for part in parts:
                     merge(total, part, out=total)
@@ -91,18 +96,28 @@ class Blocks:
 
     def _join(
         self,
-        function: Callable[[Array, slice], Array],
-        *,
+        function: Callable[..., Array],
+        *values: Array,
         wide: bool,
         min_lines: int = MIN_BLOCK_LINES,
     ) -> Array:
         def work(spans: Sequence[slice]) -> list[Array]:
             with np.errstate(all="ignore"):
-                return [function(*pair) for pair in self._blocks(spans, wide)]
+                return list(self._apply(function, values, spans, wide))
 
         runs = self.threads.share_out(work, self._spans(wide, min_lines))
         parts = [part for run in runs for part in run]
         return np.concatenate(parts, axis=-1, dtype=np.float64)
+
+    def _apply(
+        self,
+        function: Callable[..., Array],
+        values: tuple[Array, ...],
+        spans: Sequence[slice],
+        wide: bool,
+    ) -> Iterator[Array]:
+        for Y, span in self._blocks(spans, wide):
+            yield function(Y, *(value[..., span] for value in values))
 
     def _spans(self, wide: bool, min_lines: int) -> list[slice]:
         lines, length = (self.d, self.n) if wide else (self.n, self.d)
@@ -113,6 +128,9 @@ class Blocks:
                 lines / (self.threads.count * ceil(lines / step / self.threads.count))
             )
         return [slice(start, start + step) for start in range(0, lines, step)]
+
+    def _read(self, rows: slice, columns: slice) -> Array:
+        return self.X[rows if self.index is None else self.index[rows], columns]
 
     def _subtract(self, raw: Array, center: Array, out: Array) -> None:
         np.subtract(raw, center, out=out)
@@ -126,7 +144,7 @@ class Blocks:
         buffer = np.empty(0, self.dtype)
         for span in spans:
             rows, columns = (slice(None), span) if wide else (span, slice(None))
-            raw = self.X[rows if self.index is None else self.index[rows], columns]
+            raw = self._read(rows, columns)
             if as_is and raw.dtype == self.dtype and raw.itemsize in raw.strides:
                 yield raw, span
                 continue

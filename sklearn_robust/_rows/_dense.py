@@ -1,17 +1,23 @@
-"""What the algorithms need from a dense array."""
+"""What the algorithms need from X, and how a NumPy array gives it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from tempfile import TemporaryFile
+from typing import Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.utils import assert_all_finite
 
 from .._typing import Array
 from ._blocks import Blocks
+from ._entries import Block, careful_norms, dense, largest, map_entries, row_squares
+from ._memory import require_memory
 
 # Lengths within this factor of 1 can be squared and summed in float32 as they are.
 SAFE_MAGNITUDE = 2.0**20
+# A view that is read many times is copied, up to this size.
+MAX_GATHERED_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Rows(Blocks):
 
     def about(self, center: Array) -> Self:
         """The view centred on a point in the units of X."""
-        return replace(self, center=center.astype(self._exact_dtype, copy=False))
+        return replace(self, center=center.astype(self.exact_dtype, copy=False))
 
     def divided_by(self, scale: Array | float) -> Self:
         """The view with its columns scaled further."""
@@ -43,9 +49,23 @@ class Rows(Blocks):
         unit = max(length, float(np.finfo(self.dtype).tiny))  # so it has an inverse
         return self.divided_by(unit), unit
 
-    def alike(self, X: Array) -> Self:
-        """The view of other rows with the same centre and scale."""
-        return replace(self, X=X, index=None)
+    def raw(self) -> Self:
+        """The view of the same rows as they are stored."""
+        return replace(self, center=None, scale=None, limit=None)
+
+    def hurried(self, length: float, all_finite: bool) -> Self:
+        """What `fast` gives for rows that are not in a NumPy array."""
+        return self
+
+    def gathered(self) -> "Rows":
+        """The same Y, formed whole if it is small, to be quick to read again."""
+        if self.n * self.d * 8 > MAX_GATHERED_BYTES:
+            return self
+        return Rows(self.map_rows(lambda Y: Y.T.copy("K")).T, threads=self.threads)
+
+    def row(self, i: int) -> Array:
+        """One row, as it is stored."""
+        return self.raw().take(np.array([i])).combine(np.ones(1))
 
     def take(self, index: Array) -> Self:
         """The view of some rows, given by position."""
@@ -68,29 +88,42 @@ class Rows(Blocks):
 
     def finite(self) -> Array:
         """The mask of rows that hold no NaN or infinity."""
-        return np.equal(self._along_rows(lambda Y, _: (~np.isfinite(Y)).sum(axis=1)), 0)
 
-    def check_finite(self) -> None:
+        def count(Y: Block) -> Array:
+            return map_entries(Y, lambda entries: ~np.isfinite(entries)).sum(axis=1)
+
+        return np.equal(self._along_rows(count), 0)
+
+    def check_finite(self, name: str = "X") -> None:
         """Raise scikit-learn's usual error if these rows hold NaN or infinity."""
-        with np.errstate(all="ignore"):
-            assert_all_finite(Rows(self.X, index=self.index).extents(), input_name="X")
+        with np.errstate(all="ignore"), config_context(assume_finite=False):
+            raw = self.raw()
+            # A sum is quicker, and is finite unless an entry isn't or it overflows.
+            if not np.isfinite(raw.combine(np.ones(self.n))).all():
+                assert_all_finite(raw.extents(), input_name=name)
 
     def norms(self) -> Array:
-        """Each row's length, exact at any magnitude, and not finite if it is not."""
-        squares = self._along_rows(lambda Y, _: np.vecdot(Y, Y))
+        """Each row's length, exact at any magnitude, and not finite if it is not.
+
+        The rounding of an extreme row's may depend on the other rows.
+        """
+        squares = self._squares()
         limits = np.finfo(self.dtype)
         unsafe = ~((limits.tiny / limits.eps < squares) & (squares < np.inf))
         norms = np.sqrt(squares)
         if unsafe.any():
             norms[unsafe] = self.where(unsafe)._along_rows(
-                lambda Y, _: _careful_norms(Y), np.hypot
+                careful_norms, merge=np.hypot
             )
         return norms
+
+    def _squares(self) -> Array:
+        return self._along_rows(row_squares)
 
     def project(self, directions: Array) -> Array:
         """``directions @ Y.T``."""
         V = directions.astype(self.dtype, copy=False)
-        return self._along_rows(lambda Y, columns: V[:, columns] @ Y.T)
+        return self._along_rows(lambda Y, V: V @ Y.T, V)
 
     def distances(self, directions: Array, point: Array) -> Array:
         """Each row's distance from a point, both projected on some directions."""
@@ -106,8 +139,8 @@ class Rows(Blocks):
         """``coefficients @ Y``."""
         U = coefficients.astype(self.dtype, copy=False)
         if self._wide:
-            return self._join(lambda Y, _: U @ Y, wide=True)
-        return self._fold(lambda Y, rows: U[..., rows] @ Y, wide=False)
+            return self._join(lambda Y: U @ Y, wide=True)
+        return self._fold(lambda Y, U: U @ Y, U, wide=False)
 
     def mean(self, weights: Array) -> Array:
         """The weighted mean in the units and the full precision of X."""
@@ -119,32 +152,29 @@ class Rows(Blocks):
         if self._wide:
             return self.combine(self.project(directions) * weights)
         V, w = directions.astype(self.dtype), weights.astype(self.dtype)
-        return self._fold(lambda Y, rows: (V @ Y.T * w[rows]) @ Y, wide=False)
+        return self._fold(lambda Y, w: (V @ Y.T * w) @ Y, w, wide=False)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         """``weights @ Y`` and ``Y.T @ diag(weights) @ Y``, skipping zero weights."""
         roots = np.sqrt(weights[weights > 0]).astype(self.dtype)
         weighted = (roots != 1).any()
 
-        def both(Y: Array, rows: slice) -> Array:
+        def both(Y: Block, roots: Array) -> Array:
             if weighted:
-                Y = Y * roots[rows, None]
-            out = np.empty((self.d + 1, self.d), self.dtype)
-            np.matmul(roots[rows], Y, out=out[0])
-            np.matmul(Y.T, Y, out=out[1:])
-            return out
+                Y = map_entries(Y, np.multiply, roots)
+            return np.vstack([roots @ Y, dense(Y.T @ Y)])
 
-        total = self.where(weights > 0)._fold(both, wide=False)
+        total = self.where(weights > 0)._fold(both, roots, wide=False)
         return total[0], total[1:]
 
     def kernel(self) -> Array:
         """``Y @ Y.T``."""
-        return self._fold(lambda Y, _: Y @ Y.T, wide=True)
+        return self._fold(lambda Y: Y @ Y.T, wide=True)
 
     def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
         """A statistic of each column, given sorted columns as the rows of a block."""
 
-        def apply(Y: Array, _: slice) -> Array:
+        def apply(Y: Array) -> Array:
             columns = Y.T.copy()
             columns.sort()
             return statistic(columns)
@@ -154,18 +184,38 @@ class Rows(Blocks):
     def extents(self) -> Array:
         """The largest magnitude in each column."""
         if self._wide:
-            return self._join(lambda Y, _: np.abs(Y).max(axis=0), wide=True)
-        return self._fold(
-            lambda Y, _: np.abs(Y).max(axis=0), wide=False, merge=np.maximum
-        )
+            return self._join(lambda Y: largest(Y, 0), wide=True)
+        return self._fold(lambda Y: largest(Y, 0), wide=False, merge=np.maximum)
+
+    def mapped(
+        self, function: Callable[..., Block], width: int, *values: Array
+    ) -> "Rows":
+        """New float32 rows, from a function of each block and its rows' `values`.
+
+        They are stored as X is: in a temporary file if X is in a file.
+        """
+        shape = self.n, width
+        if isinstance(getattr(self.X, "base", None), np.memmap):
+            with TemporaryFile() as file:
+                out: Array = np.memmap(file, np.float32, "w+", shape=shape)
+        else:
+            require_memory(4 * self.n * width, "A working copy of X")
+            out = np.empty(shape, np.float32)
+
+        def fill(Y: Array, positions: Array, *own: Array) -> Array:
+            out[positions[0] : positions[-1] + 1] = function(Y, *own)
+            return np.zeros(1)
+
+        self._fold(fill, np.arange(self.n), *values, wide=False, min_lines=1)
+        return Rows(np.asarray(out), threads=self.threads)
 
     def map_rows(self, function: Callable[..., Array], *values: Array) -> Array:
         """Values for each row, from a function of a block and its rows' `values`."""
-        return self._join(_with_values(function, values), wide=False, min_lines=1)
+        return self._join(function, *values, wide=False, min_lines=1)
 
     def sum_blocks(self, function: Callable[..., Array], *values: Array) -> Array:
         """The sum of a function of blocks of whole rows, and of their `values`."""
-        return self._fold(_with_values(function, values), wide=False, min_lines=1)
+        return self._fold(function, *values, wide=False, min_lines=1)
 
     def count_below(self, limits: Array) -> Array:
         """How many entries of each column are under its limit."""
@@ -179,21 +229,18 @@ class Rows(Blocks):
         The bins start at ``2**first``. Entries off the ends, or not over `floor`, are
         in none.
         """
-        starts = (1 + (n_bins + 2) * np.arange(self.d)).astype(np.int32)
-        below = (first + 1).astype(np.int32)
+        starts = ((n_bins + 2) * np.arange(self.d)).astype(np.int32)
 
         def count(Y: Array) -> Array:
-            sizes = np.fmin(np.abs(Y), np.finfo(Y.dtype).max)
-            bins = np.clip((np.frexp(sizes)[1] - below) // width, -1, n_bins)
-            bins = np.where(sizes > floor, bins, -1) + starts
-            return np.bincount(bins.ravel("K"), minlength=(n_bins + 2) * self.d)
+            bins = octave_bins(Y, first, width, n_bins, floor) + starts
+            return np.bincount(bins.ravel("K"), minlength=(n_bins + 2) * len(starts))
 
         return self.sum_blocks(count).reshape(self.d, -1)[:, 1:-1]
 
     def multiplicities(self, *, columns: bool = False) -> Array:
         """How often each different row, or each different column, occurs."""
 
-        def fingerprints(Y: Array, _: slice) -> Array:
+        def fingerprints(Y: Array) -> Array:
             lines = Y.T if columns else Y
             return np.array([hash(line.tobytes()) for line in lines], dtype=float)
 
@@ -201,23 +248,11 @@ class Rows(Blocks):
         return np.unique(prints, return_counts=True)[1]
 
 
-@dataclass(frozen=True)
-class Float64Rows(Rows):
-    """A view that computes in float64 whatever X holds."""
-
-    @property
-    def _exact_dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float64)
-
-
-def _with_values(
-    function: Callable[..., Array], values: tuple[Array, ...]
-) -> Callable[[Array, slice], Array]:
-    return lambda Y, rows: function(Y, *(v[..., rows] for v in values))
-
-
-def _careful_norms(Y: Array) -> Array:
-    """Row lengths whose squares would overflow or vanish."""
-    largest = np.abs(Y).max(axis=1).astype(np.float64)
-    Y = Y / np.where(largest > 0, largest, 1)[:, None]
-    return largest * np.sqrt(np.vecdot(Y, Y))
+def octave_bins(
+    entries: Array, first: Array, width: int, n_bins: int, floor: Array
+) -> Array:
+    """The bins of `octave_histogram`, counted from 1, with one more at each end."""
+    sizes = np.fmin(np.abs(entries), np.finfo(entries.dtype).max)
+    below = (first + 1 - width).astype(np.int32)
+    bins = np.clip((np.frexp(sizes)[1] - below) // width, 0, n_bins + 1)
+    return np.where(sizes > floor, bins, 0)

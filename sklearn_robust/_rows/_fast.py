@@ -24,6 +24,8 @@ def fast(rows: Rows, length: float, *, all_finite: bool) -> Rows:
     scale = np.abs(1.0 if rows.scale is None else rows.scale)
     if scale.min() < 1 / SAFE_MAGNITUDE or scale.max() > SAFE_MAGNITUDE:
         return rows
+    if type(rows) is not Rows:
+        return rows.hurried(length, all_finite)
     with np.errstate(over="ignore"):
         offset = 0 if rows.center is None else np.linalg.norm(rows.center / scale)
     direct = all_finite and offset <= MAX_OFFSET * length and rows.X.dtype == rows.dtype
@@ -79,12 +81,12 @@ class _ImplicitRows(_SingleRows):
         V, offsets = (a.astype(self.X.dtype) for a in self._on_raw(directions))
         w = self._scatter(weights).astype(self.X.dtype)
 
-        def product(X: Array, rows: slice) -> Array:
-            U = (V @ X.T - offsets[:, None]) * w[rows]
-            U[:, w[rows] == 0] = 0  # a row that is left out may have overflowed
+        def product(X: Array, w: Array) -> Array:
+            U = (V @ X.T - offsets[:, None]) * w
+            U[:, w == 0] = 0  # a row that is left out may have overflowed
             return np.column_stack([U @ X, U.sum(axis=1)])
 
-        total = self._raw._fold(product, wide=False)
+        total = self._raw._fold(product, w, wide=False)
         return self._from_raw(total[:, :-1], total[:, -1])
 
     def _subtract(self, raw: Array, center: Array, out: Array) -> None:

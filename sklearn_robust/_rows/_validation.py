@@ -1,9 +1,10 @@
-"""From what users hold to an array that `Rows` can read without copying."""
+"""From what users hold to an array that `as_rows` can read without copying."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -14,7 +15,11 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from .._sklearn import get_namespace_and_device
 from .._typing import Array
+from ._device import to_host
+from ._kinds import as_rows, is_dask
+from ._memory import require_working_memory
 
 # Kept as they are and converted a block at a time. Anything else becomes the first.
 _DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
@@ -32,7 +37,7 @@ def check_rows(
     reset: bool = False,
     finite: bool = True,
     name: str = "X",
-) -> Array:
+) -> Any:
     """Validate a table, and its columns against `estimator`'s if there is one."""
     _require_numbers(X, name)
     if np.ma.is_masked(X):
@@ -41,26 +46,28 @@ def check_rows(
         # Wrong names explain more than the errors that wrong columns lead to.
         validate_data(estimator, X, reset=False, skip_check_array=True)
         estimator = None
-    # The finiteness check sums X, which may overflow though every entry is finite. Nor
-    # may a cast warn about the value in a private row.
+    # A cast must not warn about the value in a private row.
     with np.errstate(all="ignore"):
-        array = check_array(X, dtype=_DTYPES, ensure_all_finite=finite, input_name=name)
+        array = _dask_array(X, name) if is_dask(X) else _local_array(X, name)
+    require_working_memory(*array.shape)
+    if finite:
+        as_rows(array).check_finite(name)
     if estimator is not None:
         named = X if hasattr(X, "columns") else array
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return array
 
 
-def check_labels(y: Any, X: Array) -> Array:
+def check_labels(y: Any, X: Any) -> Array:
     """One value of any kind for each row. The values themselves aren't looked at."""
     if y is None:
         raise ValueError("The fit requires y to be passed, but the target y is None.")
-    labels = column_or_1d(y, warn=True)
-    check_consistent_length(X, labels)
+    labels = column_or_1d(to_host(y) if _is_foreign(y) else y, warn=True)
+    check_consistent_length(range(X.shape[0]), labels)
     return labels
 
 
-def check_target(y: Any, X: Array) -> Array:
+def check_target(y: Any, X: Any) -> Array:
     """One finite float64 for each row."""
     _require_numbers(y, "y")
     column = check_rows(check_labels(y, X)[:, None], name="y")
@@ -79,7 +86,9 @@ def find_classes(labels: Array, name: str) -> Array:
 
 def check_vector(value: ArrayLike, d: int, name: str) -> Array:
     """One finite float64 for each column, from a scalar or a vector."""
-    vector = np.asarray(value, dtype=np.float64)
+    vector = np.asarray(
+        to_host(value) if _is_foreign(value) else value, dtype=np.float64
+    )
     if vector.shape not in ((), (d,)):
         raise ValueError(
             f"`{name}` must be a scalar or have one entry for each of the {d} columns "
@@ -87,6 +96,43 @@ def check_vector(value: ArrayLike, d: int, name: str) -> Array:
         )
     assert_all_finite(vector, input_name=name)
     return np.broadcast_to(vector, d)
+
+
+def _is_foreign(X: Any) -> bool:
+    """Whether X is an array of another library, and scikit-learn dispatches to that."""
+    plain = isinstance(X, np.ndarray) or is_dask(X) or not hasattr(X, "device")
+    return not plain and get_namespace_and_device(X)[1]
+
+
+def _local_array(X: Any, name: str) -> Any:
+    dtypes = _DTYPES
+    if _is_foreign(X):
+        xp = get_namespace_and_device(X)[0]
+        dtypes = [xp.float64, xp.float32]
+    array = check_array(
+        X, "csr", dtype=dtypes, ensure_all_finite=False, input_name=name
+    )
+    if sparse.issparse(array):
+        array = sparse.csr_array(array)
+        if not array.has_canonical_format:
+            array = array.copy()
+            array.sum_duplicates()
+    return array
+
+
+def _dask_array(X: Any, name: str) -> Any:
+    if not hasattr(X, "chunks"):
+        raise TypeError(f"{name} is not a Dask array. Call its `to_dask_array` method.")
+    from ._dask import whole_rows
+
+    if X.ndim != 2 or X.dtype not in _DTYPES or not isinstance(X._meta, np.ndarray):
+        raise ValueError(
+            f"{name} must be 2D, in NumPy chunks of real numbers; got {X}."
+        )
+    X = whole_rows(X)
+    if not X.size:
+        raise ValueError(f"{name} is empty: its shape is {X.shape}.")
+    return X
 
 
 def _require_numbers(X: Any, name: str) -> None:

@@ -4,6 +4,7 @@ import warnings
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from threading import RLock
 from typing import Protocol, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from ._losses import Frame, Loss
 
 # A best prediction is sought between −sinh and sinh of this, which is most floats.
 SEARCH_LIMIT = 700.0
+# Warning filters are global, and one fit must not restore them during another.
+_FILTERS = RLock()
 
 
 class HasGradient(Protocol):
@@ -42,7 +45,11 @@ class CustomLoss(Loss):
 
     def slopes(self, y: Array, raw: Array) -> Array:
         slopes = np.zeros_like(raw)
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with (
+            _FILTERS,
+            warnings.catch_warnings(action="ignore"),
+            np.errstate(all="ignore"),
+        ):
             for i, pair in enumerate(zip(y, raw[0], strict=True)):
                 with suppress(Exception):
                     arrays = (np.array([value]) for value in pair)

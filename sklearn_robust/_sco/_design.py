@@ -8,60 +8,76 @@ from typing import Self
 import numpy as np
 
 from .._rows import Rows
+from .._rows._entries import Block, map_entries, row_squares, side_by_side
 from .._typing import Array
 
 
 @dataclass(frozen=True)
-class Design:
-    """The features ``z = whitener @ (1, y)`` of rows y. The 1 is for an `intercept`.
+class Basis:
+    """The features ``z = whitener @ (1, y)`` of a row y. The 1 is for an `intercept`.
 
     A model is a point: a (k, width) array that holds each output's coefficients on z.
     """
 
-    rows: Rows
     intercept: bool
     whitener: Array | None = None
 
+    def coefficients(self, point: Array) -> tuple[Array, Array]:
+        """A point as coefficients on y, and intercepts."""
+        plain = point if self.whitener is None else point @ self.whitener
+        if self.intercept:
+            return plain[:, 1:], plain[:, 0]
+        return plain, np.zeros(len(plain))
+
+    def lengths(self, Y: Block) -> Array:
+        """The length of each z of a block."""
+        if self.whitener is None:
+            return np.sqrt(row_squares(Y) + self.intercept)
+        axes, offsets = self.coefficients(np.eye(len(self.whitener)))
+        Z = Y @ axes.T
+        Z += offsets
+        return np.sqrt(row_squares(Z))
+
+    def combine(self, Y: Block, slopes: Array) -> Array:
+        """The sum of a block's gradients, as a point, from one thin product."""
+        return self._features(slopes @ Y, slopes.sum(axis=1))
+
+    def gradients(self, Y: Block, slopes: Array) -> Block:
+        """A block's gradients, one a row. Only whitening fills a sparse block."""
+        Z = self._features(Y, np.ones(Y.shape[0]))
+        return side_by_side([map_entries(Z, np.multiply, own) for own in slopes])
+
+    def _features(self, Y: Block, constants: Array) -> Block:
+        Z = side_by_side([constants[:, None], Y]) if self.intercept else Y
+        return Z if self.whitener is None else Z @ self.whitener.T
+
+
+@dataclass(frozen=True)
+class Design:
+    """Rows in a basis. Their entries must be small enough to square."""
+
+    rows: Rows
+    basis: Basis
+
     @property
     def width(self) -> int:
-        return self.intercept + self.rows.d
+        return self.basis.intercept + self.rows.d
 
     @cached_property
     def lengths(self) -> Array:
         """The length of each z."""
-        if self.whitener is None:
-            return np.hypot(self.rows.norms(), float(self.intercept))
-        axes, offsets = self.split(self.whitener)
-        return self.rows.distances(axes, -offsets)
+        return self.rows.map_rows(self.basis.lengths)
 
-    def split(self, coefficients: Array) -> tuple[Array, Array]:
-        """Coefficients on (1, y), as those on y and an intercept."""
-        if self.intercept:
-            return coefficients[:, 1:], coefficients[:, 0]
-        return coefficients, np.zeros(len(coefficients))
-
-    def unwhiten(self, point: Array) -> Array:
-        """A point's coefficients on (1, y)."""
-        return point if self.whitener is None else point @ self.whitener
+    def whitened(self, whitener: Array | None) -> Self:
+        """The same rows with another whitener."""
+        return replace(self, basis=replace(self.basis, whitener=whitener))
 
     def predict(self, point: Array) -> Array:
         """``point @ Z.T``."""
         if not point.any():
             return np.zeros((len(point), self.rows.n))
-        coefficients, intercepts = self.split(self.unwhiten(point))
+        coefficients, intercepts = self.basis.coefficients(point)
         return self.rows.project(coefficients) + intercepts[:, None]
-
-    def features(self, Y: Array) -> Array:
-        """The z of each row of a block."""
-        return self._whiten(Y, np.ones(len(Y)))
-
-    def combine(self, Y: Array, coefficients: Array) -> Array:
-        """``coefficients @ features(Y)``, at the cost of one thin product."""
-        return self._whiten(coefficients @ Y, coefficients.sum(axis=1))
-
-    def _whiten(self, Y: Array, constants: Array) -> Array:
-        Z = np.column_stack([constants, Y]) if self.intercept else Y
-        return Z if self.whitener is None else Z @ self.whitener.T
 
 
 @dataclass(frozen=True)
@@ -83,17 +99,14 @@ class Gradients:
         """The view with each gradient scaled."""
         return replace(self, slopes=self.slopes * factors)
 
-    def map_rows(self, function: Callable[[Array], Array]) -> Array:
+    def map_rows(self, function: Callable[[Block], Array]) -> Array:
         """A value for each row, from a function of a block of gradients."""
         return self.design.rows.map_rows(self._on_block(function), self.slopes)
 
-    def sum_blocks(self, function: Callable[[Array], Array]) -> Array:
+    def sum_blocks(self, function: Callable[[Block], Array]) -> Array:
         """The sum of a function of blocks of gradients."""
         return self.design.rows.sum_blocks(self._on_block(function), self.slopes)
 
-    def _on_block(self, function: Callable[[Array], Array]) -> Callable[..., Array]:
-        def apply(Y: Array, slopes: Array) -> Array:
-            block = slopes.T[:, :, None] * self.design.features(Y)[:, None]
-            return function(block.reshape(len(Y), -1))
-
-        return apply
+    def _on_block(self, function: Callable[[Block], Array]) -> Callable[..., Array]:
+        basis = self.design.basis
+        return lambda Y, slopes: function(basis.gradients(Y, slopes))

@@ -6,12 +6,12 @@ row alone. Class labels are positions, and −1 marks a row to ignore.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, huber, logsumexp, softmax, xlogy
 
 from .._typing import Array
 
@@ -51,15 +51,30 @@ class Loss(ABC):
         return Frame(center, scale, scale)
 
 
-class SquaredError(Loss):
+class KnownLoss(Loss):
+    """A loss whose values are known too."""
+
+    @abstractmethod
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        """Each row's loss, which is zero at best, in the units of a frame."""
+
+    def smoothed(self, width: float) -> Self:
+        """The loss with any kink rounded off over this much of a raw prediction."""
+        return self
+
+
+class SquaredError(KnownLoss):
     """Half the squared residual."""
 
     def slopes(self, y: Array, raw: Array) -> Array:
         return raw - y
 
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        return ((raw[0] - y) / frame.reach) ** 2 / 2
+
 
 @dataclass(frozen=True)
-class Huber(Loss):
+class Huber(KnownLoss):
     """Squared up to a multiple of the residuals' `scale`, and linear beyond."""
 
     scale: float = 1.0
@@ -68,26 +83,42 @@ class Huber(Loss):
         threshold = HUBER_THRESHOLD * self.scale
         return np.clip(raw - y, -threshold, threshold)
 
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        threshold = HUBER_THRESHOLD * self.scale / frame.reach
+        return huber(threshold, (raw[0] - y) / frame.reach)
+
 
 @dataclass(frozen=True)
-class Quantile(Loss):
-    """The pinball loss."""
+class Quantile(KnownLoss):
+    """The pinball loss, rounded off over some `width`."""
 
     quantile: float
+    width: float = 1e-300
     steepest = 1.0
 
     def slopes(self, y: Array, raw: Array) -> Array:
-        return (raw > y) * (1 - self.quantile) - (raw < y) * self.quantile
+        return np.clip((raw - y) / self.width, -self.quantile, 1 - self.quantile)
+
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        slopes = self.slopes(y, raw)[0]
+        values = slopes * (raw[0] - y - slopes * self.width / 2)
+        return values / (frame.reach * frame.slope)
+
+    def smoothed(self, width: float) -> Self:
+        return replace(self, width=width)
 
     def frame(self, center: float, scale: float) -> Frame:
         return Frame(center, scale, 0.5)
 
 
-class Poisson(Loss):
+class Poisson(KnownLoss):
     """Half the Poisson deviance, with a log link. Negative targets count as zero."""
 
     def slopes(self, y: Array, raw: Array) -> Array:
         return np.exp(raw) - np.maximum(y, 0)
+
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        return (np.exp(raw[0]) - y * raw[0] + xlogy(y, y) - y) / frame.slope
 
     def frame(self, center: float, scale: float) -> Frame:
         # The median of counts is often zero, and their mean never is.
@@ -96,7 +127,7 @@ class Poisson(Loss):
 
 
 @dataclass(frozen=True)
-class Classification(Loss):
+class Classification(KnownLoss):
     """A loss with one output for two classes, and otherwise one for each class."""
 
     n_classes: int
@@ -106,12 +137,20 @@ class Classification(Loss):
         return self.n_classes if self.n_classes > 2 else 1
 
     def slopes(self, y: Array, raw: Array) -> Array:
-        owners = np.arange(self.n_classes)[-self.n_outputs :, None]
-        return self._slopes(y == owners, raw) * (y >= 0)
+        return self._slopes(self._is_own(y), raw) * (y >= 0)
+
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        return self._values(self._is_own(y), raw) / (frame.reach * frame.slope)
+
+    def _is_own(self, y: Array) -> Array:
+        """The mask of the output that each row belongs to."""
+        return y == np.arange(self.n_classes)[-self.n_outputs :, None]
 
     @abstractmethod
-    def _slopes(self, is_own: Array, raw: Array) -> Array:
-        """The slopes, given the mask of the output that each row belongs to."""
+    def _slopes(self, is_own: Array, raw: Array) -> Array: ...
+
+    @abstractmethod
+    def _values(self, is_own: Array, raw: Array) -> Array: ...
 
 
 class Logistic(Classification):
@@ -122,25 +161,52 @@ class Logistic(Classification):
     def _slopes(self, is_own: Array, raw: Array) -> Array:
         return (expit(raw) if len(raw) == 1 else softmax(raw, axis=0)) - is_own
 
+    def _values(self, is_own: Array, raw: Array) -> Array:
+        total = np.logaddexp(0, raw[0]) if len(raw) == 1 else logsumexp(raw, axis=0)
+        return total - (raw * is_own).sum(axis=0)
+
     def frame(self, center: float, scale: float) -> Frame:
         # At even odds the curvature is 1/4 for two classes, and 1/k for k of them.
         return Frame(0.0, 2.0, 0.5) if self.n_outputs == 1 else Frame(0.0, 3.0, 1.0)
 
 
+@dataclass(frozen=True)
 class Hinge(Classification):
-    """The hinge loss, of each class against the rest."""
+    """The hinge loss, of each class against the rest, rounded off over some `width`."""
 
+    width: float = 1e-12
     steepest = 1.0
 
     def _slopes(self, is_own: Array, raw: Array) -> Array:
         signs = 2.0 * is_own - 1
-        return -signs * (signs * raw < 1)
+        return -signs * np.clip((1 - signs * raw) / self.width, 0, 1)
+
+    def _values(self, is_own: Array, raw: Array) -> Array:
+        shortfall = np.maximum(1 - (2.0 * is_own - 1) * raw, 0)
+        return huber(self.width, shortfall).sum(axis=0) / self.width
+
+    def smoothed(self, width: float) -> Self:
+        return replace(self, width=width)
 
     def frame(self, center: float, scale: float) -> Frame:
         return Frame()
 
 
-CLASSIFICATION_LOSSES: dict[str, Callable[[int], Loss]] = {
+REGRESSION_LOSSES = {"squared_error", "huber", "quantile", "poisson"}
+
+
+def regression_loss(name: str, quantile: float) -> KnownLoss:
+    """One of the `REGRESSION_LOSSES`."""
+    plain = {"squared_error": SquaredError(), "huber": Huber(), "poisson": Poisson()}
+    return plain.get(name, Quantile(float(quantile)))
+
+
+def predicted_labels(raw: Array) -> Array:
+    """The position of each row's best class."""
+    return raw.argmax(axis=0) if len(raw) > 1 else (raw[0] > 0).astype(int)
+
+
+CLASSIFICATION_LOSSES: dict[str, Callable[[int], KnownLoss]] = {
     "log_loss": Logistic,
     "hinge": Hinge,
 }

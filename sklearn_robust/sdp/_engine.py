@@ -101,9 +101,9 @@ def _generate_columns(
             weights, count, centered=False, rtol=SEARCH_SHARE * tol
         )
         value = spectrum.top
-        if value <= lower * (1 + tol):
+        if value <= max(lower, 0) * (1 + tol):
             value = exact_value(weights)
-            if value <= lower * (1 + tol):
+            if value <= max(lower, 0) * (1 + tol):
                 return weights, value, factor, n_iter
         if value < upper:
             best, upper = weights, value

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral, Real
 
 import numpy as np
@@ -10,13 +11,13 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._random import make_rng
-from .._rows import Rows, check_rows, check_vector, take_threads
+from .._rows import as_rows, check_rows, check_vector, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
 from ._engine import Engine
 
 CONSTRAINTS = {
-    "X": ["array-like"],
+    "X": ["array-like", "sparse matrix"],
     "center": ["array-like", Real],
     "epsilon": [Interval(Real, 0, 1, closed="left")],
     "tol": [Interval(Real, 0, 1, closed="neither")],
@@ -36,7 +37,8 @@ def open_engine(
     # Left in float64: rounding it to the dtype of X would change the problem.
     point = check_vector(center, array.shape[1], "center")
     with take_threads(n_jobs) as threads:
-        yield Engine(Rows(array, point, threads=threads), backend, make_rng(seed))
+        rows = replace(as_rows(array, threads), center=point)
+        yield Engine(rows, backend, make_rng(seed))
 
 
 def check_gap(upper: float, lower: float, tol: float) -> bool:

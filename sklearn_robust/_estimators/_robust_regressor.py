@@ -1,0 +1,134 @@
+"""Linear regression that survives poisoned rows."""
+
+from typing import Any, ClassVar, Self
+
+from numpy.typing import ArrayLike
+
+from .._rows import check_rows, check_target
+from .._sco._losses import REGRESSION_LOSSES, regression_loss
+from .._sklearn import StrOptions, fit_context
+from .._typing import Seed
+from ._common import all_or_nothing
+from ._linear_base import QUANTILE, LinearRegressor
+from ._robust_linear import RobustLinearModel
+
+
+class RobustSCORegressor(RobustLinearModel, LinearRegressor):
+    """Linear regression that survives poison in the features as well as the target.
+
+    The robust mean looks for groups that stand apart, among the rows and among their
+    gradients. A group is dropped only if the other rows are fitted clearly better
+    without it, so on clean data this is the ordinary fit. Columns need no scaling.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 0.5), default=0.1
+        An upper bound on the share of bad rows. With 0 it is the ordinary fit.
+    loss : {"squared_error", "huber", "quantile", "poisson"}, default="squared_error"
+        "squared_error" is half the squared residual. "huber" turns linear at 1.35
+        times a scale that is fitted too, as in HuberRegressor. "poisson" has a log
+        link.
+    quantile : float in (0, 1), default=0.5
+        The quantile that ``loss="quantile"`` predicts.
+    alpha : float, default=0.0
+        Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss, like ``Ridge(n * alpha)``.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is not penalised.
+    max_iter : int, default=10
+        The most rounds of looking at the gradients and refitting.
+    n_jobs : int, default=None
+        Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the row samples and Krylov's start vectors.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The coefficients, in the units of X and y.
+    intercept_ : float
+        The intercept.
+    weights_ : ndarray of shape (n_samples,)
+        Sum to 1. The model is the ordinary fit with these weights.
+    support_ : ndarray of shape (n_samples,)
+        True for rows with at least half of full weight.
+    location_ : ndarray of shape (n_features,)
+        The weighted mean of the rows, ``weights_ @ X``.
+    n_iter_ : int
+        The number of rounds.
+    stop_reason_ : str
+        "nothing_detectable", "outliers_removed" or "no_bad_rows_allowed"; or, with a
+        warning, "too_many_outliers" or "max_iter".
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    References
+    ----------
+    Cheng, Diakonikolas and Ge, "High-Dimensional Robust Mean Estimation in
+    Nearly-Linear Time", section 1.2.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_robust import RobustSCORegressor
+    >>> X = np.random.default_rng(0).standard_normal((1000, 2))
+    >>> y = X @ [2, -1]
+    >>> X[:80], y[:80] = [20, -10], -1
+    >>> model = RobustSCORegressor(epsilon=0.1).fit(X, y)
+    >>> model.coef_.round(2), int((~model.support_).sum())
+    (array([ 2., -1.]), 80)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **RobustLinearModel._parameter_constraints,
+        "loss": [StrOptions(REGRESSION_LOSSES)],
+        "quantile": [QUANTILE],
+    }
+    loss: str
+
+    def __init__(
+        self,
+        epsilon: float = 0.1,
+        *,
+        loss: str = "squared_error",
+        quantile: float = 0.5,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        max_iter: int = 10,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.epsilon = epsilon
+        self.loss = loss
+        self.quantile = quantile
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Find the poison, and fit the other rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, of which up to an `epsilon` share may be arbitrary.
+        y : array-like of shape (n_samples,)
+            Their targets.
+
+        Returns
+        -------
+        self : RobustSCORegressor
+        """
+        with all_or_nothing(self) as fitted:
+            array = check_rows(X, fitted, reset=True)
+            target = check_target(y, array)
+            if self.loss == "poisson" and target.min() < 0:
+                raise ValueError("The Poisson loss needs targets that aren't negative.")
+            loss = regression_loss(self.loss, self.quantile)
+            model = fitted._fit_model(array, target, loss)
+            fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
+        return self

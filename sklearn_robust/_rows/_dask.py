@@ -1,0 +1,189 @@
+"""Rows in a Dask array. Each task runs the NumPy code on its own chunk.
+
+A task gets the view's centre and scale, and its own rows' part of any vector. It
+returns values for its rows, or a sum that is reduced on the workers in a fixed order.
+Functions sent to tasks must not refer to the view, which would send all of X along.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .._typing import Array
+from ._blocks import MIN_BLOCK_LINES
+from ._dense import MAX_GATHERED_BYTES, Rows
+from ._fast import fast
+from ._threads import Threads
+
+# Partial sums merged by one task.
+FAN_IN = 8
+
+
+@dataclass(frozen=True)
+class DaskRows(Rows):
+    """X has whole rows in each chunk. `hurry` holds the arguments of `fast`, if any."""
+
+    hurry: tuple[float, bool] | None = None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.exact_dtype if self.hurry is None else np.dtype(np.float32)
+
+    @property
+    def _wide(self) -> bool:
+        return False
+
+    def hurried(self, length: float, all_finite: bool) -> Self:
+        return replace(self, hurry=(length, all_finite))
+
+    def gathered(self) -> Self:
+        if self.index is None or self.n * self.d * 8 > MAX_GATHERED_BYTES:
+            return self
+        X = self.X[self.index].rechunk(-1).persist()
+        return replace(self, X=X, index=None)
+
+    def norms(self) -> Array:
+        return self._concatenate(lambda rows: rows.norms())
+
+    def project(self, directions: Array) -> Array:
+        return self._concatenate(lambda rows: rows.project(directions))
+
+    def combine(self, coefficients: Array) -> Array:
+        return self._reduce(lambda rows, U: rows.combine(U), coefficients)
+
+    def mean(self, weights: Array) -> Array:
+        return Rows.mean(replace(self, hurry=None), weights)
+
+    def moment_times(self, weights: Array, directions: Array) -> Array:
+        return self._reduce(lambda rows, w: rows.moment_times(w, directions), weights)
+
+    def mapped(
+        self, function: Callable[..., Array], width: int, *values: Array
+    ) -> Rows:
+        def apply(rows: Rows, *own: Array) -> Array:
+            return rows.mapped(function, width, *own).X
+
+        parts = [
+            da.from_delayed(task, (height, width), np.float32)
+            for task, height in self._tasks(apply, values)
+        ]
+        return DaskRows(da.concatenate(parts), threads=self.threads)
+
+    def _fold(
+        self,
+        function: Callable[..., Array],
+        *values: Array,
+        wide: bool,
+        merge: np.ufunc = np.add,
+        min_lines: int = MIN_BLOCK_LINES,
+    ) -> Array:
+        def fold(rows: Rows, *own: Array) -> Array:
+            return rows._fold(
+                function, *own, wide=wide, merge=merge, min_lines=min_lines
+            )
+
+        return self._reduce(fold, *values, merge=merge, wide=wide)
+
+    def _join(
+        self,
+        function: Callable[..., Array],
+        *values: Array,
+        wide: bool,
+        min_lines: int = MIN_BLOCK_LINES,
+    ) -> Array:
+        def join(rows: Rows, *own: Array) -> Array:
+            return rows._join(function, *own, wide=wide, min_lines=min_lines)
+
+        return self._concatenate(join, *values, wide=wide)
+
+    def _concatenate(
+        self, call: Callable[..., Array], *values: Array, wide: bool = False
+    ) -> Array:
+        tasks = [task for task, _ in self._tasks(call, values, wide)]
+        return np.concatenate(dask.compute(*tasks), axis=-1)
+
+    def _reduce(
+        self,
+        call: Callable[..., Array],
+        *values: Array,
+        merge: np.ufunc = np.add,
+        wide: bool = False,
+    ) -> Array:
+        tasks = [task for task, _ in self._tasks(call, values, wide)]
+        merged = dask.delayed(partial(_merge, merge))
+        while len(tasks) > 1:
+            tasks = [
+                merged(*tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)
+            ]
+        return tasks[0].compute()
+
+    def _tasks(
+        self, call: Callable[..., Array], values: tuple[Array, ...], wide: bool = False
+    ) -> list[tuple[Any, int]]:
+        """A task for each chunk that holds some of the view, and its line count."""
+        X, index = self.X, self.index
+        if wide:
+            X, index = (X if index is None else X[index]).rechunk((-1, "auto")), None
+        edges = np.cumsum([0, *X.chunks[wide]])
+        cuts = edges if index is None else np.searchsorted(index, edges)
+        # One copy for each worker, however many tasks use it.
+        local = Rows(
+            np.empty(0),
+            self.center,
+            self.scale,
+            None,
+            Threads(),
+            self.limit,
+            self.precise,
+        )
+        shared = dask.delayed(partial(_run, call, local, self.hurry), traverse=False)
+        shared = dask.delayed(_identity)(shared)
+
+        tasks = []
+        for chunk, first, span in zip(
+            X.to_delayed().ravel(), edges, map(slice, cuts, cuts[1:]), strict=False
+        ):
+            if span.start < span.stop:
+                own = None if index is None else index[span] - first
+                parts = (value[..., span] for value in values)
+                task = shared(chunk, own, span if wide else slice(None), *parts)
+                tasks.append((task, span.stop - span.start))
+        return tasks
+
+
+def _identity(value: Any) -> Any:
+    return value
+
+
+def _run(
+    call: Callable[..., Array],
+    local: Rows,
+    hurry: tuple[float, bool] | None,
+    chunk: Array,
+    index: Array | None,
+    columns: slice,
+    *values: Array,
+) -> Array:
+    center = None if local.center is None else local.center[columns]
+    scale = local.scale[columns] if isinstance(local.scale, np.ndarray) else local.scale
+    rows = replace(local, X=chunk, center=center, scale=scale, index=index)
+    if hurry is not None:
+        rows = fast(rows, hurry[0], all_finite=hurry[1])
+    return call(rows, *values)
+
+
+def _merge(merge: np.ufunc, *parts: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return merge.reduce(parts)
+
+
+def whole_rows(X: Any) -> Any:
+    """X in chunks of known size that hold whole rows."""
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()  # which works in place
+    return X if X.numblocks[1] == 1 else X.rechunk(("auto", -1))

@@ -1,0 +1,121 @@
+"""Rows in an array of another library, such as PyTorch or CuPy, on its own device.
+
+The products that make up a robust mean run there. For anything else, such as sorting a
+sample, a block at a time is copied to the host.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._sklearn import get_namespace_and_device, to_numpy
+from .._typing import Array
+from ._dense import Rows
+
+# Entries per block: enough to keep a GPU busy, and a small part of its memory.
+DEVICE_BLOCK_SIZE = 2**24
+
+
+def to_host(array: Any) -> Array:
+    """An array of any library as a NumPy array."""
+    return to_numpy(array, get_namespace_and_device(array)[0])
+
+
+def like(X: Any, array: Array) -> Any:
+    """A NumPy array in the library, on the device and in the precision of X."""
+    xp, foreign, device = get_namespace_and_device(X)
+    if not foreign or isinstance(X, np.ndarray):
+        return array
+    if array.dtype.kind == "f" and X.dtype == xp.float32:
+        with np.errstate(over="ignore"):
+            array = array.astype(np.float32)
+    return xp.asarray(np.array(array, order="C"), device=device)
+
+
+@dataclass(frozen=True)
+class DeviceRows(Rows):
+    """X holds float32 or float64. Precise rows do all their arithmetic on the host."""
+
+    @property
+    def exact_dtype(self) -> np.dtype[Any]:
+        single = self.X.dtype == self._xp.float32 and not self.precise
+        return np.dtype(np.float32 if single else np.float64)
+
+    @property
+    def _xp(self) -> Any:
+        return get_namespace_and_device(self.X)[0]
+
+    def finite(self) -> Array:
+        xp = self._xp
+        return self._stack(xp.all(xp.isfinite(Y), axis=1) for Y, _ in self._on_device())
+
+    def project(self, directions: Array) -> Array:
+        if self.precise:
+            return super().project(directions)
+        V = like(self.X, directions * 1.0)
+        return self._stack(V @ Y.T for Y, _ in self._on_device()).astype(float)
+
+    def combine(self, coefficients: Array) -> Array:
+        if self.precise:
+            return super().combine(coefficients)
+        U = like(self.X, coefficients * 1.0)
+        return self._sum(U[..., rows] @ Y for Y, rows in self._on_device())
+
+    def moment_times(self, weights: Array, directions: Array) -> Array:
+        V, w = like(self.X, directions), like(self.X, weights)
+        return self._sum((V @ Y.T * w[rows]) @ Y for Y, rows in self._on_device())
+
+    def moments(self, weights: Array) -> tuple[Array, Array]:
+        used, weights = self.where(weights > 0), weights[weights > 0]
+        w = like(self.X, weights)
+        gram = self._sum((Y.T * w[rows]) @ Y for Y, rows in used._on_device())
+        return used.combine(weights), gram
+
+    def kernel(self) -> Array:
+        step = max(DEVICE_BLOCK_SIZE // self.n, 1)
+        spans = (slice(i, min(i + step, self.d)) for i in range(0, self.d, step))
+        blocks = (self._block(slice(0, self.n), columns) for columns in spans)
+        return self._sum(Y @ Y.T for Y in blocks)
+
+    def _squares(self) -> Array:
+        xp = self._xp
+        return self._stack(xp.sum(Y * Y, axis=1) for Y, _ in self._on_device()).astype(
+            float
+        )
+
+    def _stack(self, parts: Iterator[Any]) -> Array:
+        with np.errstate(all="ignore"):
+            return to_host(self._xp.concat(list(parts), axis=-1))
+
+    def _sum(self, parts: Iterator[Any]) -> Array:
+        with np.errstate(all="ignore"):
+            total = next(parts)
+            for part in parts:
+                total += part
+        return to_host(total).astype(float)
+
+    def _on_device(self) -> Iterator[tuple[Any, slice]]:
+        step = max(DEVICE_BLOCK_SIZE // self.d, 1)
+        for start in range(0, self.n, step):
+            rows = slice(start, min(start + step, self.n))
+            yield self._block(rows, slice(0, self.d)), rows
+
+    def _block(self, rows: slice, columns: slice) -> Any:
+        Y = self._raw(rows, columns)
+        if self.center is not None:
+            Y = Y - like(self.X, self.center[columns])
+        if self.scale is not None:
+            Y = Y * like(self.X, (np.ones(self.d) / self.scale)[columns])
+        return Y if self.limit is None else self._xp.clip(Y, -self.limit, self.limit)
+
+    def _raw(self, rows: slice, columns: slice) -> Any:
+        if self.index is None:
+            return self.X[rows, columns]
+        return self._xp.take(self.X[:, columns], like(self.X, self.index[rows]), axis=0)
+
+    def _read(self, rows: slice, columns: slice) -> Array:
+        # The standard leaves slices that run past the end undefined.
+        rows, columns = slice(*rows.indices(self.n)), slice(*columns.indices(self.d))
+        return to_host(self._raw(rows, columns))

@@ -1,0 +1,52 @@
+"""Arithmetic on one block of rows, which is a NumPy array or a CSR array."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+
+Block: TypeAlias = Any
+
+
+def dense(Y: Block) -> Array:
+    """The block as a NumPy array."""
+    return Y.toarray() if sparse.issparse(Y) else Y
+
+
+def map_entries(Y: Block, function: Callable[..., Array], *values: Array) -> Block:
+    """A function that keeps zero, of each entry and of its row's `values`."""
+    if not sparse.issparse(Y):
+        return function(Y, *(value[:, None] for value in values))
+    data = function(Y.data, *(value.repeat(np.diff(Y.indptr)) for value in values))
+    return sparse.csr_array((data, Y.indices, Y.indptr), Y.shape)
+
+
+def side_by_side(parts: list[Block]) -> Block:
+    """Blocks of the same rows as one, which is sparse if any of them is."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sparse.issparse, parts)):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.hstack(parts)
+
+
+def row_squares(Y: Block) -> Array:
+    """Each row's squared length."""
+    return (
+        map_entries(Y, np.square).sum(axis=1) if sparse.issparse(Y) else np.vecdot(Y, Y)
+    )
+
+
+def largest(Y: Block, axis: int) -> Array:
+    """The largest magnitude along an axis."""
+    return dense(map_entries(Y, np.abs).max(axis=axis)).ravel()
+
+
+def careful_norms(Y: Block) -> Array:
+    """Row lengths, even where their squares would overflow or vanish."""
+    unit = largest(Y, axis=1).astype(np.float64)
+    Y = map_entries(Y, np.divide, np.where(unit > 0, unit, 1))
+    return unit * np.sqrt(row_squares(Y))

@@ -1,0 +1,191 @@
+"""Rows in a CSR array, in time that follows the number of non-zeros.
+
+A median is zero unless its column is at least half full, so centring on medians leaves
+blocks sparse. Any other centre is subtracted after a product.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+from ._blocks import BLOCK_SIZE
+from ._dense import MAX_GATHERED_BYTES, Rows, octave_bins
+from ._entries import Block, dense
+
+# A block's products have d columns, so blocks are tall, unless centring fills this many
+# of their entries. Their height depends on no entry of X, as privacy requires.
+BLOCK_HEIGHT, MAX_FILLED = 2**14, 2**21
+# A centre with more than this many times a mean row's non-zeros is kept out of blocks.
+MAX_FILL = 4
+# Beside a row this many times longer, the centre is lost in rounding.
+NEGLIGIBLE = 1e20
+
+
+@dataclass(frozen=True)
+class SparseRows(Rows):
+    """Blocks are CSR arrays of float64."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64)
+
+    @property
+    def exact_dtype(self) -> np.dtype[Any]:
+        return self.dtype
+
+    @property
+    def block_height(self) -> int:
+        filled = 0 if self.center is None else int(np.count_nonzero(self.center))
+        return min(BLOCK_HEIGHT, max(MAX_FILLED // (filled + 1), 1), self.n)
+
+    @property
+    def _wide(self) -> bool:
+        return False
+
+    def gathered(self) -> Rows:
+        filled = 0 if self.center is None else self.n * np.count_nonzero(self.center)
+        if 12 * (self.X.nnz + filled) > MAX_GATHERED_BYTES:
+            return self
+        return SparseRows(self._whole(), threads=self.threads)
+
+    def norms(self) -> Array:
+        if self._split is None:
+            return super().norms()
+        near, offset = self._split
+        norms, unit = near.norms(), np.hypot.reduce(offset) or 1.0
+        with np.errstate(all="ignore"):
+            ratios, direction = norms / unit, offset / unit
+            overlaps = near.project(direction[None])[0] / unit
+            squares = ratios**2 - 2 * overlaps + direction @ direction
+            return np.where(ratios > NEGLIGIBLE, norms, unit * np.sqrt(np.abs(squares)))
+
+    def project(self, directions: Array) -> Array:
+        if self._split is None:
+            V = np.ascontiguousarray(directions.T, dtype=float)
+            return self.map_rows(lambda Y: (Y @ V).T)
+        near, offset = self._split
+        return near.project(directions) - (directions @ offset)[:, None]
+
+    def combine(self, coefficients: Array) -> Array:
+        if self._split is None:
+            return super().combine(coefficients)
+        near, offset = self._split
+        totals = coefficients.sum(axis=-1)
+        return near.combine(coefficients) - np.multiply.outer(totals, offset)
+
+    def moment_times(self, weights: Array, directions: Array) -> Array:
+        if self._split is not None:
+            return self.combine(self.project(directions) * weights)
+        V = np.ascontiguousarray(directions.T, dtype=float)
+        return self.sum_blocks(lambda Y, w: Y.T @ (Y @ V * w[:, None]), weights).T
+
+    def kernel(self) -> Array:
+        Y = self._whole()
+        return dense(Y @ Y.T)
+
+    def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
+        Y = self._whole().tocsc()
+        used = np.diff(Y.indptr) > 0
+        positions, step = np.flatnonzero(used), max(BLOCK_SIZE // self.n, 1)
+        with np.errstate(all="ignore"):
+            result = statistic(np.zeros((1, self.n))).repeat(self.d, axis=-1)
+            for start in range(0, len(positions), step):
+                columns = positions[start : start + step]
+                result[..., columns] = statistic(np.sort(Y[:, columns].T.toarray()))
+        return result
+
+    def count_below(self, limits: Array) -> Array:
+        def count(Y: Block) -> Array:
+            # Count all as zeros, and then correct that for the entries stored.
+            own = limits[Y.indices]
+            changes = np.subtract(Y.data < own, own > 0, dtype=float)
+            zeros = Y.shape[0] * (limits > 0)
+            return zeros + np.bincount(Y.indices, changes, len(limits))
+
+        return self.sum_blocks(count)
+
+    def octave_histogram(
+        self, first: Array, width: int, n_bins: int, floor: Array
+    ) -> Array:
+        def count(Y: Block) -> Array:
+            columns = Y.indices.astype(int)
+            bins = octave_bins(Y.data, first[columns], width, n_bins, floor[columns])
+            return np.bincount(
+                bins + (n_bins + 2) * columns, None, (n_bins + 2) * self.d
+            )
+
+        return self.sum_blocks(count).reshape(self.d, -1)[:, 1:-1]
+
+    def multiplicities(self, *, columns: bool = False) -> Array:
+        Y = self._whole().T.tocsr() if columns else self._whole()
+        Y = Y.copy()
+        Y.eliminate_zeros()
+        spans = map(slice, Y.indptr[:-1], Y.indptr[1:])
+        prints = [hash((Y.indices[s].tobytes(), Y.data[s].tobytes())) for s in spans]
+        return np.unique(prints, return_counts=True)[1]
+
+    def mapped(
+        self, function: Callable[..., Block], width: int, *values: Array
+    ) -> Rows:
+        parts = [
+            sparse.csr_array(function(Y, *(value[..., span] for value in values)))
+            for Y, span in self._blocks(self._spans(False, 1), False)
+        ]
+        return SparseRows(sparse.vstack(parts, format="csr"), threads=self.threads)
+
+    @cached_property
+    def _split(self) -> tuple[Self, Array] | None:
+        """The view centred in its half-full columns, and the rest of the centre.
+
+        Only in those columns could subtracting later cancel digits. Precise rows never
+        split, as the choice depends on the entries.
+        """
+        if self.center is None or self.precise or self.limit is not None:
+            return None
+        if np.count_nonzero(self.center) <= MAX_FILL * self.X.nnz / self.X.shape[0]:
+            return None
+        full = np.bincount(self.X.indices, minlength=self.d) >= self.X.shape[0] / 2
+        offset = self.center * ~full / (1 if self.scale is None else self.scale)
+        return replace(self, center=self.center * full), offset
+
+    def _whole(self) -> Block:
+        with np.errstate(all="ignore"):
+            return next(self._blocks([slice(0, self.n)], False))[0]
+
+    def _spans(self, wide: bool, min_lines: int) -> list[slice]:
+        step = self.block_height
+        return [slice(start, start + step) for start in range(0, self.n, step)]
+
+    def _blocks(
+        self, spans: Sequence[slice], wide: bool
+    ) -> Iterator[tuple[Block, slice]]:
+        unchanged = all(
+            x is None for x in (self.center, self.scale, self.index, self.limit)
+        )
+        if (
+            unchanged
+            and self.X.dtype == float
+            and spans[0].stop - spans[0].start >= self.n
+        ):
+            yield self.X, spans[0]
+            return
+        center = sparse.csr_array(
+            (1, self.d) if self.center is None else self.center[None]
+        )
+        factor = None if self.scale is None else np.ones(self.d) / self.scale
+        for span in spans:
+            # Indexing copies, so the block is ours to change.
+            Y = self.X[span if self.index is None else self.index[span]]
+            Y.data = Y.data.astype(float, copy=False)
+            if center.nnz:
+                Y -= center[np.zeros(Y.shape[0], dtype=int)]
+            if factor is not None:
+                Y.data *= factor[Y.indices]
+            if self.limit is not None:
+                np.clip(Y.data, -self.limit, self.limit, out=Y.data)
+            yield Y, span

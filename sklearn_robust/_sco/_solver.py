@@ -1,0 +1,187 @@
+"""The ordinary weighted fit, by L-BFGS in coordinates where the problem is round.
+
+scikit-learn's solvers need scaled columns, which would change the penalty, and copy X.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+
+from .._rows import Rows
+from .._typing import Array
+from ._design import Basis, Design
+from ._losses import HUBER_THRESHOLD, Frame, Huber, KnownLoss
+
+# Up to here a Gram matrix costs less than the iterations that it saves.
+MAX_WHITENED_WIDTH = 512
+# Directions with less than this share of the top variance are collinear, to rounding.
+COLLINEAR = 1e-13
+# L-BFGS stops at this gradient, in units where it starts near 1, or this progress.
+GRADIENT_TOL, PROGRESS_TOL, MAX_STEPS = 1e-7, 1e-11, 500
+# Huber's scale has settled when it changes by under this share, or after these refits.
+SCALE_RTOL, MAX_RESCALES = 1e-4, 30
+# The same for a rough fit, whose risk need only be right to a fraction of a percent.
+ROUGH_TOL, ROUGH_SCALE_RTOL = 1e-5, 0.05
+# L-BFGS stalls at a kink, so kinks are rounded off, ever more tightly unless rough.
+WIDTHS = (0.1, 0.01, 0.001)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Centred and scaled rows, their targets, and what to minimise.
+
+    A model holds coefficients on (1, y), in the `frame`. Its penalty is half the sum of
+    their squares, each times its `stiffness`.
+    """
+
+    rows: Rows
+    y: Array
+    loss: KnownLoss
+    frame: Frame
+    intercept: bool
+    stiffness: Array
+
+    def raw(self, model: Array) -> Array:
+        """Every row's raw predictions."""
+        design = Design(self.rows, Basis(self.intercept))
+        return self.frame.start + self.frame.reach * design.predict(model)
+
+    def risk(self, fit: "Fit", weights: Array) -> float:
+        """The weighted mean loss plus the penalty."""
+        with np.errstate(all="ignore"):  # a row with no weight may overflow
+            values = fit.loss.values(self.y, self.raw(fit.model), self.frame)
+            mean = np.average(values[weights > 0], weights=weights[weights > 0])
+            return float(mean + np.sum(self.stiffness * fit.model**2) / 2)
+
+    def take(self, index: Array) -> "Problem":
+        """The problem on some rows."""
+        return replace(self, rows=self.rows.take(index), y=self.y[index])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, the loss with any scale that was fitted, and a round basis.
+
+    Its features are those of the problem's rows once divided by `spreads`.
+    """
+
+    model: Array
+    loss: KnownLoss
+    spreads: Array
+    basis: Basis
+
+
+def solve(
+    problem: Problem, weights: Array, start: Fit | None = None, *, rough: bool = True
+) -> Fit:
+    """Minimise the weighted mean loss plus the penalty."""
+    if not weights.all():
+        problem, weights = problem.take(np.flatnonzero(weights)), weights[weights > 0]
+    problem = replace(problem, rows=problem.rows.gathered())
+    weights = weights / weights.sum()
+    spreads, basis = _round_basis(problem, weights)
+    zero = np.zeros((problem.loss.n_outputs, len(problem.stiffness)))
+    fit = Fit(zero, problem.loss, spreads, basis)
+    if start is not None:
+        fit = replace(fit, model=start.model, loss=start.loss)
+    if isinstance(fit.loss, Huber):
+        return _with_huber_scale(problem, weights, fit, rough)
+    for width in WIDTHS[:1] if rough else WIDTHS:
+        loss = problem.loss.smoothed(width * problem.frame.reach)
+        fit = replace(fit, loss=loss)
+        fit = replace(fit, model=_minimise(problem, weights, fit, rough))
+        if loss is problem.loss:
+            break
+    return fit
+
+
+def _with_huber_scale(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
+    """Fit the model and the scale in turns."""
+    for _ in range(MAX_RESCALES):
+        fit = replace(fit, model=_minimise(problem, weights, fit, rough))
+        assert isinstance(fit.loss, Huber)
+        residuals = problem.raw(fit.model)[0] - problem.y
+        last, scale = (
+            fit.loss.scale,
+            _huber_scale(residuals, weights, problem.frame.slope),
+        )
+        fit = replace(fit, loss=Huber(scale))
+        if abs(scale / last - 1) < (ROUGH_SCALE_RTOL if rough else SCALE_RTOL):
+            break
+    return fit
+
+
+def _round_basis(problem: Problem, weights: Array) -> tuple[Array, Basis]:
+    """Column scales, and then a whitener, for the rows' moments plus the penalty."""
+    rows, intercept = problem.rows, problem.intercept
+    if rows.d > MAX_WHITENED_WIDTH:
+        squares = rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
+        spreads = np.sqrt(squares + problem.stiffness[intercept:])
+        return np.where(spreads > 0, spreads, 1), Basis(intercept)
+
+    mean, gram = rows.moments(weights)
+    if intercept:
+        gram = np.block([[1, mean], [mean[:, None], gram]])
+    gram = gram + np.diag(problem.stiffness)
+    spreads = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    values, vectors = np.linalg.eigh(gram / spreads / spreads[:, None])
+    # Unit scale in a collinear direction leaves the model there as it is.
+    values = np.where(values > COLLINEAR * values[-1], values, 1)
+    whitener = vectors / np.sqrt(values) @ vectors.T
+    return spreads[intercept:], Basis(intercept, whitener)
+
+
+def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Array:
+    frame, loss, basis = problem.frame, fit.loss, fit.basis
+    design = Design(problem.rows.divided_by(fit.spreads).gathered(), basis)
+    units = np.append(np.ones(int(basis.intercept)), fit.spreads)
+    origin = frame.start + frame.reach * Design(
+        problem.rows, Basis(basis.intercept)
+    ).predict(fit.model)
+
+    def whiten(point: Array) -> Array:
+        return point if basis.whitener is None else point @ basis.whitener
+
+    def model_at(move: Array) -> Array:
+        return fit.model + whiten(move.reshape(fit.model.shape)) / units
+
+    def objective(move: Array) -> tuple[float, Array]:
+        model = model_at(move)
+        raw = origin + frame.reach * design.predict(move.reshape(model.shape))
+        value = weights @ loss.values(problem.y, raw, frame)
+        slopes = loss.slopes(problem.y, raw) / frame.slope * weights
+        gradient = design.rows.sum_blocks(basis.combine, slopes)
+        pull = problem.stiffness * model
+        return value + np.vdot(pull, model) / 2, (
+            gradient + whiten(pull / units)
+        ).ravel()
+
+    options = {
+        "gtol": GRADIENT_TOL,
+        "ftol": ROUGH_TOL if rough else PROGRESS_TOL,
+        "maxiter": MAX_STEPS,
+    }
+    with np.errstate(over="ignore", invalid="ignore"):  # a trial step may go too far
+        found = minimize(
+            objective,
+            np.zeros(fit.model.size),
+            jac=True,
+            method="L-BFGS-B",
+            options=options,
+        )
+    return model_at(found.x)
+
+
+def _huber_scale(residuals: Array, weights: Array, unit: float) -> float:
+    """The scale at which the clipped residuals have unit variance."""
+
+    def excess(log_scale: float) -> float:
+        sizes = np.minimum(
+            np.abs(residuals) / unit / np.exp(log_scale), HUBER_THRESHOLD
+        )
+        return float(weights @ sizes**2 - 1)
+
+    # With most residuals zero there is none, and a tiny one gives the median's fit.
+    low, high = np.log(SCALE_RTOL**2), np.log(np.abs(residuals).max() / unit + 1)
+    return unit * float(np.exp(brentq(excess, low, high) if excess(low) > 0 else low))

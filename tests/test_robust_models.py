@@ -1,0 +1,264 @@
+"""The robust regressor and classifier, and the wrapper that lends their weights."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model as linear
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from sklearn_robust import Reweighted, RobustSCOClassifier, RobustSCORegressor
+from sklearn_robust.datasets import add_leverage_poison
+
+N, rng = 1500, np.random.default_rng(0)
+Z = rng.standard_normal((N, 3)) @ [[1, 0.6, 0], [0, 0.8, 0.3], [0, 0, 1]]
+X = Z * [1, 10, 0.1] + [0, 50, 1]
+SIGNAL = Z @ [1, -0.5, 0.3]
+Y = 3 + SIGNAL + rng.standard_t(4, N) + rng.exponential(size=N)
+COUNTS = rng.poisson(np.exp(SIGNAL / 2 - 1))
+BINARY = 1 * (SIGNAL + rng.logistic(size=N) > 0.5)
+THREE = np.argmax(2 * Z + rng.gumbel(size=(N, 3)), axis=1)
+NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
+
+
+def regressor(epsilon=0.1, **params):
+    return RobustSCORegressor(epsilon, random_state=0, **params)
+
+
+def classifier(epsilon=0.1, **params):
+    return RobustSCOClassifier(epsilon, random_state=0, **params)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "y"),
+    [
+        (regressor(), linear.LinearRegression(), Y),
+        (regressor(0), linear.LinearRegression(), Y),
+        (regressor(0.3), linear.LinearRegression(), Y),
+        (regressor(), linear.LinearRegression(), Y * (SIGNAL > 1.4)),
+        (regressor(), linear.LinearRegression(), Y * (np.arange(N) % 20 == 0)),
+        (regressor(fit_intercept=False), linear.Ridge(0, fit_intercept=False), Y),
+        (regressor(alpha=0.3), linear.Ridge(0.3 * N), Y),
+        (regressor(loss="huber"), linear.HuberRegressor(alpha=0, max_iter=999), Y),
+        (
+            regressor(loss="quantile", quantile=0.8),
+            linear.QuantileRegressor(alpha=0, quantile=0.8),
+            Y,
+        ),
+        (
+            regressor(loss="poisson", alpha=0.01),
+            linear.PoissonRegressor(alpha=0.01, **NEWTON),
+            COUNTS,
+        ),
+        (classifier(), linear.LogisticRegression(C=1000 / N, **NEWTON), BINARY),
+        (classifier(), linear.LogisticRegression(C=1000 / N, **NEWTON), THREE),
+        (
+            classifier(),
+            linear.LogisticRegression(C=1000 / N, **NEWTON),
+            np.arange(N) % 30 == 0,
+        ),
+        (
+            classifier(loss="hinge", alpha=0.01),
+            SVC(kernel="linear", C=100 / N, tol=1e-5),
+            BINARY,
+        ),
+    ],
+    ids=lambda value: "" if isinstance(value, np.ndarray) else type(value).__name__,
+)
+def test_clean_data_gives_scikit_learns_fit(ours, theirs, y):
+    ours.fit(X, y), theirs.fit(X, y)
+    assert ours.support_.all()
+    tolerance = 0.01 if ours.loss in ("quantile", "hinge") else 2e-4
+    assert np.abs((ours.coef_ - theirs.coef_) * X.std(axis=0)).max() < tolerance
+    assert_allclose(ours.score(X, y), theirs.score(X, y), atol=10 * tolerance)
+    assert_allclose(ours.location_, X.mean(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("model", "load"),
+    [
+        (regressor(), load_diabetes),
+        (classifier(), load_wine),
+        (classifier(), load_breast_cancer),
+    ],
+)
+def test_real_tables_are_left_alone(model, load):
+    assert model.fit(*load(return_X_y=True)).stop_reason_ == "nothing_detectable"
+
+
+def linear_rows(n=2000, d=10, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(5, (n, d))
+    return X, X @ rng.standard_normal(d) / np.sqrt(d) + 0.5 * rng.standard_normal(n)
+
+
+def assert_matches_clean_fit(model, X, y, tolerance=0.01):
+    best = linear.LinearRegression().fit(X, y).score(X, y)
+    assert model.score(X, y) > best - tolerance
+
+
+@pytest.mark.parametrize("d", [3, 40])
+@pytest.mark.parametrize("offset", [0.5, 1, 2, 4])
+@pytest.mark.parametrize("loss", ["squared_error", "huber"])
+def test_leverage_poison_is_removed(loss, offset, d):
+    X, y = linear_rows(d=d)
+    poisoned = add_leverage_poison(X, y, 0.1, offset=offset, random_state=0)
+    assert linear.LinearRegression().fit(*poisoned).score(X, y) < 0.2
+    model = regressor(loss=loss).fit(*poisoned)
+    assert_matches_clean_fit(model, X, y)
+    assert model.stop_reason_ == "outliers_removed"
+    assert not model.support_[len(X) :].any()
+    assert model.support_[: len(X)].mean() > 0.99
+    assert_allclose(model.weights_.sum(), 1)
+
+
+def shift_targets(X, y, rng):
+    y += 8
+
+
+def scatter_targets(X, y, rng):
+    y += rng.uniform(0, 60, len(y))
+
+
+def scatter_features(X, y, rng):
+    X += 30 * rng.standard_normal(X.shape)
+
+
+def stretch_one_column(X, y, rng):
+    X[:, 0] = rng.uniform(8, 16, len(X))
+    y[:] = 5 * X[:, 0]
+
+
+@pytest.mark.parametrize(
+    "attack", [shift_targets, scatter_targets, scatter_features, stretch_one_column]
+)
+def test_other_attacks(attack):
+    X, y = linear_rows()
+    attack(X[:180], y[:180], np.random.default_rng(1))
+    assert_matches_clean_fit(regressor().fit(X, y), X[180:], y[180:], 0.03)
+
+
+@pytest.mark.parametrize("size", [1e12, 1e300])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_remote_row_beside_an_attack(size, fit_intercept):
+    X, y = linear_rows()
+    A, b = add_leverage_poison(X, y, 0.08, random_state=0)
+    A[-1], b[-2], A[-3, 0] = size, -size, size
+    model = regressor(fit_intercept=fit_intercept).fit(A, b)
+    assert not model.support_[len(X) :].any()
+    assert_matches_clean_fit(model, X, y)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-150, 0), (1e150, 0), (1, 1e9)])
+def test_units_change_nothing(unit, offset):
+    A, b = add_leverage_poison(*linear_rows(), 0.1, random_state=0)
+    plain, moved = regressor().fit(A, b), regressor().fit(unit * A + offset, unit * b)
+    assert_array_equal(moved.support_, plain.support_)
+    assert_allclose(moved.coef_, plain.coef_, atol=1e-5)
+
+
+def test_constant_and_repeated_columns():
+    X, y = linear_rows(d=3)
+    A, b = add_leverage_poison(X, y, 0.1, random_state=0)
+    model = regressor().fit(np.column_stack([A, A[:, 0], np.full(len(A), 7)]), b)
+    assert model.support_[len(X) :].mean() < 0.01
+    coef = linear.LinearRegression().fit(A, b, model.weights_).coef_
+    assert_allclose(model.coef_, [coef[0] / 2, *coef[1:], coef[0] / 2, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(5, 10), (60, 30), (2, 1), (1, 3), (30, 600)])
+def test_tiny_and_wide_tables(shape):
+    X = np.random.default_rng(0).standard_normal(shape)
+    assert_allclose(regressor().fit(X, X[:, 0]).predict(X), X[:, 0], atol=1e-4)
+    assert_allclose(regressor().fit(0 * X, np.full(len(X), 2)).predict(X), 2)
+
+
+@pytest.mark.parametrize("share", [0.18, 0.35])
+def test_too_much_poison_gives_a_warning(share):
+    X, y = linear_rows()
+    with pytest.warns(ConvergenceWarning, match="raise `epsilon`"):
+        model = regressor().fit(
+            *add_leverage_poison(X, y, share, offset=0.1, random_state=0)
+        )
+    assert model.support_.mean() >= 0.8
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "hinge"])
+@pytest.mark.parametrize("side", [1, -1])
+def test_targeted_label_flips(side, loss):
+    X, y = load_breast_cancer(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(
+        StandardScaler().fit_transform(X), y, random_state=0
+    )
+    clean = classifier(0, loss=loss, alpha=0.01).fit(X, y)
+    flipped = np.argsort(side * clean.decision_function(X))[: len(y) // 10]
+    y[flipped] = 1 - y[flipped]
+    model = classifier(loss=loss, alpha=0.01).fit(X, y)
+    assert model.score(X_test, y_test) >= clean.score(X_test, y_test) - 0.02
+    assert model.support_[flipped].mean() < 0.2
+
+
+def test_a_planted_cluster_in_one_of_three_classes():
+    labels = np.array(["a", "b", "c"])[THREE]
+    planted = X[THREE == 0].mean(axis=0) + [6, 0, 0] + 0.01 * Z[:100]
+    model = classifier().fit(np.vstack([X, planted]), np.append(labels, ["c"] * 100))
+    assert not model.support_[N:].any()
+    assert model.score(X, labels) > classifier(0).fit(X, labels).score(X, labels) - 0.01
+
+
+def test_planted_documents_in_sparse_counts():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=1000)
+    rates = (
+        3 / np.arange(5, 805) * (1 + np.outer(2 * labels - 1, rng.uniform(-1, 1, 800)))
+    )
+    counts = rng.poisson(rates)
+    planted = np.tile(4 * (rates[labels == 0][0] > 1.6 * rates.mean(axis=0)), (30, 1))
+    A, b = sparse.csr_array(np.vstack([counts, planted])), np.append(labels, [1] * 30)
+    model = classifier(loss="hinge", alpha=0.05).fit(A, b)
+    assert not model.support_[1000:].any()
+    assert model.support_[:1000].mean() > 0.98
+
+
+def test_negative_counts_are_refused():
+    with pytest.raises(ValueError, match="negative"):
+        regressor(loss="poisson").fit(X, Y - 100)
+
+
+def test_reweighted_protects_any_estimator_in_a_search():
+    X, y = linear_rows()
+    A, b = add_leverage_poison(X, y, 0.08, offset=4, random_state=0)
+    order = np.random.default_rng(0).permutation(len(b))
+    trees = Reweighted(HistGradientBoostingRegressor(max_iter=30), weigher=regressor())
+    grid = {
+        "reweighted__weigher__epsilon": [0.15],
+        "reweighted__estimator__max_depth": [3, 6],
+    }
+    search = GridSearchCV(make_pipeline(trees), grid, cv=2).fit(A[order], b[order])
+    assert search.predict(A[-1:]) > b[-1] + 2 * y.std()
+    ridge = Reweighted(linear.Ridge(50), random_state=0).fit(A, b)
+    assert_allclose(ridge.estimator_.coef_, linear.Ridge(50).fit(X, y).coef_)
+
+
+def test_reweighted_transformer():
+    frame = pd.DataFrame(np.vstack([X, X[:100] + 1000]), columns=list("abc"))
+    pipeline = make_pipeline(Reweighted(StandardScaler())).set_output(
+        transform="pandas"
+    )
+    scaled = pipeline.fit_transform(frame)
+    assert list(scaled.columns) == list(pipeline.get_feature_names_out()) == list("abc")
+    assert_allclose(scaled[:N], StandardScaler().fit_transform(X), atol=1e-9)
+    assert not hasattr(pipeline, "predict")
+
+
+def test_reweighted_needs_sample_weight():
+    with pytest.raises(TypeError, match="takes no `sample_weight`"):
+        Reweighted(KNeighborsRegressor()).fit(X, Y)
