@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import svds
 from sklearn.covariance import MinCovDet
 from sklearn.ensemble import IsolationForest
+from sklearn.linear_model import LinearRegression
 
 
 def mean(X, epsilon):
@@ -78,3 +79,14 @@ def ada_ssp(X, y, all_X, all_y, rng, rho=0.024356):
     moment = Z.T @ to_unit_range(y, all_y) + rng.normal(0, 2 * sigma, d)
     coef = np.linalg.solve(gram + ridge * np.eye(d), moment) / bound
     return lambda X: (features(X) @ coef + 1) * np.ptp(all_y) / 2 + all_y.min()
+
+
+class ResidualTrimming(LinearRegression):
+    """Least squares that drops the tenth of the rows it fits worst, and refits."""
+
+    def fit(self, X, y):
+        kept = np.ones(len(y), dtype=bool)
+        for _ in range(10):
+            errors = np.abs(super().fit(X[kept], y[kept]).predict(X) - y)
+            kept = errors <= np.quantile(errors, 0.9)
+        return self

@@ -5,6 +5,7 @@ from math import sqrt
 
 import numpy as np
 
+from .._sco._design import Design
 from .._sco._losses import Classification, predicted_labels
 from .._sco._solver import Fit, Problem, solve
 from .._typing import Array
@@ -24,16 +25,23 @@ LEAST_TIED_RISK = 1.0
 EXACT = 1e-10
 # Nor is a classifier harmed by losing less than this much log-likelihood in all.
 LEAST_EVIDENCE = 2.0
+# A classifier's suspects, less this innermost share, must lie where at most this share
+# of the rows is of another class.
+INNER_SHARE, MAX_IMPURITY = 0.25, 0.25
 # Added errors count if they top this many standard deviations, in McNemar's test.
 ERROR_DEVIATIONS = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Suspects:
-    """The share of full weight that each row would lose, and extra harm to tolerate."""
+    """The share of full weight that each row would lose, and extra harm to tolerate.
+
+    They are accused either `by_label` or for where they lie.
+    """
 
     lost: Array
     doubt: float = 0.0
+    by_label: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,8 @@ def judge(
         shares = np.min([ordinary.shares, *(1 - group.lost for group in out)], axis=0)
         return Verdict(out, shares, solve(problem, shares, start))
 
+    if isinstance(problem.loss, Classification):
+        groups = [g for g in groups if g.by_label or _is_pure(problem, ordinary.fit, g)]
     # Not from the ordinary fit, which far rows may have thrown anywhere.
     verdict = strict = without(groups, None)
     if _is_harmless(problem, strict.shares, strict.fit, ordinary.fit, 0):
@@ -77,6 +87,21 @@ def judge(
         if _is_harmless(problem, strict.shares, verdict.fit, trial.fit, doubt):
             verdict = trial
     return verdict
+
+
+def _is_pure(problem: Problem, fit: Fit, group: Suspects) -> bool:
+    """Whether few rows of other classes lie as far out as a group, in its direction.
+
+    One class's rows in a rare category stand apart too, but so do the other classes'.
+    """
+    rows = problem.rows.divided_by(fit.spreads)
+    design, members = Design(rows, fit.basis), group.lost >= group.lost.max() / 2
+    middle = rows.sum_blocks(fit.basis.combine, members[None] / members.sum())
+    middle[:, : problem.intercept] = 0
+    positions = design.predict(middle)[0]
+    beyond = positions >= np.quantile(positions[members], INNER_SHARE)
+    others = problem.y[beyond] != problem.y[members][0]
+    return bool(others.mean() <= MAX_IMPURITY)
 
 
 def _is_harmless(

@@ -51,6 +51,9 @@ SKEW_DOUBT = 2.0
 # Wrong labels are first sought with this many times the usual penalty, under which a
 # classifier can't bend to fit them, and then confirmed in this many refits.
 STIFFENING, LABEL_ROUNDS = 10.0, 3
+# No real table is quite logistic. Most clean ones gain under this much log-likelihood a row
+# from the freedom to call labels wrong.
+MISFIT = 0.025
 
 
 @dataclass
@@ -140,8 +143,8 @@ class Screen:
             lost[alive], evidence = wrong_labels(part.y, part.raw(fit.model))
             if not lost.any():
                 return
-        if evidence > EVIDENCE and lost.mean() <= 2 * self.epsilon:
-            yield Suspects(lost)
+        if evidence > max(EVIDENCE, MISFIT * n) and lost.mean() <= 2 * self.epsilon:
+            yield Suspects(lost, by_label=True)
 
     def _wary(self, problem: Problem, alive: Array, fit: Fit) -> Fit:
         """The fit with the SDP's weights for the gradients, and all of ε spent."""
