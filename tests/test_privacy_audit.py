@@ -283,7 +283,7 @@ def halve_the_noise(monkeypatch):
 
 
 def skip_the_clip(monkeypatch):
-    monkeypatch.setattr(_clipping.Ball, "_clip", lambda _, Y, radius: Y.clip(-9, 9))
+    monkeypatch.setattr(_clipping.Ball, "clip", lambda _, Y, radius: Y.clip(-9, 9))
 
 
 def skip_a_charge(monkeypatch):

@@ -43,8 +43,8 @@ def on_tables():
         "trimming": ResidualTrimming(),
     }
     table(
-        "Test R² lost to least squares on clean rows: ours on clean rows, and then each "
-        "method's worst over 5% and 10% leverage poison at four offsets",
+        "Test R² lost to least squares on clean rows: ours on clean rows, and then "
+        "each method's worst over 5% and 10% leverage poison at four offsets",
         *("table", "least squares", "ours, clean", "ours", *peers),
     )
     ours = RobustSCORegressor(random_state=0)

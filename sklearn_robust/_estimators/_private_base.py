@@ -9,8 +9,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite
 
 from .._mean._clipping import LARGEST
+from .._mean._sources import Sources
 from .._rows import Rows, as_rows, check_vector, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
@@ -23,6 +25,12 @@ from ..privacy._noise import make_sampler
 # would themselves overflow when compared with a float32.
 _PRIVACY_PARAMETER = Interval(Real, np.float64(1e-20), np.float64(1e20), closed="both")
 _RADIUS = Interval(Real, np.float64(1 / LARGEST), np.float64(LARGEST), closed="both")
+# A majority of sources needs this many, and their noise takes 20 s a million entries.
+MIN_SOURCES, MAX_SOURCE_ENTRIES = 4, 10**6
+NO_FILTER = (
+    "no filter was run, as it could not have seen the poison (raise `epsilon`, use "
+    "fewer columns, or give `sources`)"
+)
 
 
 class PrivateEstimator(BaseEstimator):
@@ -32,6 +40,7 @@ class PrivateEstimator(BaseEstimator):
         "epsilon": [_PRIVACY_PARAMETER],
         "delta": [Interval(Real, 0, 1, closed="left")],
         "rho": [_PRIVACY_PARAMETER, None],
+        "contamination": [Interval(Real, 0, 0.5, closed="left")],
         "clip_radius": [StrOptions({"auto", "theory"}), _RADIUS],
         "clip": [StrOptions({"l2", "coordinate"})],
         "moment": [Interval(Real, 2, None, closed="left")],
@@ -43,6 +52,7 @@ class PrivateEstimator(BaseEstimator):
     epsilon: float
     delta: float
     rho: float | None
+    contamination: float
     center: ArrayLike
     scale: ArrayLike
     budget: PrivacyBudget | None
@@ -63,8 +73,18 @@ class PrivateEstimator(BaseEstimator):
         return center, scale
 
     @contextmanager
-    def _spending(self, X: Array) -> Iterator[tuple[Rows, Ledger]]:
-        """Charge the budget in full, lend the rows, and record what was released."""
+    def _spending(
+        self, X: Any, labels: ArrayLike | None, size: int
+    ) -> Iterator[tuple[Rows, Ledger, Sources | None]]:
+        """Charge the budget in full, lend the rows, and record what was released.
+
+        `size` is the number of entries that each source's release would have.
+        """
+        names: list[Any] = []
+        sources = None
+        if labels is not None:
+            names, codes = _checked_sources(labels, X.shape[0], size)
+            sources = Sources(codes, float(self.contamination))
         cost = Cost.of(self.epsilon, self.delta, self.rho)
         ledger = Ledger(cost, make_sampler(self.random_state))
         if self.budget is not None:
@@ -72,9 +92,13 @@ class PrivateEstimator(BaseEstimator):
         # Under the user's error settings, an underflow could speak of one row.
         with take_threads(None) as threads, np.errstate(all="ignore"):
             rows = as_rows(X, threads, precise=True)
-            yield rows, ledger
+            yield rows, ledger, sources
         self.privacy_spent_ = ledger.spent(self.delta)
-        self.weights_ = np.full(rows.n, 1 / rows.n)
+        shares = sources.trust[sources.codes] if sources else np.ones(rows.n)
+        self.weights_ = shares / shares.sum()
+        self.source_weights_ = sources and dict(
+            zip(names, sources.trust.tolist(), strict=True)
+        )
 
     def _warn_if_too_few(self, rows: Rows, effects: list[str]) -> None:
         if effects:
@@ -84,3 +108,20 @@ class PrivateEstimator(BaseEstimator):
                 PrivacyWarning,
                 stacklevel=5,
             )
+
+
+def _checked_sources(labels: ArrayLike, n: int, size: int) -> tuple[list[Any], Array]:
+    """The sources' names, and each row's position among them."""
+    column = np.asarray(labels)
+    if column.shape != (n,):
+        raise ValueError(
+            f"`sources` needs a label for each of {n} rows; got {column.shape}."
+        )
+    assert_all_finite(column, input_name="sources")
+    names, codes = np.unique(column, return_inverse=True)
+    if not MIN_SOURCES <= len(names) <= MAX_SOURCE_ENTRIES / size:
+        raise ValueError(
+            f"`sources` must name from {MIN_SOURCES} to {MAX_SOURCE_ENTRIES // size} "
+            f"sources for X of this width; got {len(names)}."
+        )
+    return names.tolist(), codes

@@ -43,6 +43,10 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss.
     radius : float, default=None
         If given, ``‖coef_‖`` is at most this.
+    contamination : float in [0, 0.5), default=0.0
+        An upper bound on the share of poisoned rows. Above zero, a private filter drops
+        groups that stand apart, inside the same budget. If `fit` is given `sources`,
+        whole sources are judged instead: this share of them, or at least a quarter.
     clip_radius : "auto", "theory" or float, default="auto"
         The longest that a row's gradient may be, once the columns have been scaled and
         decorrelated. With ``precondition=False``, "theory" gives the
@@ -88,7 +92,9 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     privacy_spent_ : PrivacySpent
         `epsilon`, `delta`, `rho`, and each of the `releases` by name.
     weights_ : ndarray of shape (n_samples,)
-        The share of each clipped gradient in their mean, which is 1/n.
+        Each clipped gradient's share of their mean: 1/n, unless `sources` differ.
+    source_weights_ : dict or None
+        With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -125,6 +131,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         loss: str = "log_loss",
         alpha: float = 0.0,
         radius: float | None = None,
+        contamination: float = 0.0,
         clip_radius: float | str = "auto",
         clip: str = "l2",
         moment: float = 2,
@@ -144,6 +151,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         self.loss = loss
         self.alpha = alpha
         self.radius = radius
+        self.contamination = contamination
         self.clip_radius = clip_radius
         self.clip = clip
         self.moment = moment
@@ -157,7 +165,9 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         self.random_state = random_state
 
     @fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, sources: ArrayLike | None = None
+    ) -> Self:
         """Release a model. Each call spends the privacy again.
 
         Parameters
@@ -166,6 +176,9 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
             The private rows. NaN and infinity are refused before anything is spent.
         y : array-like of shape (n_samples,)
             Their private labels.
+        sources : array-like of shape (n_samples,), default=None
+            The site that each row came from, which must be public. Sites whose released
+            gradients stand apart from the others' lose their weight.
 
         Returns
         -------
@@ -174,20 +187,16 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         with all_or_nothing(self) as fitted:
             fitted._check_budget()
             array = check_rows(X, fitted, reset=True)
-            if self.classes is not None and isinstance(y, Sequence):
-                # In an inferred dtype, one row's label could change all the others.
-                y = np.fromiter(y, object)
-            labels = check_labels(y, array)
-            fitted.classes_ = fitted._classes(labels)
+            fitted.classes_ = fitted._classes(y, array)
             loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))
-            model = fitted._fit_model(array, _positions(labels, fitted.classes_), loss)
+            model = fitted._fit_model(array, fitted._targets(y, array), loss, sources)
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 
-    def _classes(self, labels: Array) -> Array:
+    def _classes(self, y: ArrayLike, X: Any) -> Array:
         if self.classes is not None:
             return find_classes(np.asarray(self.classes), "`classes`")
-        classes = find_classes(labels, "y")
+        classes = find_classes(check_labels(y, X), "y")
         warnings.warn(
             "The labels were read from y, so `classes_` can reveal a row that has a "
             "rare one. Give the public labels as `classes`.",
@@ -195,6 +204,12 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
             stacklevel=4,
         )
         return classes
+
+    def _targets(self, y: ArrayLike, X: Any) -> Array:
+        if self.classes is not None and isinstance(y, Sequence):
+            # In an inferred dtype, one row's label could change all the others.
+            y = np.fromiter(y, object)
+        return _positions(check_labels(y, X), self.classes_)
 
 
 def _positions(labels: Array, classes: Array) -> Array:

@@ -1,25 +1,32 @@
 """What the private regressor and classifier share."""
 
+from abc import ABC, abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from .._linear._private import PrivateModel, Settings, private_model
+from .._linear._private_screen import Units
+from .._mean._private_filter import Cut, passing
+from .._rows import as_rows, check_rows
 from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions
 from .._typing import Array
-from ._private_base import PrivateEstimator
+from ._private_base import NO_FILTER, PrivateEstimator
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 _TOO_FEW = {
+    "filter": NO_FILTER,
     "scale": "the columns had to share one scale (give `center` and `scale`)",
     "gradient": "the model was shrunk toward a constant, as it was mostly noise "
     "(raise `epsilon`, or use fewer columns)",
 }
 
 
-class PrivateLinearModel(PrivateEstimator):
+class PrivateLinearModel(PrivateEstimator, ABC):
     """Fits a linear model by private descent."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -41,12 +48,41 @@ class PrivateLinearModel(PrivateEstimator):
     precondition: bool
     fit_intercept: bool
 
-    def _fit_model(self, X: Array, y: Array, loss: Loss) -> PrivateModel:
-        settings = self._settings(X.shape[1])
-        with self._spending(X) as (rows, ledger):
-            model = private_model(rows, y, loss, ledger, settings)
+    def row_weights(self, X: ArrayLike, y: ArrayLike) -> Array:
+        """Say which rows the filter drops. This is for the data's holder: not private.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Any rows. Nothing about them is stored.
+        y : array-like of shape (n_samples,)
+            Their targets.
+
+        Returns
+        -------
+        weights : ndarray of shape (n_samples,)
+            0 for a row that is dropped, and 1 for the others, however they are clipped.
+        """
+        check_is_fitted(self)
+        array = check_rows(X, self)
+        raw, targets = as_rows(array, precise=True), self._targets(y, array)
+        rows = Units(**self._units).screened(raw, targets)
+        return passing(rows, [Cut(**cut) for cut in self._cuts])
+
+    @abstractmethod
+    def _targets(self, y: ArrayLike, X: Any) -> Array:
+        """The validated targets, or the labels' positions."""
+
+    def _fit_model(
+        self, X: Any, y: Array, loss: Loss, labels: ArrayLike | None
+    ) -> PrivateModel:
+        settings, size = self._settings(X.shape[1]), loss.n_outputs * (X.shape[1] + 1)
+        with self._spending(X, labels, size) as (rows, ledger, sources):
+            model = private_model(rows, y, loss, ledger, settings, sources)
         self._warn_if_too_few(rows, [_TOO_FEW[name] for name in model.unknown])
-        self.location_ = model.center
+        # Plain dictionaries, so that a pickle names no private class.
+        self._units, self._cuts = vars(model.units), [vars(cut) for cut in model.cuts]
+        self.location_ = model.units.center
         self.scale_ = model.scale
         self.clip_radius_ = model.radius
         self.n_iter_ = model.n_iter
@@ -68,6 +104,7 @@ class PrivateLinearModel(PrivateEstimator):
             fit_intercept=bool(self.fit_intercept),
             center=center,
             scale=scale,
+            contamination=float(self.contamination),
         )
 
     def __sklearn_tags__(self) -> Tags:

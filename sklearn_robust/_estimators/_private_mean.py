@@ -8,14 +8,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._mean._clipping import Ball
 from .._mean._columns import mean_and_deviation
 from .._mean._private import private_mean, standardized
+from .._mean._private_filter import Cut, passing
 from .._rows import as_rows, check_rows
 from .._sklearn import fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
 from ._common import Centerer, all_or_nothing
-from ._private_base import PrivateEstimator
+from ._private_base import NO_FILTER, PrivateEstimator
 
 _TOO_FEW = {
+    "filter": NO_FILTER,
     "center": "the centre was taken to be zero (give `center`)",
     "scale": "columns may have been taken for constant (give `scale`)",
     "mean": "the noise is as large as the rows (raise `epsilon`, or use fewer columns)",
@@ -43,6 +45,10 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         The δ of differential privacy. With 0, the fit is pure ε-DP.
     rho : float, default=None
         If given, the fit is ρ-zCDP, and `epsilon` is ignored.
+    contamination : float in [0, 0.5), default=0.0
+        An upper bound on the share of poisoned rows. Above zero, a private filter drops
+        groups that stand apart, inside the same budget. If `fit` is given `sources`,
+        whole sources are judged instead: this share of them, or at least a quarter.
     clip_radius : "auto", "theory" or float, default="auto"
         In units of `scale`. "theory" costs nothing, and is the paper's choice for
         columns whose `moment`-th moment, once centred and scaled, is at most 1.
@@ -73,7 +79,9 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     privacy_spent_ : PrivacySpent
         `epsilon`, `delta`, `rho`, and each of the `releases` by name.
     weights_ : ndarray of shape (n_samples,)
-        The share of each clipped row in the mean, which is 1/n.
+        The share of each clipped row in the mean: 1/n, unless `sources` differ.
+    source_weights_ : dict or None
+        With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -100,6 +108,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         *,
         delta: float = 1e-6,
         rho: float | None = None,
+        contamination: float = 0.0,
         clip_radius: float | str = "auto",
         clip: str = "l2",
         moment: float = 2,
@@ -111,6 +120,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self.epsilon = epsilon
         self.delta = delta
         self.rho = rho
+        self.contamination = contamination
         self.clip_radius = clip_radius
         self.clip = clip
         self.moment = moment
@@ -120,7 +130,9 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self.random_state = random_state
 
     @fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: object = None, *, sources: ArrayLike | None = None
+    ) -> Self:
         """Release the mean. Each call spends the privacy again.
 
         Parameters
@@ -129,20 +141,23 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             The private rows. NaN and infinity are refused before anything is spent.
         y : ignored
             For scikit-learn's API.
+        sources : array-like of shape (n_samples,), default=None
+            The site that each row came from, which must be public. Sites whose released
+            means stand apart from the others' lose their weight.
 
         Returns
         -------
         self : PrivateHeavyTailedMean
         """
         with all_or_nothing(self) as fitted:
-            fitted._fit(X)
+            fitted._fit(X, sources)
         return self
 
-    def _fit(self, X: ArrayLike) -> None:
+    def _fit(self, X: ArrayLike, labels: ArrayLike | None) -> None:
         self._check_budget()
         array = check_rows(X, self, reset=True)
         center, scale = self._given_units(array.shape[1])
-        with self._spending(array) as (rows, ledger):
+        with self._spending(array, labels, array.shape[1]) as (rows, ledger, sources):
             result = private_mean(
                 rows,
                 ledger,
@@ -151,6 +166,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
                 scale=scale,
                 radius=self.clip_radius,
                 moment=float(self.moment),
+                contamination=float(self.contamination),
+                sources=sources,
             )
         self._warn_if_too_few(rows, [_TOO_FEW[name] for name in result.unknown])
         self.location_ = result.location
@@ -158,9 +175,11 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self.scale_ = result.scale
         self.clip_radius_ = result.radius
         self.noise_scale_ = result.noise
+        self._filter_scale = result.filter_scale
+        self._cuts = [vars(cut) for cut in result.cuts]
 
     def row_weights(self, X: ArrayLike) -> Array:
-        """Say how far each row is clipped. This is for the data's holder: not private.
+        """Say how much of each row counts. This is for the data's holder: not private.
 
         Parameters
         ----------
@@ -170,12 +189,15 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         Returns
         -------
         weights : ndarray of shape (n_samples,)
-            The share of each row's scaled distance from `center_` that clipping leaves.
+            The share of each row's scaled distance from `center_` that clipping leaves,
+            or 0 if the filter drops it. For its source's, see `source_weights_`.
         """
         check_is_fitted(self)
         raw = as_rows(check_rows(X, self), precise=True)
         rows = standardized(raw, self.center_, self.scale_)
-        return Ball(self.clip, rows.d).kept(rows, self.clip_radius_)
+        screened = standardized(raw, self.center_, self._filter_scale)
+        passed = passing(screened, [Cut(**cut) for cut in self._cuts])
+        return passed * Ball(self.clip, rows.d).kept(rows, self.clip_radius_)
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Say how near `location_` is to the mean of X. The score is not private.

@@ -8,7 +8,7 @@ from .._rows import check_rows, check_target
 from .._sco._custom_loss import CustomLoss, HasGradient
 from .._sco._losses import REGRESSION_LOSSES, Loss, regression_loss
 from .._sklearn import HasMethods, StrOptions, fit_context
-from .._typing import Seed
+from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
 from ._common import all_or_nothing
 from ._linear_base import QUANTILE, LinearRegressor
@@ -48,6 +48,10 @@ default="squared_error"
         Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss.
     radius : float, default=None
         If given, ``‖coef_‖`` is at most this.
+    contamination : float in [0, 0.5), default=0.0
+        An upper bound on the share of poisoned rows. Above zero, a private filter drops
+        groups that stand apart, inside the same budget. If `fit` is given `sources`,
+        whole sources are judged instead: this share of them, or at least a quarter.
     clip_radius : "auto", "theory" or float, default="auto"
         The longest that a row's gradient may be, once the columns have been scaled and
         decorrelated, in target scales. With ``precondition=False``, "theory" gives the
@@ -91,7 +95,9 @@ default="squared_error"
     privacy_spent_ : PrivacySpent
         `epsilon`, `delta`, `rho`, and each of the `releases` by name.
     weights_ : ndarray of shape (n_samples,)
-        The share of each clipped gradient in their mean, which is 1/n.
+        Each clipped gradient's share of their mean: 1/n, unless `sources` differ.
+    source_weights_ : dict or None
+        With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -130,6 +136,7 @@ default="squared_error"
         quantile: float = 0.5,
         alpha: float = 0.0,
         radius: float | None = None,
+        contamination: float = 0.0,
         clip_radius: float | str = "auto",
         clip: str = "l2",
         moment: float = 2,
@@ -149,6 +156,7 @@ default="squared_error"
         self.quantile = quantile
         self.alpha = alpha
         self.radius = radius
+        self.contamination = contamination
         self.clip_radius = clip_radius
         self.clip = clip
         self.moment = moment
@@ -162,7 +170,9 @@ default="squared_error"
         self.random_state = random_state
 
     @fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, sources: ArrayLike | None = None
+    ) -> Self:
         """Release a model. Each call spends the privacy again.
 
         Parameters
@@ -171,6 +181,9 @@ default="squared_error"
             The private rows. NaN and infinity are refused before anything is spent.
         y : array-like of shape (n_samples,)
             Their private targets.
+        sources : array-like of shape (n_samples,), default=None
+            The site that each row came from, which must be public. Sites whose released
+            gradients stand apart from the others' lose their weight.
 
         Returns
         -------
@@ -179,9 +192,14 @@ default="squared_error"
         with all_or_nothing(self) as fitted:
             fitted._check_budget()
             array = check_rows(X, fitted, reset=True)
-            model = fitted._fit_model(array, check_target(y, array), fitted._loss())
+            model = fitted._fit_model(
+                array, fitted._targets(y, array), fitted._loss(), sources
+            )
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self
+
+    def _targets(self, y: ArrayLike, X: Any) -> Array:
+        return check_target(y, X)
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, str):

@@ -78,12 +78,16 @@ def judge(
     n, fit = strict.shares.sum(), strict.fit
     freedom = np.sum(1 - problem.stiffness[problem.intercept :] / fit.spreads**2)
     harm_per_row = HONEST_HARM * min(len(fit.model) * freedom, n) / n**2
-    for group in sorted(groups, key=lambda group: (group.doubt, group.lost.sum())):
+
+    def doubt_of(group: Suspects) -> float:
+        return group.doubt + OVERSIZE_HARM * (group.lost.sum() > plausible)
+
+    # Doubtful groups first, or rows that two groups share would get their doubt.
+    for group in sorted(groups, key=lambda group: (-doubt_of(group), group.lost.sum())):
         trial = without(
             [other for other in verdict.out if other is not group], verdict.fit
         )
-        doubt = group.doubt + OVERSIZE_HARM * (group.lost.sum() > plausible)
-        doubt += harm_per_row * (trial.shares - verdict.shares).sum()
+        doubt = doubt_of(group) + harm_per_row * (trial.shares - verdict.shares).sum()
         if _is_harmless(problem, strict.shares, verdict.fit, trial.fit, doubt):
             verdict = trial
     return verdict

@@ -8,9 +8,11 @@ from math import ceil, log, sqrt
 
 import numpy as np
 
-from .._mean._clipping import LARGEST, Ball
-from .._mean._private import standardized
+from .._mean._clipping import Ball
+from .._mean._private import rescaled
+from .._mean._private_filter import Cut, private_filter
 from .._mean._private_radius import FAR_OCTAVES, NEAR_OCTAVES, theory_radius
+from .._mean._sources import Sources
 from .._rows import Rows
 from .._sco._descent import (
     Average,
@@ -28,6 +30,7 @@ from .._sco._penalty import Penalty
 from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._private_gradient import PrivateGradient
+from ._private_screen import Units
 from ._private_units import feature_units, target_units
 from ._private_whitening import private_whitener
 
@@ -58,6 +61,7 @@ class Settings:
     fit_intercept: bool
     center: Array | None
     scale: Array | None
+    contamination: float
 
 
 @dataclass(frozen=True)
@@ -66,29 +70,43 @@ class PrivateModel:
 
     coef: Array
     intercept: Array
-    center: Array
     scale: Array
+    units: Units
+    cuts: list[Cut]
     radius: float
     n_iter: int
     unknown: list[str]
 
 
 def private_model(
-    rows: Rows, y: Array, loss: Loss, ledger: Ledger, settings: Settings
+    rows: Rows,
+    y: Array,
+    loss: Loss,
+    ledger: Ledger,
+    settings: Settings,
+    sources: Sources | None,
 ) -> PrivateModel:
     """Find units and a preconditioner, and spend all that is left on descent."""
-    frame = _frame(y, loss, ledger, settings)
-    center = settings.center if settings.fit_intercept else np.zeros(rows.d)
-    center, scale, shared = feature_units(rows, ledger, center, settings.scale)
+    poison = sources.epsilon if sources else settings.contamination
+    target, frame = _target_units(y, loss, ledger, settings, poison)
     if isinstance(loss, Huber):
         loss = Huber(frame.slope)
+    center = settings.center if settings.fit_intercept else np.zeros(rows.d)
+    center, scales, shared = feature_units(rows, ledger, center, settings.scale, poison)
+    n_classes = loss.n_classes if isinstance(loss, Classification) else 0
+    units = Units(center, scales.usual, *target, n_classes)
+    kept = private_filter(units.screened(rows, y), ledger, 0 if sources else poison)
 
-    center_seen = np.where(scale > 0, center, 0)  # an overflow times zero is NaN
-    view = standardized(rows, center_seen, scale).within(LARGEST)
-    design = Design(view, Basis(settings.fit_intercept))
+    scale = scales.rms
+    if settings.scale is None:
+        scale = rescaled(rows, center, ledger, kept, poison, scale)
+
+    design = Design(Units(center, scale).features(rows), Basis(settings.fit_intercept))
     if settings.precondition:
         octaves = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
-        design = design.whitened(private_whitener(design, ledger, octaves))
+        design = design.whitened(
+            private_whitener(design, kept.weights, ledger, octaves)
+        )
 
     ball = Ball(settings.clip, loss.n_outputs * design.width)
     newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
@@ -97,7 +115,7 @@ def private_model(
     schedule, radius = _plan(rows.n, loss, ball, ledger, settings)
     even = not isinstance(schedule, Secant)
     oracle = PrivateGradient(
-        design, y, loss, frame, ledger, ball, radius, n_steps, even
+        design, y, loss, frame, ledger, ball, radius, n_steps, even, kept, sources
     )
     start = np.zeros((loss.n_outputs, design.width))
     descent = descend(oracle, start, schedule, _penalty(design, scale, frame, settings))
@@ -110,24 +128,29 @@ def private_model(
         coef = np.nan_to_num(coef)
         intercept = np.nan_to_num(frame.start + frame.reach * intercept - coef @ center)
     assert oracle.radius is not None
-    unknown = ["scale"] if shared else []
+    unknown = ["scale"] * shared + ["filter"] * kept.blind
     if start.size * descent.variance > MOSTLY_NOISE and not even:
         unknown.append("gradient")
     return PrivateModel(
-        coef, intercept, center, scale, oracle.radius, descent.n_iter, unknown
+        coef, intercept, scale, units, kept.cuts, oracle.radius, descent.n_iter, unknown
     )
 
 
-def _frame(y: Array, loss: Loss, ledger: Ledger, settings: Settings) -> Frame:
-    """The loss's units: the user's own, if all else about the steps is theirs too."""
+def _target_units(
+    y: Array, loss: Loss, ledger: Ledger, settings: Settings, poison: float
+) -> tuple[tuple[float, float], Frame]:
+    """The target's centre and scale, and the loss's units that follow from them.
+
+    They are the user's own, if all else about the steps is theirs too.
+    """
+    units = 0.0, 1.0
     scheduled = settings.moment is not None or settings.learning_rate is not None
     if scheduled and settings.scale is not None and not settings.precondition:
-        return Frame()
-    units = 0.0, 1.0
+        return units, Frame()
     if not isinstance(loss, Classification):
-        units = target_units(y, ledger, centered=settings.fit_intercept)
+        units = target_units(y, ledger, poison, centered=settings.fit_intercept)
     frame = loss.frame(*units)
-    return frame if settings.fit_intercept else replace(frame, start=0.0)
+    return units, frame if settings.fit_intercept else replace(frame, start=0.0)
 
 
 def _plan(

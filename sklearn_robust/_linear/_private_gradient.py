@@ -6,8 +6,10 @@ from math import sqrt
 import numpy as np
 
 from .._mean._clipping import LARGEST, Ball
+from .._mean._private_filter import Filtered
 from .._mean._private_radius import NEAR_OCTAVES, private_radius
 from .._mean._private_sums import lengths, private_sum
+from .._mean._sources import Sources
 from .._rows import Rows
 from .._sco._descent import Gradient
 from .._sco._design import Design, Gradients
@@ -53,6 +55,8 @@ class PrivateGradient:
     radius: float | None
     n_steps: int
     even: bool
+    kept: Filtered
+    sources: Sources | None
 
     def __post_init__(self) -> None:
         self._whole, self._share = self.ledger.left, 0.0
@@ -60,7 +64,8 @@ class PrivateGradient:
         self._steepest = (self.loss.steepest or self.frame.slope) / self.frame.slope
         share = self._whole / self.n_steps
         deviation = self.ledger.deviation(self.ball.sensitivity, share)
-        self._noise = deviation * sqrt(self.ball.d)
+        self._n_entries = self.ball.d * (len(self.sources.sizes) if self.sources else 1)
+        self._noise = deviation * sqrt(self._n_entries)
         blur = self.ledger.selection_scale(RADIUS_FRACTION * share)
         self._haze = max(self._noise, blur) / self.design.rows.n
         if self._choosing and self._haze > BLINDING:
@@ -75,20 +80,31 @@ class PrivateGradient:
             if isinstance(self.loss, Huber):
                 self.loss = self._rescaled(self.loss, raw, SCALE_FRACTION * share)
             slopes = self.loss.slopes(self.y, raw) / self.frame.slope
-        gradients = Gradients(self.design, _bounded(slopes))
+        gradients = Gradients(self.design, _bounded(slopes) * self.kept.weights)
         if self._choosing:
             self.radius = self._choose_radius(gradients, share)
         assert self.radius is not None
 
-        noisy_sum = private_sum if self.ball.norm == "l2" else self.ball.noisy_sum
-        share = self.ledger.left - floor
-        total, deviation = noisy_sum(
-            gradients, self.radius, self.ledger, "gradient", share
+        mean, deviation = self._release(
+            gradients, self.radius, self.ledger.left - floor
         )
-        unit = self.radius / gradients.n
-        return Gradient(
-            unit * total.reshape(point.shape), float(unit * deviation) ** 2, last
-        )
+        variance = float(self.radius * deviation) ** 2
+        return Gradient(self.radius * mean.reshape(point.shape), variance, last)
+
+    def _release(
+        self, gradients: Gradients, radius: float, share: float
+    ) -> tuple[Array, float]:
+        """The mean gradient in radii, and the standard deviation of its noise."""
+        terms = radius, self.ledger, "gradient", share
+        if self.sources:
+            return self.sources.pool(
+                *self.ball.noisy_sum(gradients.rows, *terms, self.sources.codes)
+            )
+        if self.ball.norm == "l2":
+            total, deviation = private_sum(gradients, *terms)
+        else:
+            total, deviation = self.ball.noisy_sum(gradients.rows, *terms)
+        return total / self.kept.n_kept, deviation / self.kept.n_kept
 
     def _next_share(self, length: float, steps_left: int) -> tuple[float, bool]:
         """The next step's share of the cost, and whether that is all that is left."""
@@ -101,7 +117,7 @@ class PrivateGradient:
             share = max(share, precise / RADIUS_FRACTION)
         radius = self.radius or self.ball.usual_size
         noise = max(
-            AIMED_NOISE * length * n / (radius * sqrt(self.ball.d)), 1 / LARGEST
+            AIMED_NOISE * length * n / (radius * sqrt(self._n_entries)), 1 / LARGEST
         )
         share = max(share, self.ledger.share_for(self.ball.sensitivity, noise))
         self._share = min(share, self._whole / self.n_steps)
@@ -115,11 +131,11 @@ class PrivateGradient:
             weight = BOUNDED_NOISE_WEIGHT
             # Later, most rows may have no slope, but the rest must still count in full.
             steepest = np.zeros_like(gradients.slopes)
-            steepest[0] = self._steepest
+            steepest[0] = self._steepest * self.kept.weights
             gradients, self._choosing = replace(gradients, slopes=steepest), False
         l2 = self.ball.norm == "l2"
         return private_radius(
-            lengths(gradients) if l2 else self.ball.sizes(gradients),
+            lengths(gradients) if l2 else self.ball.sizes(gradients.rows),
             self.ledger,
             "clip_radius",
             RADIUS_FRACTION * share,
@@ -131,9 +147,12 @@ class PrivateGradient:
     def _rescaled(self, loss: Huber, raw: Array, share: float) -> Huber:
         """Move toward Huber's scale, at which clipped residuals have unit variance."""
         half, line = HUBER_THRESHOLD**2 / 2, Ball("l2", 1)
-        squares = Rows(((raw - self.y) / loss.scale).T ** 2 - half)
-        total, _ = line.noisy_sum(squares, half, self.ledger, "huber_scale", share)
-        variance = np.clip(half * (1 + total[0] / squares.n), 1 / SCALE_FALL, 2 * half)
+        squares = ((raw[0] - self.y) / loss.scale) ** 2 - half
+        counted = Rows(np.where(self.kept.weights, squares, 0)[:, None])
+        total, _ = line.noisy_sum(counted, half, self.ledger, "huber_scale", share)
+        variance = np.clip(
+            half * (1 + total[0] / self.kept.n_kept), 1 / SCALE_FALL, 2 * half
+        )
         # The variance, not its root: that halves the steps, and still converges.
         return Huber(max(loss.scale * float(variance), float(np.finfo(float).tiny)))
 

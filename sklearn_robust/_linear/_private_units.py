@@ -7,7 +7,7 @@ import numpy as np
 from .._mean._clipping import Ball
 from .._mean._private import standardized
 from .._mean._private_center import private_center
-from .._mean._private_scale import private_scale, scales_are_visible
+from .._mean._private_scale import SURE_PEAK, Scales, private_scale, scales_are_visible
 from .._rows import Rows
 from .._rows._entries import careful_norms
 from .._sco._descent import james_stein
@@ -23,9 +23,6 @@ ROUGH_SHARES, TARGET_ROUGH_SHARES = (0.01, 0.06), (0.01, 0.2)
 MOST_OF_REST = 0.3
 # A column whose mean is under this many scales is left uncentred, and so stays sparse.
 LEAST_OFFSET = 0.4
-# A scale that noise made up would blow a coefficient up, so a column's fullest octave
-# must top this many deviations of noise.
-PEAK = 4.5
 # A centre that is only a mean aims at noise of this many scales, and is clipped at this
 # many RMS lengths of a row.
 ROUGH_NOISE, ROUGH_RADIUS = 0.08, 1.2
@@ -38,8 +35,8 @@ def affordable(shares: tuple[float, float], ledger: Ledger) -> tuple[float, floa
 
 
 def feature_units(
-    rows: Rows, ledger: Ledger, center: Array | None, scale: Array | None
-) -> tuple[Array, Array, bool]:
+    rows: Rows, ledger: Ledger, center: Array | None, scale: Array | None, poison: float
+) -> tuple[Array, Scales, bool]:
     """Estimate what is not given, and say if the rows were too few to scale each."""
     if center is None:
         center = private_center(
@@ -48,25 +45,32 @@ def feature_units(
     origin = np.zeros(rows.d) if center is None else center
     shares = affordable(SCALE_SHARES, ledger)
     shared = scale is None and not scales_are_visible(rows, ledger, shares)
-    if shared:
-        scale = _shared_scale(rows.about(origin), ledger, shares)
-    elif scale is None:
-        scale = private_scale(rows, origin, ledger, "scale", shares, PEAK)
-    assert scale is not None
+    if scale is not None:
+        scales = Scales(scale, scale)
+    elif shared:
+        scales = Scales(
+            *[_shared_scale(rows.about(origin), ledger, shares, poison)] * 2
+        )
+    else:
+        scales = private_scale(
+            rows, origin, ledger, "scale", shares, SURE_PEAK, contamination=poison
+        )
     if center is None:
-        center = _rough_center(rows, scale, ledger, "rough_center", ROUGH_SHARES)
-        center[np.abs(center) < LEAST_OFFSET * scale] = 0
-    return center, scale, shared
+        center = _rough_center(rows, scales.rms, ledger, "rough_center", ROUGH_SHARES)
+        center[np.abs(center) < LEAST_OFFSET * scales.rms] = 0
+    return center, scales, shared
 
 
-def _shared_scale(rows: Rows, ledger: Ledger, shares: tuple[float, float]) -> Array:
+def _shared_scale(
+    rows: Rows, ledger: Ledger, shares: tuple[float, float], poison: float
+) -> Array:
     # Not `rows.norms`, whose rounding may depend on the other rows.
     sizes = Rows(rows.map_rows(careful_norms)[:, None] / sqrt(rows.d))
     if not scales_are_visible(sizes, ledger, shares):
         return np.zeros(rows.d)
-    return private_scale(sizes, np.zeros(1), ledger, "scale", shares, PEAK).repeat(
-        rows.d
-    )
+    return private_scale(
+        sizes, np.zeros(1), ledger, "scale", shares, SURE_PEAK, contamination=poison
+    ).rms.repeat(rows.d)
 
 
 def _rough_center(
@@ -84,13 +88,17 @@ def _rough_center(
         return np.nan_to_num(mean * scale)
 
 
-def target_units(y: Array, ledger: Ledger, *, centered: bool) -> tuple[float, float]:
+def target_units(
+    y: Array, ledger: Ledger, poison: float, *, centered: bool
+) -> tuple[float, float]:
     """The target's median if `centered` and the rows allow it, and a positive scale."""
     rows, center = Rows(y[:, None]), None
     if centered:
         center = private_center(rows, ledger, "target_center", TARGET_CENTER_SHARES)
     origin = np.zeros(1) if center is None else center
-    scale = private_scale(rows, origin, ledger, "target_scale", TARGET_SCALE_SHARES)
+    scale = private_scale(
+        rows, origin, ledger, "target_scale", TARGET_SCALE_SHARES, contamination=poison
+    ).rms
     if centered and center is None:
         origin = _rough_center(rows, scale, ledger, "target_mean", TARGET_ROUGH_SHARES)
     # A target in which no variation shows gets a model that can hardly move.

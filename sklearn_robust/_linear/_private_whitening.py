@@ -5,26 +5,27 @@ from math import sqrt
 import numpy as np
 
 from .._mean._private_radius import private_radius
-from .._mean._private_sums import moment_noise, private_moment
+from .._mean._private_sums import (
+    MAX_MOMENT_WIDTH,
+    inverse_root,
+    moment_noise,
+    private_moment,
+)
 from .._sco._design import Design, Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._private_units import affordable
 
-# Wider, the matrix's noise takes too long to draw, and the column scales serve.
-MAX_WIDTH = 800
 # The matrix's share of the cost is chosen, within its limits, to make the norm of its
 # noise this, where a column's variance is 1. Its radius takes a further fraction.
 AIMED_NOISE, SHARES, RADIUS_FRACTION = 0.01, (0.02, 0.12), 0.12
 # The matrix is worth its cost if it can show a factor that holds this share of the
 # variance of the columns.
 VISIBLE_SHARE = 0.25
-# No eigenvalue is taken to be under the noise's norm, or this share of the top one.
-ROUNDING_FLOOR = 1e-9
 
 
 def private_whitener(
-    design: Design, ledger: Ledger, octaves: tuple[int, int]
+    design: Design, weights: Array, ledger: Ledger, octaves: tuple[int, int]
 ) -> Array | None:
     """A matrix that decorrelates the features, if the rows and the budget allow one.
 
@@ -38,13 +39,13 @@ def private_whitener(
         """In a ball of twice the rows' mean squared length."""
         return moment_noise(width, ledger, share) * 2 * width / n
 
-    if width > MAX_WIDTH or noise(shares[1]) > max(VISIBLE_SHARE * width, 1):
+    if width > MAX_MOMENT_WIDTH or noise(shares[1]) > max(VISIBLE_SHARE * width, 1):
         return None
     candidates = np.geomspace(*shares, 12)
     share = next((s for s in candidates if noise(s) < AIMED_NOISE), shares[1])
 
     radius = private_radius(
-        design.lengths,
+        design.lengths * weights,
         ledger,
         "gram_radius",
         RADIUS_FRACTION * share,
@@ -52,22 +53,16 @@ def private_whitener(
         octaves=octaves,
         noise=moment_noise(width, ledger, share),
     )
-    features = Gradients(design, np.ones((1, n)))
-    gram = private_moment(features, radius, ledger, "gram", share)
+    features = Gradients(design, np.ones((1, n))).rows
+    gram = private_moment(features, weights, radius, ledger, "gram", share)
     floor = moment_noise(width, ledger, share) * radius**2 / n
     return _whitener(gram, floor, design.basis.intercept)
 
 
 def _whitener(gram: Array, floor: float, intercept: bool) -> Array:
     if not intercept:
-        return _inverse_root(gram, floor)
-    mass = max(gram[0, 0], floor, ROUNDING_FLOOR)
+        return inverse_root(gram, floor)
+    mass = max(gram[0, 0], floor)
     mean = gram[0, 1:] / (mass + floor**2)
-    root = _inverse_root(gram[1:, 1:] / mass - np.outer(mean, mean), floor / mass)
+    root = inverse_root(gram[1:, 1:] / mass - np.outer(mean, mean), floor / mass)
     return np.block([[1, np.zeros(len(root))], [-(root @ mean)[:, None], root]])
-
-
-def _inverse_root(matrix: Array, floor: float) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    values = np.maximum(values, max(floor, ROUNDING_FLOOR * values[-1]))
-    return vectors / np.sqrt(values) @ vectors.T

@@ -28,8 +28,6 @@ REMOTE = 1e15
 MAX_EPSILON = 0.4
 # In fewer rows than this, nothing can be told to stand apart.
 MIN_ROWS = 10
-# The robust mean's defaults, with fewer rounds, as it is run several times.
-TOL, MAX_ROUNDS = 0.01, 20
 # Suspects are told apart by direction into this many groups, each worth a refit.
 MAX_GROUPS = 5
 # The wary fit drops this many times ε. It need only be near, so it takes a rough SDP
@@ -49,10 +47,10 @@ MANY_COLUMNS = 16
 # may add this many times s to the risk.
 SKEW_DOUBT = 2.0
 # Wrong labels are first sought with this many times the usual penalty, under which a
-# classifier can't bend to fit them, and then confirmed in this many refits.
+# classifier can't bend to fit them. This many refits then confirm them.
 STIFFENING, LABEL_ROUNDS = 10.0, 3
-# No real table is quite logistic. Most clean ones gain under this much log-likelihood a row
-# from the freedom to call labels wrong.
+# No real table is quite logistic. Most clean ones gain under this much log-likelihood
+# a row from the freedom to call labels wrong.
 MISFIT = 0.025
 
 
@@ -175,9 +173,7 @@ class Screen:
         model: BoundedCovariance,
         epsilon: float,
     ) -> Iterator[Suspects]:
-        found = estimate(
-            rows, metric, epsilon, model, tol=TOL, max_iter=MAX_ROUNDS, rng=self.rng
-        )
+        found = estimate(rows, metric, epsilon, model, rng=self.rng)
         # More stood apart than could be removed, or removing them did not help.
         self.overwhelmed |= (
             found.n_apart > 2 * epsilon * rows.n + 1

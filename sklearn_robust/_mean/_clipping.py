@@ -6,9 +6,15 @@ from operator import imul
 
 import numpy as np
 
-from .._rows import Rows
-from .._rows._entries import Block, careful_norms, largest, map_entries, row_squares
-from .._sco._design import Gradients
+from .._rows import LazyRows, Rows
+from .._rows._entries import (
+    Block,
+    careful_norms,
+    group_sums,
+    largest,
+    map_entries,
+    row_squares,
+)
 from .._typing import Array
 from ..privacy._ledger import Ledger, Sensitivity
 
@@ -31,23 +37,32 @@ class Ball:
         """Of a row whose entries are ±1."""
         return sqrt(self.d) if self.norm == "l2" else 1.0
 
-    def sizes(self, rows: Rows | Gradients) -> Array:
+    def sizes(self, rows: Rows | LazyRows) -> Array:
         """The radius at which each row would just fit."""
-        return rows.map_rows(lambda Y: self._sizes(_bounded(Y)))
+        return rows.map_rows(lambda Y: self._sizes(bounded(Y)))
 
     def kept(self, rows: Rows, radius: float) -> Array:
         """The share of each row's length that clipping leaves."""
 
         def ratios(Y: Block) -> Array:
-            after = careful_norms(self._clip(Y, radius))
+            after = careful_norms(self.clip(Y, radius))
             before = np.nan_to_num(careful_norms(Y), nan=np.inf)
-            return np.where(self._sizes(_bounded(Y)) > radius, after / before, 1)
+            return np.where(self._sizes(bounded(Y)) > radius, after / before, 1)
 
         return rows.map_rows(ratios)
 
-    def sum(self, rows: Rows | Gradients, radius: float) -> Array:
-        """The sum of the clipped rows, in units of `radius`.
+    def noisy_sum(
+        self,
+        rows: Rows | LazyRows,
+        radius: float,
+        ledger: Ledger,
+        name: str,
+        share: float,
+        groups: Array | None = None,
+    ) -> tuple[Array, float]:
+        """Release the clipped rows' sum in radii, and give the deviation of its noise.
 
+        With `groups`, there is a sum for each number from 0 up, and −1 is in none.
         Entries are rounded toward zero onto a grid so coarse that every partial sum is
         exact. So rounding can't add to one row's effect, whatever the other rows are.
         """
@@ -57,27 +72,22 @@ class Ball:
             entries *= steps / radius
             return np.trunc(entries, out=entries)
 
-        def block_sum(Y: Block) -> Array:
-            return map_entries(self._clip(Y, radius), onto_grid).sum(axis=0)
+        def clipped(Y: Block) -> Block:
+            return map_entries(self.clip(Y, radius), onto_grid)
 
-        return rows.sum_blocks(block_sum) / steps
-
-    def noisy_sum(
-        self,
-        rows: Rows | Gradients,
-        radius: float,
-        ledger: Ledger,
-        name: str,
-        share: float,
-    ) -> tuple[Array, float]:
-        """Release `sum`, and give the standard deviation of each entry's noise."""
-        total, steps = self.sum(rows, radius), grid_steps(rows.n)
-        noisy = ledger.noisy(name, total, self.sensitivity, share, steps)
+        if groups is None:
+            total = rows.sum_blocks(lambda Y: clipped(Y).sum(axis=0))
+        else:
+            count = max(int(groups.max()), 0) + 1
+            total = rows.sum_blocks(
+                lambda Y, own: group_sums(clipped(Y), own, count), groups
+            )
+        noisy = ledger.noisy(name, total / steps, self.sensitivity, share, steps)
         return noisy, ledger.deviation(self.sensitivity, share)
 
     @property
     def sensitivity(self) -> Sensitivity:
-        """Of `sum`: the diameter of the unit ball, with room for rounding in a norm."""
+        """Of a sum: the diameter of the unit ball, with room for rounding in a norm."""
         diameter = 2 * (1 + (self.d + 8) * np.finfo(float).eps)
         l2 = float(diameter if self.norm == "l2" else diameter * sqrt(self.d))
         return Sensitivity(l1=l2 * sqrt(self.d), l2=l2)
@@ -85,8 +95,9 @@ class Ball:
     def _sizes(self, Y: Block) -> Array:
         return np.sqrt(row_squares(Y)) if self.norm == "l2" else largest(Y, axis=1)
 
-    def _clip(self, Y: Block, radius: float) -> Block:
-        Y = _bounded(Y)
+    def clip(self, Y: Block, radius: float) -> Block:
+        """A copy of a block, with its rows clipped."""
+        Y = bounded(Y)
         if self.norm == "l2":
             return map_entries(Y, imul, radius / np.maximum(self._sizes(Y), radius))
         return map_entries(Y, lambda entries: entries.clip(-radius, radius, entries))
@@ -97,12 +108,12 @@ def grid_steps(n: int) -> float:
     return 2.0 ** (EXACT_BITS - n.bit_length())
 
 
-def _bounded(Y: Block) -> Block:
+def bounded(Y: Block) -> Block:
     """A copy with its entries within ±LARGEST."""
 
     def bound(entries: Array) -> Array:
         # fmin also turns NaN, from an overflow times a zero scale, into a number.
-        bounded = np.fmin(entries, LARGEST)
-        return np.maximum(bounded, -LARGEST, out=bounded)
+        cut = np.fmin(entries, LARGEST)
+        return np.maximum(cut, -LARGEST, out=cut)
 
     return map_entries(Y, bound)

@@ -13,11 +13,15 @@ from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._clipping import Ball
 from ._private_center import private_center
+from ._private_filter import Cut, Filtered, private_filter
 from ._private_radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius, theory_radius
-from ._private_scale import private_scale, scales_are_visible
+from ._private_scale import SURE_PEAK, Scales, private_scale, scales_are_visible
+from ._sources import Sources
 
 # The radius's share of the cost.
 RADIUS_SHARE = 0.1
+# Scaling again takes this share of what is left, unless a filter kept this many rows.
+RESCALE_SHARE, SLIGHTLY_FEWER = 0.2, 0.99
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class PrivateMean:
     scale: Array
     radius: float
     noise: Array
+    filter_scale: Array
+    cuts: list[Cut]
     unknown: list[str]
 
 
@@ -41,41 +47,83 @@ def private_mean(
     scale: Array | None,
     radius: float | str,
     moment: float,
+    contamination: float,
+    sources: Sources | None,
 ) -> PrivateMean:
     """Estimate what is not given, and spend all that is left on the mean."""
-    unknown = []
+    unknown, poison = [], sources.epsilon if sources else contamination
     if center is None and (center := private_center(rows, ledger)) is None:
         center = np.zeros(rows.d)
         unknown.append("center")
-    octaves = FAR_OCTAVES
     if scale is None:
-        octaves = NEAR_OCTAVES
-        scale = private_scale(rows, center, ledger)
+        octaves, scales = (
+            NEAR_OCTAVES,
+            private_scale(rows, center, ledger, contamination=poison),
+        )
         unknown += [] if scales_are_visible(rows, ledger) else ["scale"]
+    else:
+        octaves, scales = FAR_OCTAVES, Scales(scale, scale)
+    screened = standardized(rows, center, scales.usual)
+    kept = private_filter(screened, ledger, 0 if sources else contamination)
+    unknown += ["filter"] if kept.blind else []
+    if scale is None:
+        scale = rescaled(rows, center, ledger, kept, poison, scales.rms)
 
     view = standardized(rows, center, scale)
+    n_sums = len(sources.sizes) if sources else 1
     if radius == "auto":
-        deviation = ledger.deviation(ball.sensitivity, ledger.left - RADIUS_SHARE)
+        share = min(RADIUS_SHARE, ledger.left / 2)
+        deviation = ledger.deviation(ball.sensitivity, ledger.left - share)
         radius = private_radius(
-            ball.sizes(view),
+            ball.sizes(view) * kept.weights,
             ledger,
             "clip_radius",
-            RADIUS_SHARE,
+            share,
             expected=ball.usual_size,
             octaves=octaves,
-            noise=deviation * sqrt(ball.d),
+            noise=deviation * sqrt(ball.d * n_sums),
         )
     elif radius == "theory":
         radius = theory_radius(rows.n, ledger, ball, moment, ledger.left)
     radius = float(radius)
 
-    total, deviation = ball.noisy_sum(view, radius, ledger, "mean", ledger.left)
+    groups = sources.codes if sources else None
+    if kept.cuts:
+        groups = kept.weights.astype(int) - 1
+    sums, deviation = ball.noisy_sum(view, radius, ledger, "mean", ledger.left, groups)
+    if sources:
+        mean, deviation = sources.pool(sums, deviation)
+    else:
+        mean, deviation = sums.ravel() / kept.n_kept, deviation / kept.n_kept
     with np.errstate(over="ignore"):
-        location = np.nan_to_num(center + scale * (total * (radius / rows.n)))
-        noise = scale * (deviation * (radius / rows.n))
-    if deviation > rows.n / 2:
+        location = np.nan_to_num(center + scale * (mean * radius))
+        noise = scale * (deviation * radius)
+    if deviation > 1 / 2:
         unknown.append("mean")
-    return PrivateMean(location, center, scale, radius, noise, unknown)
+    return PrivateMean(
+        location, center, scale, radius, noise, scales.usual, kept.cuts, unknown
+    )
+
+
+def rescaled(
+    rows: Rows, center: Array, ledger: Ledger, kept: Filtered, poison: float, old: Array
+) -> Array:
+    """The scales again, without the poison that bent them, if the rows allow it."""
+    shares = (RESCALE_SHARE * ledger.left,) * 2
+    if kept.n_kept > SLIGHTLY_FEWER * rows.n or not scales_are_visible(
+        rows, ledger, shares
+    ):
+        return old
+    return private_scale(
+        rows,
+        center,
+        ledger,
+        "kept_scale",
+        shares,
+        SURE_PEAK,
+        contamination=poison,
+        counted=kept.weights,
+    ).rms
 
 
 def standardized(rows: Rows, center: Array, scale: Array) -> Rows:

@@ -1,6 +1,7 @@
 """A private standard deviation of each column, from noisy histograms of magnitudes."""
 
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,22 @@ FAINT, SECOND_SHARE, SECOND_WIDTH = 8.0, 0.1, 2
 # A tail that fades into the noise goes on. It is credited with this many deviations of
 # noise in the next bin, or this share of the last bin's rows if that is less.
 HIDDEN_TAIL, TAIL_RATIO = 4.0, 0.5
+# A scale that noise made up would blow a model's coefficient up. Where that matters, a
+# column's fullest octave must top this many deviations of noise.
+SURE_PEAK = 4.5
+# With poison, entries this many octaves past all but this multiple of its share are
+# ignored. Honest tails seldom reach so far.
+REMOTE_OCTAVES, POISON_SLACK = 4, 1.5
+
+
+class Scales(NamedTuple):
+    """Each column's RMS distance from its centre, and that of its untied entries.
+
+    In units of the second, a rare category lies 1 out, and is no outlier.
+    """
+
+    rms: Array
+    usual: Array
 
 
 def scales_are_visible(
@@ -46,52 +63,67 @@ def private_scale(
     name: str = "scale",
     shares: tuple[float, float] = SHARES,
     least_peak: float = THRESHOLD,
-) -> Array:
-    """Each column's RMS distance from `center`, or zero if noise hides it.
+    *,
+    contamination: float = 0.0,
+    counted: Array | None = None,
+) -> Scales:
+    """Each column's scales about `center`, which are zero if noise hides it.
 
-    It is hidden unless some octave tops `least_peak` deviations of noise.
+    It is hidden unless some octave tops `least_peak` deviations of noise. Up to a
+    `contamination` share of the entries is ignored, if it lies far beyond the rest. So
+    are rows that `counted` gives no weight.
     """
     aimed = ledger.share_for(_sensitivity(rows.d), rows.n / AIMED_ROWS)
     share = float(np.clip(aimed / (1 - COARSE_SHARE), *shares))
     # The factor puts each power of two in the middle of its octave.
     view = rows.about(center).divided_by(sqrt(0.5))
+    mask = np.ones(rows.n, dtype=bool) if counted is None else counted > 0
     ties = RESOLUTION * np.abs(center)
 
     def histogram(
         name: str, columns: Array, first: Array, width: int, n_bins: int, share: float
     ) -> tuple[Array, float]:
         """Some columns' noisy counts, and n, in standard deviations of the noise."""
-        counts = view.octave_histogram(first, width, n_bins, ties)[columns]
+        counts = view.octave_histogram(first, width, n_bins, ties, mask)[columns]
         sensitivity = _sensitivity(len(counts))
         noise = ledger.deviation(sensitivity, share)
         return ledger.noisy(name, counts, sensitivity, share) / noise, rows.n / noise
 
     def scales(
         name: str, columns: Array, width: int, share: float
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, Array]:
         n_bins = (BAND + 2 * BAND_MARGIN) // width
         signal, total = histogram(name, columns, first, width, n_bins, share)
         octaves = first[columns, None] + width * np.arange(n_bins)
         counts = _above_noise(signal, octaves, ledger)
         counts[counts.max(axis=1) < ledger.as_rare_as(least_peak)] = 0
-        return _root_mean_square(counts / total, octaves, width), counts.sum(axis=1)
+        counts *= _not_remote(counts / total, contamination, REMOTE_OCTAVES // width)
+        scale, seen = (
+            _root_mean_square(counts / total, octaves, width),
+            counts.sum(axis=1),
+        )
+        return scale, scale / np.sqrt(np.clip(seen / total, 1 / rows.n, 1)), seen
 
     every, start = np.ones(rows.d, dtype=bool), np.full(rows.d, FIRST_OCTAVE)
-    bands, _ = histogram(
+    bands, total = histogram(
         f"{name}_band", every, start, BAND, N_BANDS, COARSE_SHARE * share
     )
     # The highest, not the fullest: a centre just off a tied value fills a tiny band.
     shows = bands > ledger.as_rare_as(BAND_THRESHOLD)
+    shows &= _not_remote(shows * bands / total, contamination, 0)
     highest = (shows * np.arange(N_BANDS)).max(axis=1)
     band = np.where(shows.any(axis=1), highest, USUAL_BAND)
     first = FIRST_OCTAVE + BAND * band - BAND_MARGIN
 
-    scale, seen = scales(name, every, 1, (1 - COARSE_SHARE) * share)
+    scale, usual, seen = scales(name, every, 1, (1 - COARSE_SHARE) * share)
     if (faint := seen < FAINT).any():
         second_share = min(SECOND_SHARE, share)
-        again, _ = scales(f"{name}_rare", faint, SECOND_WIDTH, second_share)
+        again, usual_again, _ = scales(
+            f"{name}_rare", faint, SECOND_WIDTH, second_share
+        )
         scale[faint] = np.maximum(scale[faint], again)
-    return scale
+        usual[faint] = np.maximum(usual[faint], usual_again)
+    return Scales(scale, np.nan_to_num(usual))
 
 
 def _sensitivity(n_columns: int) -> Sensitivity:
@@ -115,6 +147,17 @@ def _above_noise(signal: Array, octaves: Array, ledger: Ledger) -> Array:
     fading = (counts[:, :-2] > 0) & (counts[:, 1:-1] > 0) & (counts[:, 2:] == 0)
     counts[:, 2:] += fading * np.minimum(HIDDEN_TAIL, TAIL_RATIO * counts[:, 1:-1])
     return counts
+
+
+def _not_remote(shares: Array, contamination: float, reach: int) -> Array:
+    """The bins up to `reach` past the lowest filled one that poison could top."""
+    above = shares[:, ::-1].cumsum(axis=1)[:, ::-1] - shares
+    last = ((shares > 0) & (above <= POISON_SLACK * contamination + 1e-12)).argmax(
+        axis=1
+    )
+    # Where most entries are tied, the lowest bins may as well be the poison's.
+    tied = shares.sum(axis=1, keepdims=True) < 0.5
+    return tied | (np.arange(shares.shape[1]) <= last[:, None] + reach)
 
 
 def _root_mean_square(shares: Array, octaves: Array, width: int) -> Array:

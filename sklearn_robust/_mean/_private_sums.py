@@ -1,19 +1,26 @@
-"""Noisy sums of gradients, and of their outer products, once clipped to an L2 ball.
+"""Noisy sums of gradients, and of rows' outer products, once clipped to an L2 ball.
 
 The sums run in BLAS. Each block's is rounded onto a grid on which their total is exact,
 so only the block that holds a replaced row can differ, and by a bounded rounding error.
-The rows' entries and the slopes must lie within ±LARGEST.
+A gradient's features and slopes must lie within ±LARGEST.
 """
 
 from math import sqrt
+from operator import imul
 
 import numpy as np
 
-from .._rows._entries import dense
-from .._sco._design import Design, Gradients
+from .._rows import LazyRows, Rows
+from .._rows._entries import Block, dense, map_entries
+from .._sco._design import Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger, Sensitivity
-from ._clipping import LARGEST, grid_steps
+from ._clipping import LARGEST, Ball, grid_steps
+
+# For a wider matrix, the noise alone takes too long to draw.
+MAX_MOMENT_WIDTH = 800
+# Eigenvalues under this share of the top one are rounding error.
+ROUNDING_FLOOR = 1e-9
 
 
 def lengths(gradients: Gradients) -> Array:
@@ -27,34 +34,44 @@ def private_sum(
     gradients: Gradients, radius: float, ledger: Ledger, name: str, share: float
 ) -> tuple[Array, float]:
     """The noisy sum in units of `radius`, and the standard deviation of its noise."""
-    design, steps = gradients.design, grid_steps(gradients.n)
+    design, steps = gradients.design, grid_steps(gradients.design.rows.n)
     combine = design.basis.combine
     total = design.rows.sum_blocks(
         lambda Y, slopes: np.trunc(steps * combine(Y, slopes)),
-        _in_unit_ball(gradients, radius).slopes,
+        gradients.times(1 / np.maximum(lengths(gradients), radius)).slopes,
     )
-    sensitivity = _sensitivity(2, total.size, design)
+    whitener = design.basis.whitener
+    condition = 1 if whitener is None else np.linalg.cond(whitener, "fro")
+    sensitivity = _sensitivity(2, total.size, design.rows, condition)
     noisy = ledger.noisy(name, total.ravel() / steps, sensitivity, share, steps)
     return noisy, ledger.deviation(sensitivity, share)
 
 
 def private_moment(
-    gradients: Gradients, radius: float, ledger: Ledger, name: str, share: float
+    rows: Rows | LazyRows,
+    weights: Array,
+    radius: float,
+    ledger: Ledger,
+    name: str,
+    share: float,
 ) -> Array:
-    """The noisy mean of the clipped gradients' outer products."""
-    steps = grid_steps(gradients.n)
-    total = _in_unit_ball(gradients, radius).sum_blocks(
-        lambda G: np.trunc(steps * dense(G.T @ G))
-    )
+    """The noisy sum, over n, of the outer products of the clipped rows of weight 1."""
+    steps, ball = grid_steps(rows.n), Ball("l2", rows.d)
+
+    def outer_products(Y: Block, weights: Array) -> Array:
+        Z = map_entries(ball.clip(Y, radius), imul, weights / radius)
+        return np.trunc(steps * dense(Z.T @ Z))
+
+    total = rows.sum_blocks(outer_products, weights)
     # With the entries off the diagonal counted twice, the triangle's L2 norm is the
     # matrix's Frobenius norm, in which two unit outer products are at most √2 apart.
-    upper = np.triu_indices(gradients.d)
+    upper = np.triu_indices(rows.d)
     stretch = np.where(upper[0] == upper[1], 1, sqrt(2))
     packed = np.trunc(total[upper] * stretch) / steps
-    sensitivity = _sensitivity(sqrt(2), len(packed), gradients.design)
+    sensitivity = _sensitivity(sqrt(2), len(packed), rows)
     moment = np.zeros_like(total)
     moment[upper] = ledger.noisy(name, packed, sensitivity, share, steps) / stretch
-    return (moment + np.triu(moment, 1).T) * (radius**2 / gradients.n)
+    return (moment + np.triu(moment, 1).T) * (radius**2 / rows.n)
 
 
 def moment_noise(d: int, ledger: Ledger, share: float) -> float:
@@ -63,16 +80,19 @@ def moment_noise(d: int, ledger: Ledger, share: float) -> float:
     return sqrt(2 * d) * ledger.deviation(sensitivity, share)
 
 
-def _in_unit_ball(gradients: Gradients, radius: float) -> Gradients:
-    return gradients.times(1 / np.maximum(lengths(gradients), radius))
+def inverse_root(moment: Array, noise: float) -> Array:
+    """The whitener of a noisy moment, with no eigenvalue under the noise."""
+    values, vectors = np.linalg.eigh(moment)
+    values = np.maximum(values, max(noise, ROUNDING_FLOOR * values[-1]))
+    return vectors / np.sqrt(values) @ vectors.T
 
 
-def _sensitivity(diameter: float, size: int, design: Design) -> Sensitivity:
+def _sensitivity(
+    diameter: float, size: int, rows: Rows | LazyRows, condition: float = 1.0
+) -> Sensitivity:
     """A diameter, and what rounding in one block and onto the grid can add to it."""
-    height = design.rows.block_height
-    whitener = design.basis.whitener
-    condition = 1 if whitener is None else np.linalg.cond(whitener, "fro")
-    depth = height + design.width + size + 8
+    height = rows.block_height
+    depth = height + rows.d + size + 9
     in_block = 4 * height * depth * np.finfo(float).eps * condition
-    l2 = float(diameter + in_block + 8 * sqrt(size) / grid_steps(design.rows.n))
+    l2 = float(diameter + in_block + 8 * sqrt(size) / grid_steps(rows.n))
     return Sensitivity(l1=l2 * sqrt(size), l2=l2)

@@ -54,8 +54,8 @@ def estimate(
     epsilon: float,
     model: Model,
     *,
-    tol: float,
-    max_iter: int,
+    tol: float = 0.01,
+    max_iter: int = 20,
     rng: np.random.Generator,
 ) -> RobustMean:
     """The mean of rows of which an ε share may be bad, judged in a given metric."""

@@ -4,6 +4,7 @@ from ._dense import Rows
 from ._device import like, to_host
 from ._fast import fast
 from ._kinds import as_rows, shifted
+from ._lazy import LazyRows
 from ._memory import require_memory
 from ._threads import take_threads
 from ._validation import (
@@ -15,6 +16,7 @@ from ._validation import (
 )
 
 __all__ = [
+    "LazyRows",
     "Rows",
     "as_rows",
     "check_labels",

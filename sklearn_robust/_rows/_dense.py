@@ -222,20 +222,22 @@ class Rows(Blocks):
         return self.sum_blocks(lambda Y: np.count_nonzero(limits > Y, axis=0))
 
     def octave_histogram(
-        self, first: Array, width: int, n_bins: int, floor: Array
+        self, first: Array, width: int, n_bins: int, floor: Array, counted: Array
     ) -> Array:
         """Counts of each column's magnitudes in bins of `width` octaves, (d, n_bins).
 
         The bins start at ``2**first``. Entries off the ends, or not over `floor`, are
-        in none.
+        in none, and nor are rows outside the mask `counted`.
         """
         starts = ((n_bins + 2) * np.arange(self.d)).astype(np.int32)
 
-        def count(Y: Array) -> Array:
-            bins = octave_bins(Y, first, width, n_bins, floor) + starts
+        def count(Y: Array, counted: Array) -> Array:
+            bins = (
+                octave_bins(Y, first, width, n_bins, floor) * counted[:, None] + starts
+            )
             return np.bincount(bins.ravel("K"), minlength=(n_bins + 2) * len(starts))
 
-        return self.sum_blocks(count).reshape(self.d, -1)[:, 1:-1]
+        return self.sum_blocks(count, counted).reshape(self.d, -1)[:, 1:-1]
 
     def multiplicities(self, *, columns: bool = False) -> Array:
         """How often each different row, or each different column, occurs."""

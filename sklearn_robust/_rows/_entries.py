@@ -40,6 +40,13 @@ def row_squares(Y: Block) -> Array:
     )
 
 
+def group_sums(Y: Block, groups: Array, count: int) -> Array:
+    """The sum of the rows in each of `count` groups. A row in group −1 is in none."""
+    rows = np.flatnonzero(groups >= 0)
+    members = np.ones(len(rows)), (groups[rows], rows)
+    return dense(sparse.csr_array(members, (count, Y.shape[0])) @ Y)
+
+
 def largest(Y: Block, axis: int) -> Array:
     """The largest magnitude along an axis."""
     return dense(map_entries(Y, np.abs).max(axis=axis)).ravel()

@@ -110,16 +110,17 @@ class SparseRows(Rows):
         return self.sum_blocks(count)
 
     def octave_histogram(
-        self, first: Array, width: int, n_bins: int, floor: Array
+        self, first: Array, width: int, n_bins: int, floor: Array, counted: Array
     ) -> Array:
-        def count(Y: Block) -> Array:
+        def count(Y: Block, counted: Array) -> Array:
             columns = Y.indices.astype(int)
             bins = octave_bins(Y.data, first[columns], width, n_bins, floor[columns])
+            bins *= counted.repeat(np.diff(Y.indptr))
             return np.bincount(
                 bins + (n_bins + 2) * columns, None, (n_bins + 2) * self.d
             )
 
-        return self.sum_blocks(count).reshape(self.d, -1)[:, 1:-1]
+        return self.sum_blocks(count, counted).reshape(self.d, -1)[:, 1:-1]
 
     def multiplicities(self, *, columns: bool = False) -> Array:
         Y = self._whole().T.tocsr() if columns else self._whole()

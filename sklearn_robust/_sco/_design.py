@@ -1,13 +1,12 @@
 """A linear model's features and its rows' gradients, as views that are never formed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from .._rows import Rows
+from .._rows import LazyRows, Rows
 from .._rows._entries import Block, map_entries, row_squares, side_by_side
 from .._typing import Array
 
@@ -88,25 +87,11 @@ class Gradients:
     slopes: Array
 
     @property
-    def n(self) -> int:
-        return self.design.rows.n
-
-    @property
-    def d(self) -> int:
-        return len(self.slopes) * self.design.width
+    def rows(self) -> LazyRows:
+        """The gradients, formed a block at a time."""
+        design, width = self.design, len(self.slopes) * self.design.width
+        return LazyRows(design.rows, design.basis.gradients, self.slopes, width)
 
     def times(self, factors: Array) -> Self:
         """The view with each gradient scaled."""
         return replace(self, slopes=self.slopes * factors)
-
-    def map_rows(self, function: Callable[[Block], Array]) -> Array:
-        """A value for each row, from a function of a block of gradients."""
-        return self.design.rows.map_rows(self._on_block(function), self.slopes)
-
-    def sum_blocks(self, function: Callable[[Block], Array]) -> Array:
-        """The sum of a function of blocks of gradients."""
-        return self.design.rows.sum_blocks(self._on_block(function), self.slopes)
-
-    def _on_block(self, function: Callable[[Block], Array]) -> Callable[..., Array]:
-        basis = self.design.basis
-        return lambda Y, slopes: function(basis.gradients(Y, slopes))

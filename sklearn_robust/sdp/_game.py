@@ -26,6 +26,8 @@ MAX_PACE = 30.0
 # Wide orbits decay slowly, so play restarts from its averages: after this many
 # iterations, and then at intervals that grow by this factor.
 FIRST_LEG, LEG_GROWTH = 20, 1.3
+# A flat spectrum's gain is measured against this share of its level.
+MIN_EXCESS = 0.01
 # Rows weighted at a time, so that they are still in cache when multiplied.
 BLOCK_ROWS = 4096
 
@@ -162,6 +164,15 @@ def second_moment(Z: Array, weights: Array) -> Array:
         block = Z[:, start : start + BLOCK_ROWS] * roots[start : start + BLOCK_ROWS]
         moment += block @ block.T
     return moment
+
+
+def dual_response(moment: Array, floor: float) -> Array:
+    """The factor of the density that the matrix player moves to on seeing one moment.
+
+    Only the variance over `floor` counts as its gain.
+    """
+    excess = max(np.linalg.eigvalsh(moment)[-1] - floor, MIN_EXCESS * floor)
+    return _density_factor(MATRIX_STEP * moment / excess)
 
 
 def _density_factor(log_density: Array) -> Array:
