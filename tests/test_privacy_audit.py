@@ -10,6 +10,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import binomtest
 from sklearn import config_context
@@ -21,7 +22,7 @@ from sklearn_robust import (
     PrivateSCORegressor,
 )
 from sklearn_robust._estimators import _private_base
-from sklearn_robust._mean import _clipping, _private, _private_sums
+from sklearn_robust._mean import _clipping, _private, _private_filter, _private_sums
 from sklearn_robust.privacy import _ledger, _noise
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
@@ -48,7 +49,7 @@ class Tape:
         self._earlier = answers_from and iter(answers_from.answers)
         self._sampler = _noise.NumPySampler(np.random.default_rng(0))
 
-    def fit(self, estimator, data, monkeypatch):
+    def fit(self, estimator, data, monkeypatch, sources):
         """The pickle of a fit that draws its noise here."""
 
         def make_ledger(cost, _):
@@ -56,7 +57,7 @@ class Tape:
             return self._ledger
 
         monkeypatch.setattr(_private_base, "Ledger", make_ledger)
-        self.fitted = clone(estimator).fit(*data)
+        self.fitted = clone(estimator).fit(*data, sources=sources)
         return pickle.dumps(self.fitted)
 
     def _run(self, kind, *call):
@@ -81,13 +82,13 @@ def true_cost(kind, change, scale, pure):
     return np.abs(change).sum() / scale if pure else change @ change / (2 * scale**2)
 
 
-def replay_audit(estimator, data, neighbour, monkeypatch):
+def replay_audit(estimator, data, neighbour, monkeypatch, sources=None):
     """Check one pair of neighbours, and return the share of the cost that it used."""
     first = Tape()
-    stored = first.fit(estimator, data, monkeypatch)
+    stored = first.fit(estimator, data, monkeypatch, sources)
     second = Tape(answers_from=first)
     # Compared outside the assertion, as pytest takes minutes to diff two pickles.
-    identical = stored == second.fit(estimator, neighbour, monkeypatch)
+    identical = stored == second.fit(estimator, neighbour, monkeypatch, sources)
     assert identical, "an uncharged look at the rows"
 
     spent, charges = first.fitted.privacy_spent_, -np.diff(first.left)
@@ -200,6 +201,43 @@ def test_no_release_of_a_model_reveals_more_than_was_charged(
     model.set_params(max_iter=14 if model.max_iter == "auto" else model.max_iter)
     pairs = (with_targets(model, pair) for pair in neighbours(seed=0))
     assert 0 < max(replay_audit(model, *pair, monkeypatch) for pair in pairs) <= 1
+
+
+ROBUST = [
+    PrivateHeavyTailedMean(contamination=0.2),
+    PrivateHeavyTailedMean(contamination=0.2, clip="coordinate", scale=1e-300),
+    PrivateSCORegressor(contamination=0.2, max_iter=3, loss="huber"),
+    PrivateSCOClassifier(contamination=0.2, max_iter=3, classes=[-1, 0, 1]),
+]
+
+
+@pytest.mark.parametrize(
+    "sources", [None, np.arange(2000) % 7], ids=["rows", "sources"]
+)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("model", ROBUST, ids=str)
+@pytest.mark.parametrize("notion", [{"rho": 30}, {"epsilon": 90, "delta": 0}], ids=str)
+def test_no_filter_reveals_more_than_was_charged(
+    notion, model, container, sources, monkeypatch
+):
+    model = clone(model).set_params(**notion)
+    for pair in list(neighbours(seed=0))[::2]:
+        for X in pair:
+            X[-200:] = [9, 4e-8, 1.7001e9]
+        data = [(container(X), y) for X, y in with_targets(model, pair)]
+        assert 0 < replay_audit(model, *data, monkeypatch, sources) <= 1
+    if sources is None and model.scale == "auto":
+        monkeypatch.undo()
+        assert "filter_count" in model.fit(*data[0]).privacy_spent_.releases
+
+
+def test_the_replay_audit_catches_a_faulty_histogram(monkeypatch):
+    understated = _ledger.Sensitivity(1, 1)
+    monkeypatch.setattr(
+        _private_filter, "_histogram_sensitivity", lambda _: understated
+    )
+    with pytest.raises(AssertionError, match="leaks too much"):
+        audit_mean({"rho": 30, "contamination": 0.1}, *opposed_rows(), monkeypatch)
 
 
 def test_a_hostile_loss_reveals_nothing(monkeypatch):

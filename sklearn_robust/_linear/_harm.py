@@ -20,7 +20,7 @@ OVERSIZE_HARM = 0.5
 LEAST_CLASSIFIER_RISK = 0.1
 # When most targets are one value, such as no claim, the others are the signal. The risk
 # is then measured against their usual size.
-LEAST_TIED_RISK = 1.0
+LEAST_TIED_RISK = 0.3
 # A rough fit to noiseless rows leaves about this much risk.
 EXACT = 1e-10
 # Nor is a classifier harmed by losing less than this much log-likelihood in all.
