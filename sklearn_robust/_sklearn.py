@@ -3,6 +3,9 @@
 from sklearn.base import _fit_context as fit_context
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._array_api import _convert_to_numpy as to_numpy
+from sklearn.utils._array_api import (
+    _max_precision_float_dtype as max_precision_float_dtype,
+)
 from sklearn.utils._array_api import get_namespace_and_device
 from sklearn.utils._param_validation import (
     HasMethods,
@@ -11,12 +14,22 @@ from sklearn.utils._param_validation import (
     validate_params,
 )
 
+try:
+    from sklearn.callback import CallbackSupportMixin
+except ImportError:  # before scikit-learn 1.9
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """No callbacks."""
+
+
 __all__ = [
+    "CallbackSupportMixin",
     "HasMethods",
     "Interval",
     "StrOptions",
     "fit_context",
     "get_namespace_and_device",
+    "max_precision_float_dtype",
     "safe_indexing",
     "to_numpy",
     "validate_params",

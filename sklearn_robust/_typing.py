@@ -1,5 +1,6 @@
 """Type aliases shared by every layer."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,3 +8,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = int | np.random.RandomState | None
+Progress: TypeAlias = Callable[[str], None]
+
+
+def silent(message: str) -> None:
+    """The progress report that goes nowhere."""

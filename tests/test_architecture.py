@@ -22,6 +22,7 @@ FLOORS = {
     "_mean": 3,
     "_linear": 4,
     "_estimators": 5,
+    "plot": 6,
 }
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]
 MODULES.remove(Path("__init__.py"))

@@ -7,8 +7,11 @@ values and noise scales that reached the sampler, and compares it with the charg
 
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from scipy.special import ndtri
@@ -52,7 +55,7 @@ class Tape:
     def fit(self, estimator, data, monkeypatch, sources):
         """The pickle of a fit that draws its noise here."""
 
-        def make_ledger(cost, _):
+        def make_ledger(cost, *_):
             self._ledger = _ledger.Ledger(cost, self)
             return self._ledger
 
@@ -268,6 +271,27 @@ def test_one_label_in_a_list_changes_no_other(label, monkeypatch):
     y = (1 * (X[:, 0] > 0)).tolist()
     model = PrivateSCOClassifier(classes=[0, 1])
     assert replay_audit(model, (X, y), (X, [label, *y[1:]]), monkeypatch) <= 1
+
+
+@pytest.mark.parametrize("series", [partial(pd.Series, dtype="category"), pl.Series])
+def test_one_missing_label_changes_no_other(series, monkeypatch):
+    X, classes = (
+        np.random.default_rng(0).standard_normal((3000, 2)),
+        [2**53 + 1, 2**53 + 3],
+    )
+    y = [classes[int(x > 0)] for x in X[:, 0]]
+    pair = (X, series(y)), (X, series([None, *y[1:]]))
+    assert replay_audit(PrivateSCOClassifier(classes=classes), *pair, monkeypatch) <= 1
+
+
+def test_one_unsorted_sparse_row_changes_no_other(monkeypatch):
+    data = np.append([1, 1], np.tile([1e17, -1e17] + [1] * 18, 1999))
+    rows = np.append([0, 0], np.arange(1, 2000).repeat(20))
+    pair = (
+        sparse.coo_array((data, (rows, np.append(first, [0] * 20 * 1999))))
+        for first in ([0, 1], [1, 0])
+    )
+    assert audit_mean({}, *pair, monkeypatch) == 0
 
 
 def test_no_error_setting_shows_a_row():

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -17,20 +16,21 @@ from .._mean._models import Model
 from .._mean._profile import Profile
 from .._mean._robust import RobustMean, estimate
 from .._random import make_rng
-from .._rows import Rows, as_rows, check_rows, take_threads
+from .._rows import Rows, as_rows, check_rows, like, take_threads
 from .._sklearn import Interval
 from .._typing import Array, Seed
-from ._common import all_or_nothing
+from ._progress import Reporting
 
 ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
     "epsilon": [Interval(Real, 0, 0.5, closed="left")],
     "max_iter": [Interval(Integral, 1, None, closed="left")],
     "n_jobs": [Integral, None],
     "random_state": ["random_state"],
+    "verbose": ["verbose"],
 }
 
 
-class RobustEstimator(BaseEstimator, ABC):
+class RobustEstimator(Reporting, ABC):
     """Fits a robust mean, and scores rows against it."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -53,12 +53,16 @@ class RobustEstimator(BaseEstimator, ABC):
         """The coordinates in which to judge rows, and what good rows are like there."""
 
     def _fit(self, X: ArrayLike, reference: ArrayLike | None = None) -> RobustMean:
-        with all_or_nothing(self) as fitted, take_threads(self.n_jobs) as threads:
+        with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
             # The first pass over the rows finds NaN and infinity at no extra cost.
             array = check_rows(X, fitted, reset=True, finite=False)
             trusted = None
             if reference is not None:
                 trusted = check_rows(reference, fitted, name="reference")
+                if not isinstance(trusted, np.ndarray):
+                    raise TypeError(
+                        "`reference` must be a NumPy array or a data frame."
+                    )
             return fitted._fit_rows(as_rows(array, threads), trusted)
 
     def _fit_rows(self, raw: Rows, reference: Array | None) -> RobustMean:
@@ -72,6 +76,7 @@ class RobustEstimator(BaseEstimator, ABC):
             tol=self.tol,
             max_iter=self.max_iter,
             rng=rng,
+            progress=self._progress,
         )
         if problem := self._problem(result, raw):
             warnings.warn(problem, ConvergenceWarning, stacklevel=5)
@@ -79,10 +84,11 @@ class RobustEstimator(BaseEstimator, ABC):
         profile = self._final_profile(result.profile, metric, raw, result.support)
         # Plain dictionaries of arrays, so that a pickle names no private class.
         self._metric, self._profile = vars(metric), vars(profile)
-        self.location_ = result.location.astype(raw.dtype)
-        self.weights_ = result.weights
-        self.support_ = result.support
+        self.location_ = like(raw.X, result.location.astype(raw.dtype))
+        self.weights_ = like(raw.X, result.weights, precise=True)
+        self.support_ = like(raw.X, result.support)
         self.objective_ = result.spread * result.spread
+        self.variance_bound_ = result.allowed * result.allowed
         self.error_bound_ = result.error_bound
         self.n_iter_ = result.n_iter
         self.stop_reason_ = result.stop_reason

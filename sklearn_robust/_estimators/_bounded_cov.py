@@ -13,7 +13,7 @@ from .._rows import Rows
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
 from ._base import RobustEstimator
-from ._centering import RobustCenterer
+from ._scoring import RobustCenterer
 
 
 class BoundedCovEstimator(RobustEstimator):
@@ -36,6 +36,7 @@ class BoundedCovEstimator(RobustEstimator):
         max_iter: int = 50,
         n_jobs: int | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.sigma = sigma
@@ -44,6 +45,7 @@ class BoundedCovEstimator(RobustEstimator):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
@@ -112,6 +114,8 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     random_state : int, RandomState instance or None, default=None
         Seeds the row sample behind the medians and scales, the split of `reference`,
         and Krylov's start vectors.
+    verbose : int, default=0
+        Whether to print each round. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -123,6 +127,8 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
         True for rows with at least half of full weight.
     objective_ : float
         The top eigenvalue of the reweighted covariance, after any scaling or whitening.
+    variance_bound_ : float
+        The most that `objective_` could be for good rows, given sampling noise.
     sigma_ : float
         `sigma` if it was given, and otherwise the square root of `objective_`.
     error_bound_ : float

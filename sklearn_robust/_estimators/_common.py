@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._rows import check_rows, shifted, to_host
+from .._rows import check_rows, is_foreign, shifted, to_host
 from .._typing import Array
 
 Estimator = TypeVar("Estimator", bound=BaseEstimator)
@@ -43,6 +43,10 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             float32 if X is, and float64 otherwise.
         """
         check_is_fitted(self)
+        if is_foreign(self.location_) and not is_foreign(X):
+            raise ValueError(
+                f"{type(self).__name__}.transform() must use the same namespace as `fit`."
+            )
         return shifted(check_rows(X, self), -to_host(self.location_))
 
     def inverse_transform(self, X: ArrayLike) -> Array:

@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length
 from .._mean._metric import Metric
 from .._mean._profile import Profile
 from .._mean._prune import count_good
-from .._rows import Rows
+from .._rows import Rows, like
 from .._sklearn import safe_indexing
 from .._typing import Array
 from ._bounded_cov import BoundedCovEstimator
@@ -28,14 +28,14 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     ----------
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows, and not the share to flag.
-    sigma, standardize, tol, max_iter, n_jobs, random_state
+    sigma, standardize, tol, max_iter, n_jobs, random_state, verbose
         As in :class:`RobustMeanBoundedCov`.
 
     Attributes
     ----------
     offset_ : float
         Always −1: ``decision_function`` is ``score_samples - offset_``.
-    location_, weights_, support_, objective_, sigma_, error_bound_
+    location_, weights_, support_, objective_, variance_bound_, sigma_, error_bound_
         As in :class:`RobustMeanBoundedCov`.
     n_iter_, stop_reason_, n_features_in_, feature_names_in_
         As in :class:`RobustMeanBoundedCov`.
@@ -69,7 +69,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         scores : ndarray of shape (n_samples,)
             About 0 for a typical row and −1 at a limit. Higher is more normal.
         """
-        return -self._outlyingness(X)
+        return like(X, -self._outlyingness(X))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """Score each row so that outliers are negative.
@@ -97,7 +97,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         -------
         labels : ndarray of shape (n_samples,)
         """
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        return like(X, np.where(self._outlyingness(X) > -self.offset_, -1, 1))
 
     def fit_resample(
         self, X: ArrayLike, y: Any = None, *, reference: ArrayLike | None = None
@@ -119,6 +119,6 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             In the containers that X and y came in.
         """
         check_consistent_length(X, y)
-        inliers = np.flatnonzero(self.fit(X, reference=reference).predict(X) == 1)
+        inliers = np.flatnonzero(self.fit(X, reference=reference)._outlyingness(X) <= 1)
         y_inliers = None if y is None else safe_indexing(y, inliers)
         return safe_indexing(X, inliers), y_inliers

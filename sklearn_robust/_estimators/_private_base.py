@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 
 from .._mean._clipping import LARGEST
@@ -20,6 +19,7 @@ from ..privacy import PrivacyBudget, PrivacyWarning
 from ..privacy._accounting import Cost
 from ..privacy._ledger import Ledger
 from ..privacy._noise import make_sampler
+from ._progress import Reporting
 
 # Beyond these, a noise scale would overflow or vanish. As plain floats, the limits
 # would themselves overflow when compared with a float32.
@@ -33,7 +33,7 @@ NO_FILTER = (
 )
 
 
-class PrivateEstimator(BaseEstimator):
+class PrivateEstimator(Reporting):
     """Checks the budget, validates the input, and only then charges and looks."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -48,6 +48,7 @@ class PrivateEstimator(BaseEstimator):
         "scale": [StrOptions({"auto"}), Real, "array-like"],
         "budget": [PrivacyBudget, None],
         "random_state": ["random_state"],
+        "verbose": ["verbose"],
     }
     epsilon: float
     delta: float
@@ -86,7 +87,7 @@ class PrivateEstimator(BaseEstimator):
             names, codes = _checked_sources(labels, X.shape[0], size)
             sources = Sources(codes, float(self.contamination))
         cost = Cost.of(self.epsilon, self.delta, self.rho)
-        ledger = Ledger(cost, make_sampler(self.random_state))
+        ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
         if self.budget is not None:
             self.budget._charge(cost)
         # Under the user's error settings, an underflow could speak of one row.

@@ -12,7 +12,6 @@ from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import StrOptions, fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget, PrivacyWarning
-from ._common import all_or_nothing
 from ._linear_base import LinearClassifier
 from ._private_linear import PrivateLinearModel
 
@@ -73,6 +72,8 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     random_state : int, RandomState instance or None, default=None
         None draws noise from OpenDP. A seed makes it repeatable, and so removable by
         whoever knows the seed, and raises a PrivacyWarning.
+    verbose : int, default=0
+        Whether to print each release. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -143,6 +144,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         fit_intercept: bool = True,
         budget: PrivacyBudget | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.delta = delta
@@ -163,6 +165,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         self.fit_intercept = fit_intercept
         self.budget = budget
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
@@ -184,7 +187,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         -------
         self : PrivateSCOClassifier
         """
-        with all_or_nothing(self) as fitted:
+        with self._fitting() as fitted:
             fitted._check_budget()
             array = check_rows(X, fitted, reset=True)
             fitted.classes_ = fitted._classes(y, array)
@@ -206,8 +209,10 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         return classes
 
     def _targets(self, y: ArrayLike, X: Any) -> Array:
+        # In an inferred dtype, one row's label could change all the others.
+        if self.classes is not None and hasattr(y, "to_list"):
+            y = y.to_list()
         if self.classes is not None and isinstance(y, Sequence):
-            # In an inferred dtype, one row's label could change all the others.
             y = np.fromiter(y, object)
         return _positions(check_labels(y, X), self.classes_)
 

@@ -13,7 +13,7 @@ from .._rows import as_rows, check_rows
 from .._sklearn import fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
-from ._common import Centerer, all_or_nothing
+from ._common import Centerer
 from ._private_base import NO_FILTER, PrivateEstimator
 
 _TOO_FEW = {
@@ -64,6 +64,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     random_state : int, RandomState instance or None, default=None
         None draws noise from OpenDP. A seed makes it repeatable, and so removable by
         whoever knows the seed, and raises a PrivacyWarning.
+    verbose : int, default=0
+        Whether to print each release. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -116,6 +118,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         scale: ArrayLike = "auto",
         budget: PrivacyBudget | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.delta = delta
@@ -128,6 +131,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self.scale = scale
         self.budget = budget
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
@@ -149,7 +153,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         -------
         self : PrivateHeavyTailedMean
         """
-        with all_or_nothing(self) as fitted:
+        with self._fitting() as fitted:
             fitted._fit(X, sources)
         return self
 

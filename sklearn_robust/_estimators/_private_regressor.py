@@ -10,7 +10,6 @@ from .._sco._losses import REGRESSION_LOSSES, Loss, regression_loss
 from .._sklearn import HasMethods, StrOptions, fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
-from ._common import all_or_nothing
 from ._linear_base import QUANTILE, LinearRegressor
 from ._private_linear import PrivateLinearModel
 
@@ -78,6 +77,8 @@ default="squared_error"
     random_state : int, RandomState instance or None, default=None
         None draws noise from OpenDP. A seed makes it repeatable, and so removable by
         whoever knows the seed, and raises a PrivacyWarning.
+    verbose : int, default=0
+        Whether to print each release. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -148,6 +149,7 @@ default="squared_error"
         fit_intercept: bool = True,
         budget: PrivacyBudget | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.delta = delta
@@ -168,6 +170,7 @@ default="squared_error"
         self.fit_intercept = fit_intercept
         self.budget = budget
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
@@ -189,7 +192,7 @@ default="squared_error"
         -------
         self : PrivateSCORegressor
         """
-        with all_or_nothing(self) as fitted:
+        with self._fitting() as fitted:
             fitted._check_budget()
             array = check_rows(X, fitted, reset=True)
             model = fitted._fit_model(

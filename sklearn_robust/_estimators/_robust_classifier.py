@@ -9,7 +9,6 @@ from .._rows import check_labels, check_rows, find_classes
 from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import StrOptions, fit_context
 from .._typing import Seed
-from ._common import all_or_nothing
 from ._linear_base import LinearClassifier
 from ._robust_linear import RobustLinearModel
 
@@ -38,6 +37,8 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
         Seeds the row samples and Krylov's start vectors.
+    verbose : int, default=0
+        Whether to print each round. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -95,6 +96,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         max_iter: int = 10,
         n_jobs: int | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.loss = loss
@@ -103,6 +105,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -119,7 +122,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         -------
         self : RobustSCOClassifier
         """
-        with all_or_nothing(self) as fitted:
+        with self._fitting() as fitted:
             array = check_rows(X, fitted, reset=True)
             labels = check_labels(y, array)
             fitted.classes_ = classes = find_classes(labels, "y")

@@ -4,7 +4,6 @@ import warnings
 from numbers import Real
 from typing import Any, ClassVar
 
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from .._linear._robust import RobustModel, robust_model
@@ -15,6 +14,7 @@ from .._sco._losses import KnownLoss
 from .._sklearn import Interval
 from .._typing import Array, Seed
 from ._base import ROBUST_CONSTRAINTS
+from ._progress import Reporting
 
 _PROBLEMS = {
     "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
@@ -23,7 +23,7 @@ _PROBLEMS = {
 }
 
 
-class RobustLinearModel(BaseEstimator):
+class RobustLinearModel(Reporting):
     """Fits a linear model to the rows that the robust mean lets through."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -49,6 +49,7 @@ class RobustLinearModel(BaseEstimator):
                 fit_intercept=bool(self.fit_intercept),
                 max_iter=self.max_iter,
                 rng=make_rng(self.random_state),
+                progress=self._progress,
             )
         if problem := _PROBLEMS.get(model.stop_reason):
             warnings.warn(

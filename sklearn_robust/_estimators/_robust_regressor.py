@@ -8,7 +8,6 @@ from .._rows import check_rows, check_target
 from .._sco._losses import REGRESSION_LOSSES, regression_loss
 from .._sklearn import StrOptions, fit_context
 from .._typing import Seed
-from ._common import all_or_nothing
 from ._linear_base import QUANTILE, LinearRegressor
 from ._robust_linear import RobustLinearModel
 
@@ -40,6 +39,8 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
         Seeds the row samples and Krylov's start vectors.
+    verbose : int, default=0
+        Whether to print each round. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -98,6 +99,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         max_iter: int = 10,
         n_jobs: int | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.loss = loss
@@ -107,6 +109,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -123,7 +126,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         -------
         self : RobustSCORegressor
         """
-        with all_or_nothing(self) as fitted:
+        with self._fitting() as fitted:
             array = check_rows(X, fitted, reset=True)
             target = check_target(y, array)
             if self.loss == "poisson" and target.min() < 0:

@@ -13,7 +13,7 @@ from .._mean._robust import RobustMean
 from .._rows import Rows
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
-from ._centering import RobustCenterer
+from ._scoring import RobustCenterer
 
 # Rows whose top variance is this many times a sphere's are not spherical.
 MAX_ANISOTROPY = 3.0
@@ -43,6 +43,8 @@ class RobustMeanSubGaussian(RobustCenterer):
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
         Seeds the row sample behind the starting median, and Krylov's start vectors.
+    verbose : int, default=0
+        Whether to print each round. scikit-learn's callbacks are told of them too.
 
     Attributes
     ----------
@@ -55,6 +57,8 @@ class RobustMeanSubGaussian(RobustCenterer):
     objective_ : float
         The top eigenvalue of the reweighted covariance, after whitening if
         `covariance` is a vector or a matrix.
+    variance_bound_ : float
+        The most that `objective_` could be for good rows, given sampling noise.
     error_bound_ : float
         A bound on the distance from `location_` to the mean of the good rows, in the
         units of X.
@@ -103,6 +107,7 @@ class RobustMeanSubGaussian(RobustCenterer):
         max_iter: int = 50,
         n_jobs: int | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.epsilon = epsilon
         self.covariance = covariance
@@ -110,6 +115,7 @@ class RobustMeanSubGaussian(RobustCenterer):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: ArrayLike, y: object = None) -> Self:

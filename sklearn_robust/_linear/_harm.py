@@ -20,7 +20,7 @@ OVERSIZE_HARM = 0.5
 LEAST_CLASSIFIER_RISK = 0.1
 # When most targets are one value, such as no claim, the others are the signal. The risk
 # is then measured against their usual size.
-LEAST_TIED_RISK = 0.3
+LEAST_TIED_RISK = 1.0
 # A rough fit to noiseless rows leaves about this much risk.
 EXACT = 1e-10
 # Nor is a classifier harmed by losing less than this much log-likelihood in all.
@@ -61,7 +61,7 @@ def acquittal(problem: Problem, near: Array) -> Verdict:
 def judge(
     problem: Problem, ordinary: Verdict, groups: list[Suspects], plausible: float
 ) -> Verdict:
-    """Take all groups out, and let each back unless it harms the unaccused rows."""
+    """Take all groups out, and let each back unless it harms the rows that are in."""
 
     def without(out: list[Suspects], start: Fit | None) -> Verdict:
         if not out:
@@ -88,7 +88,7 @@ def judge(
             [other for other in verdict.out if other is not group], verdict.fit
         )
         doubt = doubt_of(group) + harm_per_row * (trial.shares - verdict.shares).sum()
-        if _is_harmless(problem, strict.shares, verdict.fit, trial.fit, doubt):
+        if _is_harmless(problem, verdict.shares, verdict.fit, trial.fit, doubt):
             verdict = trial
     return verdict
 

@@ -39,6 +39,9 @@ AUTO_STEPS, MAX_THEORY_STEPS = 200, 2000
 # The fewest steps among which the cost is split: when they are Newton's, and when they
 # aren't. Under pure DP splitting costs more, so they are halved.
 NEWTON_STEPS, OTHER_STEPS = 6, 12
+# Losing an honest mode costs a model less than it does a mean, so the filter may cut
+# one that holds only this much of a column's variance.
+MODE_VARIANCE = 0.3
 # Noise of this squared length, where a perfect model has 1, is worth a warning.
 MOSTLY_NOISE = 0.1
 
@@ -95,7 +98,9 @@ def private_model(
     center, scales, shared = feature_units(rows, ledger, center, settings.scale, poison)
     n_classes = loss.n_classes if isinstance(loss, Classification) else 0
     units = Units(center, scales.usual, *target, n_classes)
-    kept = private_filter(units.screened(rows, y), ledger, 0 if sources else poison)
+    kept = private_filter(
+        units.screened(rows, y), ledger, 0 if sources else poison, MODE_VARIANCE
+    )
 
     scale = scales.rms
     if settings.scale is None:

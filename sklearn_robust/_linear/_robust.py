@@ -15,7 +15,7 @@ from .._mean._search import SUPPORT_SHARE
 from .._rows import Rows
 from .._sco._losses import Classification, Huber, KnownLoss
 from .._sco._solver import Problem, solve
-from .._typing import Array
+from .._typing import Array, Progress
 from ._harm import Verdict, acquittal, judge
 from ._suspects import Screen
 
@@ -45,12 +45,13 @@ def robust_model(
     fit_intercept: bool,
     max_iter: int,
     rng: np.random.Generator,
+    progress: Progress,
 ) -> RobustModel:
     """The model of rows of which an ε share may be bad."""
     problem = _standardized(raw, y, loss, epsilon, alpha, fit_intercept, rng)
     shares, n_iter, reason = np.ones(raw.n), 1, "no_bad_rows_allowed"
     if count_good(raw.n, epsilon) < raw.n:
-        shares, n_iter, reason = _filter(problem, epsilon, max_iter, rng)
+        shares, n_iter, reason = _filter(problem, epsilon, max_iter, rng, progress)
     # From zero, so that a direction in which kept rows are flat gets no coefficient.
     fit = solve(problem, shares, rough=False)
     weights, frame, rows = shares / shares.sum(), problem.frame, problem.rows
@@ -64,7 +65,11 @@ def robust_model(
 
 
 def _filter(
-    problem: Problem, epsilon: float, max_iter: int, rng: np.random.Generator
+    problem: Problem,
+    epsilon: float,
+    max_iter: int,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> tuple[Array, int, str]:
     """Each row's share of full weight, the rounds taken, and why they ended."""
     n, screen = problem.rows.n, Screen(problem, epsilon, rng)
@@ -72,12 +77,14 @@ def _filter(
     most = min(2 * epsilon, 0.5) * n
     ordinary = acquittal(problem, screen.near(most))
     verdict = judge(problem, ordinary, list(screen.by_rows()), plausible)
+    progress(f"judged the rows: {verdict.shares.sum():.0f} keep their weight")
     n_iter, settled = 0, False
     while not settled and n_iter < max_iter:
         last, n_iter = verdict, n_iter + 1
         if found := list(screen.by_gradients(last.shares > SUPPORT_SHARE, last.fit)):
             verdict = judge(problem, ordinary, last.out + found, plausible)
         settled = (verdict.shares < last.shares).sum() <= SETTLED * n
+        progress(f"round {n_iter}: {verdict.shares.sum():.0f} rows keep their weight")
 
     n_removed = n - verdict.shares.sum()
     reason = "outliers_removed" if n_removed else "nothing_detectable"

@@ -40,9 +40,9 @@ WARINESS, WARY_TOL, WARY_ITER, WARY_ROWS, WARY_ROWS_PER_COLUMN = (
     50,
 )
 # A classifier's row counts as having a gradient if its slope is at least this.
-ACTIVE_SLOPE = 0.5
+ACTIVE_SLOPE = 0.02
 # From this many columns on, a tight cluster shows best in the directions of the rows.
-MANY_COLUMNS = 5
+MANY_COLUMNS = 16
 # Honest residuals are often skewed, so a share s of the rows that stands out only there
 # may add this many times s to the risk.
 SKEW_DOUBT = 2.0

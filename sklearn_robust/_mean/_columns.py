@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._rows import Rows
+from .._rows._entries import Block, map_entries
 from .._typing import Array
 
 # Rows sampled for the medians: at least this many, and enough that the bad rows' share
@@ -23,6 +24,9 @@ TIED_SHARE = 1 / 16
 # A tied column's scale is at most this many times its median distance from the tied
 # value, so that a few wild entries can't hide themselves.
 MAX_TIED_SCALE = 10
+# If a sample holds under this many other values, a column's scale comes from all rows.
+# It is this many times their geometric mean, which is half a normal's deviation.
+FEW_UNTIED, RARE_SCALE = 8, 4.0
 
 
 def median_sample_size(epsilon: float) -> int:
@@ -47,10 +51,10 @@ def medians_and_scales(
     """Each column's median and positive robust scale, from a sample of the rows."""
     sample = rows.sample(scale_sample_size(rows, epsilon), rng)
     coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
-    center, scale = sample.sorted_columns(partial(_centers_and_scales, coverage))
-    if sample.n < rows.n and not scale.all():
-        # The sample may have missed every other value of a rare column.
-        scale = np.where(scale == 0, rows.about(center).extents(), scale)
+    statistic = partial(_centers_and_scales, coverage)
+    center, scale, n_untied = sample.sorted_columns(statistic)
+    if sample.n < rows.n and (rare := n_untied < FEW_UNTIED).any():
+        scale = np.where(rare, _rare_scales(rows.about(center)), scale)
     if not np.isfinite(scale).all():
         rows.check_finite()
         raise ValueError("The distances between the rows of X overflow. Rescale X.")
@@ -58,6 +62,21 @@ def medians_and_scales(
     varying = scale[scale > 0]
     scale = np.where(scale > 0, scale, varying.min() if varying.size else 1)
     return center, np.maximum(scale, np.finfo(rows.dtype).tiny)
+
+
+def _rare_scales(rows: Rows) -> Array:
+    """From the geometric mean of the non-zeros, which a wild one hardly moves."""
+
+    def logs(entries: Array) -> Array:
+        return np.log(np.abs(entries), out=np.zeros_like(entries), where=entries != 0)
+
+    def sums(Y: Block) -> Array:
+        return np.stack([map_entries(Y, logs).sum(axis=0), (Y != 0).sum(axis=0)])
+
+    total, count = rows.sum_blocks(sums)
+    with np.errstate(all="ignore"):
+        usual = np.exp(total / np.maximum(count, 1))
+        return np.minimum(RARE_SCALE * usual, rows.extents())
 
 
 def mean_and_deviation(rows: Rows, near: Array) -> tuple[Array, Array]:
@@ -93,7 +112,7 @@ def _centers_and_scales(coverage: float, columns: Array) -> Array:
     tied = (beside == centers[:, None]).any(axis=1) & (columns[:, 0] < columns[:, -1])
     if tied.any():
         scales[tied] = _tied_scales(columns[tied] - centers[tied, None], scales[tied])
-    return np.stack([centers, scales])
+    return np.stack([centers, scales, (columns != centers[:, None]).sum(axis=1)])
 
 
 def _tied_scales(deviations: Array, scales: Array) -> Array:

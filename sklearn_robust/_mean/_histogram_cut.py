@@ -20,9 +20,12 @@ BLUR, NEAREST_CUT = 0.2, 1.5
 
 
 def limits(
-    counts: Array, edges: Array, unit: float, epsilon: float
+    counts: Array, edges: Array, unit: float, epsilon: float, mode_variance: float
 ) -> tuple[float, float]:
-    """The stretch to keep of a line on which a column's scale measures `unit`."""
+    """The stretch to keep of a line on which a column's scale measures `unit`.
+
+    A second mode is left alone unless it holds `mode_variance` columns' variance.
+    """
     total, rng = np.append(0, counts.cumsum()), np.random.default_rng(0)
     if total[-1] < MIN_STAND_INS:
         return -np.inf, np.inf
@@ -41,9 +44,8 @@ def limits(
         ascending = side * values[::side]
         # A tail that is merely not normal is cut only where it holds a second mode.
         limit = _before_second_mode(ascending, _n_dropped(normal.support[::side]))
-        # One honest column's second mode can't hold more than the column's variance.
         gaps = ascending[ascending > limit] - np.median(ascending)
-        if gaps @ gaps < len(values) * unit**2:
+        if gaps @ gaps < mode_variance * len(values) * unit**2:
             limit = np.inf
         n_dropped = _n_dropped(heavy.support[::side])
         if n_dropped and (heavy.n_apart or heavy.stop_reason != "outliers_removed"):
@@ -63,7 +65,7 @@ def _before_second_mode(ascending: Array, n_dropped: int) -> float:
     """The sparsest place in a dropped tail, if the density rises again beyond it."""
     run = max(n_dropped // 4, 2 * MIN_STAND_INS)
     tail = ascending[-n_dropped - run :]
-    if n_dropped < run or len(tail) < 2 * run:
+    if n_dropped < run or len(tail) <= 2 * run:
         return np.inf
     widths = tail[run:] - tail[:-run]
     rises = widths[:-run] / np.minimum.accumulate(widths[::-1])[::-1][run:]

@@ -20,6 +20,8 @@ from ._sources import Sources
 
 # The radius's share of the cost.
 RADIUS_SHARE = 0.1
+# An honest column's second mode holds less than the column's variance, and must stay.
+MODE_VARIANCE = 1.0
 # Scaling again takes this share of what is left, unless a filter kept this many rows.
 RESCALE_SHARE, SLIGHTLY_FEWER = 0.2, 0.99
 
@@ -64,7 +66,9 @@ def private_mean(
     else:
         octaves, scales = FAR_OCTAVES, Scales(scale, scale)
     screened = standardized(rows, center, scales.usual)
-    kept = private_filter(screened, ledger, 0 if sources else contamination)
+    kept = private_filter(
+        screened, ledger, 0 if sources else contamination, MODE_VARIANCE
+    )
     unknown += ["filter"] if kept.blind else []
     if scale is None:
         scale = rescaled(rows, center, ledger, kept, poison, scales.rms)

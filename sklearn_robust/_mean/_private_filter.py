@@ -31,9 +31,9 @@ CLIPPED_SHARE = 0.05
 # Beside the dual's score and the norm, every eigenvector gets a line if the columns are
 # this few, and otherwise this many of the top ones do.
 FEW_COLUMNS, N_DIRECTIONS = 10, 4
-# The moment pays for no less noise than this, where a column's variance is 1. Only then
-# is it good enough to whiten by.
-CLEAR_MOMENT = 0.02
+# The moment pays for no less noise than this, where a column's variance is 1. With up
+# to the second, it is good enough to whiten by.
+CLEAR_MOMENT, WHITENING_BLUR = 0.02, 0.15
 # Bins are even in asinh(x / KNEE), for x in typical standard deviations: 0.12 wide near
 # the middle, and 4% wide far out. The outermost take all that lies beyond.
 KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
@@ -45,6 +45,8 @@ LONE_BIN, RUN_OF_BINS, RUN_LENGTH = 4.5, 4.0, 5
 NOISE_PER_ROW, MAX_STAND_INS = 0.5, 5000
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
+# Less of it is still cut if it holds this many columns' variance.
+GROSS_VARIANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -87,15 +89,19 @@ def _can_see(n: int, d: int, contamination: float, ledger: Ledger) -> bool:
     noise = ledger.deviation(lines, HISTOGRAM_SHARE * ledger.left)
     clear = (
         blur <= max(contamination * d, 1)
-        and contamination * n >= VISIBLE_POISON * noise
+        and contamination * n
+        >= ledger.as_rare_as(LONE_BIN) / LONE_BIN * VISIBLE_POISON * noise
     )
-    return d <= MAX_MOMENT_WIDTH and clear
+    return bool(d <= MAX_MOMENT_WIDTH and clear)
 
 
 def private_filter(
-    rows: Rows | LazyRows, ledger: Ledger, contamination: float
+    rows: Rows | LazyRows, ledger: Ledger, contamination: float, mode_variance: float
 ) -> Filtered:
-    """Cuts that drop up to a share of poison, among centred and scaled rows."""
+    """Cuts that drop up to a share of poison, among centred and scaled rows.
+
+    A second mode with no gap before it must hold `mode_variance` columns' variance.
+    """
     weights = np.ones(rows.n)
     if not (contamination and _can_see(rows.n, rows.d, contamination, ledger)):
         return Filtered([], rows.n, weights, blind=contamination > 0)
@@ -108,7 +114,9 @@ def private_filter(
         else:
             lines = _axes(np.linalg.eigh(moment)[1].T @ whitener)
         positions = _positions(rows, lines)
-        found, share = _cut(lines, positions, weights, variance, ledger, left)
+        found, share = _cut(
+            lines, positions, weights, variance, ledger, left, mode_variance
+        )
         weights = weights * _inside(positions, found)
         cuts += [cut for cut in found if cut.low > -np.inf or cut.high < np.inf]
         left -= share
@@ -116,7 +124,7 @@ def private_filter(
             break
         if share > SLIGHT_CUT * contamination:
             whitener = None
-        elif whitener is None and rows.d <= FEW_COLUMNS and blur <= CLEAR_MOMENT:
+        elif whitener is None and rows.d <= FEW_COLUMNS and blur <= WHITENING_BLUR:
             # Correlations can hide a cluster from every eigenvector. Once whitened, it
             # is clipped unlike the other rows, and turns the next moment toward itself.
             whitener = inverse_root(moment, blur)
@@ -188,6 +196,7 @@ def _cut(
     variance: float,
     ledger: Ledger,
     epsilon: float,
+    mode_variance: float,
 ) -> tuple[list[Cut], float]:
     """The lines, cut where a histogram calls for it, and about the share lost."""
     # A line's origin is where a typical row would lie, so the bins are fine there.
@@ -217,14 +226,26 @@ def _cut(
         lines, counts.clip(0) * shows, origins, unit, strict=True
     ):
         edges = origin + own * np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
-        low, high = limits(
-            seen / worth, edges, float(np.linalg.norm(line.axes, 2)), epsilon
+        column = float(np.linalg.norm(line.axes, 2))
+        low, high = limits(seen / worth, edges, column, epsilon, mode_variance)
+        below, above = (
+            _worth_cutting(seen * side, (edges - origin) / column, noise, len(weights))
+            for side in (edges[1:] < low, edges[:-1] > high)
         )
-        low = low if line.signed else -np.inf  # a short distance is no threat
+        below *= line.signed  # a short distance is no threat
+        low, high = low if below else -np.inf, high if above else np.inf
         cuts.append(replace(line, low=low, high=high))
-        outside = (edges[1:] < low) | (edges[:-1] > high)
-        lost = max(lost, seen[outside].sum() / len(weights))
+        lost = max(lost, (below + above) / len(weights))
     return cuts, lost
+
+
+def _worth_cutting(counts: Array, edges: Array, noise: float, n: int) -> float:
+    """The sum of some counts, or zero if they may be a patch of an honest tail.
+
+    That is how a tail shows where it fades into the noise.
+    """
+    clear = counts.sum() >= VISIBLE_POISON * noise
+    return float(counts.sum()) * (clear or counts @ edges[1:] ** 2 > GROSS_VARIANCE * n)
 
 
 def _histogram_sensitivity(n_lines: int) -> Sensitivity:

@@ -10,7 +10,7 @@ from math import sqrt
 import numpy as np
 
 from .._rows import Rows
-from .._typing import Array
+from .._typing import Array, Progress, silent
 from ._certificate import error_bound
 from ._lines import LENGTH_SPREAD, Line, line_sample
 from ._metric import Metric
@@ -56,15 +56,18 @@ def estimate(
     *,
     tol: float = 0.01,
     max_iter: int = 20,
+    progress: Progress = silent,
     rng: np.random.Generator,
 ) -> RobustMean:
     """The mean of rows of which an ε share may be bad, judged in a given metric."""
     pruned = prune(metric.view(raw), epsilon, model.sigma)
     search = Search(pruned, model, tol, rng)
+    progress(f"measured the spectrum of {pruned.rows.n} rows")
     n_iter = 0
     while not search.settled and n_iter < max_iter:
         search.step()
         n_iter += 1
+        progress(f"round {n_iter}: {search.shares.sum():.0f} rows keep their weight")
     n_apart = search.n_apart
     if epsilon > 0 and pruned.n_good == raw.n:
         # εn rounds down to no row, which the user may not have meant.

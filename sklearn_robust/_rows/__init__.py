@@ -1,7 +1,7 @@
 """The only code that knows how X is stored."""
 
 from ._dense import Rows
-from ._device import like, to_host
+from ._device import is_foreign, like, to_host
 from ._fast import fast
 from ._kinds import as_rows, shifted
 from ._lazy import LazyRows
@@ -25,6 +25,7 @@ __all__ = [
     "check_vector",
     "fast",
     "find_classes",
+    "is_foreign",
     "like",
     "require_memory",
     "shifted",

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._sklearn import get_namespace_and_device, to_numpy
+from .._sklearn import get_namespace_and_device, max_precision_float_dtype, to_numpy
 from .._typing import Array
 from ._dense import Rows
 
@@ -18,17 +18,29 @@ from ._dense import Rows
 DEVICE_BLOCK_SIZE = 2**24
 
 
-def to_host(array: Any) -> Array:
-    """An array of any library as a NumPy array."""
+def is_foreign(X: Any) -> bool:
+    """Whether X is an array of another library, and scikit-learn dispatches to that."""
+    plain = isinstance(X, np.ndarray) or not hasattr(X, "device")
+    return not plain and get_namespace_and_device(X)[1]
+
+
+def to_host(array: Any) -> Any:
+    """A foreign array as a NumPy array. Anything else is left as it is."""
+    if not is_foreign(array):
+        return array
     return to_numpy(array, get_namespace_and_device(array)[0])
 
 
-def like(X: Any, array: Array) -> Any:
-    """A NumPy array in the library, on the device and in the precision of X."""
-    xp, foreign, device = get_namespace_and_device(X)
-    if not foreign or isinstance(X, np.ndarray):
+def like(X: Any, array: Array, *, precise: bool = False) -> Any:
+    """A NumPy array in the library and on the device of a foreign X.
+
+    Floats take the precision of X or, if `precise`, the best that the device has.
+    """
+    if not is_foreign(X):
         return array
-    if array.dtype.kind == "f" and X.dtype == xp.float32:
+    xp, _, device = get_namespace_and_device(X)
+    dtype = max_precision_float_dtype(xp, device) if precise else X.dtype
+    if array.dtype.kind == "f" and dtype == xp.float32:
         with np.errstate(over="ignore"):
             array = array.astype(np.float32)
     return xp.asarray(np.array(array, order="C"), device=device)
@@ -54,22 +66,22 @@ class DeviceRows(Rows):
     def project(self, directions: Array) -> Array:
         if self.precise:
             return super().project(directions)
-        V = like(self.X, directions * 1.0)
+        V = self._send(directions)
         return self._stack(V @ Y.T for Y, _ in self._on_device()).astype(float)
 
     def combine(self, coefficients: Array) -> Array:
         if self.precise:
             return super().combine(coefficients)
-        U = like(self.X, coefficients * 1.0)
+        U = self._send(coefficients)
         return self._sum(U[..., rows] @ Y for Y, rows in self._on_device())
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
-        V, w = like(self.X, directions), like(self.X, weights)
+        V, w = self._send(directions), self._send(weights)
         return self._sum((V @ Y.T * w[rows]) @ Y for Y, rows in self._on_device())
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         used, weights = self.where(weights > 0), weights[weights > 0]
-        w = like(self.X, weights)
+        w = self._send(weights)
         gram = self._sum((Y.T * w[rows]) @ Y for Y, rows in used._on_device())
         return used.combine(weights), gram
 
@@ -84,6 +96,9 @@ class DeviceRows(Rows):
         return self._stack(xp.sum(Y * Y, axis=1) for Y, _ in self._on_device()).astype(
             float
         )
+
+    def _send(self, array: Array) -> Any:
+        return like(self.X, array.astype(float))
 
     def _stack(self, parts: Iterator[Any]) -> Array:
         with np.errstate(all="ignore"):
@@ -105,9 +120,9 @@ class DeviceRows(Rows):
     def _block(self, rows: slice, columns: slice) -> Any:
         Y = self._raw(rows, columns)
         if self.center is not None:
-            Y = Y - like(self.X, self.center[columns])
+            Y = Y - self._send(self.center[columns])
         if self.scale is not None:
-            Y = Y * like(self.X, (np.ones(self.d) / self.scale)[columns])
+            Y = Y * self._send((np.ones(self.d) / self.scale)[columns])
         return Y if self.limit is None else self._xp.clip(Y, -self.limit, self.limit)
 
     def _raw(self, rows: slice, columns: slice) -> Any:

@@ -42,7 +42,7 @@ def shifted(X: Any, offset: Array) -> Any:
         )
     rows = as_rows(X)
     if isinstance(rows, DeviceRows):
-        return X + like(X, offset)
+        return X + like(X, offset.astype(float))
     if not is_dask(X):
         require_memory(rows.n * rows.d * rows.dtype.itemsize, "The centred copy of X")
     return np.add(X, offset.astype(rows.dtype), dtype=rows.dtype)

@@ -28,15 +28,17 @@ NEGLIGIBLE = 1e20
 
 @dataclass(frozen=True)
 class SparseRows(Rows):
-    """Blocks are CSR arrays of float64."""
+    """CSR blocks are centred in float64, and multiplied in float32 if `single`."""
+
+    single: bool = False
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float64)
+        return np.dtype(np.float32) if self.single else self.exact_dtype
 
     @property
     def exact_dtype(self) -> np.dtype[Any]:
-        return self.dtype
+        return np.dtype(np.float64)
 
     @property
     def block_height(self) -> int:
@@ -46,6 +48,12 @@ class SparseRows(Rows):
     @property
     def _wide(self) -> bool:
         return False
+
+    def hurried(self, length: float, all_finite: bool) -> Self:
+        return replace(self, single=True)
+
+    def mean(self, weights: Array) -> Array:
+        return Rows.mean(replace(self, single=False), weights)
 
     def gathered(self) -> Rows:
         filled = 0 if self.center is None else self.n * np.count_nonzero(self.center)
@@ -66,7 +74,7 @@ class SparseRows(Rows):
 
     def project(self, directions: Array) -> Array:
         if self._split is None:
-            V = np.ascontiguousarray(directions.T, dtype=float)
+            V = np.ascontiguousarray(directions.T, dtype=self.dtype)
             return self.map_rows(lambda Y: (Y @ V).T)
         near, offset = self._split
         return near.project(directions) - (directions @ offset)[:, None]
@@ -81,8 +89,9 @@ class SparseRows(Rows):
     def moment_times(self, weights: Array, directions: Array) -> Array:
         if self._split is not None:
             return self.combine(self.project(directions) * weights)
-        V = np.ascontiguousarray(directions.T, dtype=float)
-        return self.sum_blocks(lambda Y, w: Y.T @ (Y @ V * w[:, None]), weights).T
+        V = np.ascontiguousarray(directions.T, dtype=self.dtype)
+        w = weights.astype(self.dtype)
+        return self.sum_blocks(lambda Y, w: Y.T @ (Y @ V * w[:, None]), w).T
 
     def kernel(self) -> Array:
         Y = self._whole()
@@ -170,7 +179,7 @@ class SparseRows(Rows):
         )
         if (
             unchanged
-            and self.X.dtype == float
+            and self.X.dtype == self.dtype
             and spans[0].stop - spans[0].start >= self.n
         ):
             yield self.X, spans[0]
@@ -189,4 +198,5 @@ class SparseRows(Rows):
                 Y.data *= factor[Y.indices]
             if self.limit is not None:
                 np.clip(Y.data, -self.limit, self.limit, out=Y.data)
+            Y.data = Y.data.astype(self.dtype, copy=False)
             yield Y, span

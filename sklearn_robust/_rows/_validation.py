@@ -1,5 +1,6 @@
 """From what users hold to an array that `as_rows` can read without copying."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.utils.validation import (
 
 from .._sklearn import get_namespace_and_device
 from .._typing import Array
-from ._device import to_host
+from ._device import is_foreign, to_host
 from ._kinds import as_rows, is_dask
 from ._memory import require_working_memory
 
@@ -62,7 +63,7 @@ def check_labels(y: Any, X: Any) -> Array:
     """One value of any kind for each row. The values themselves aren't looked at."""
     if y is None:
         raise ValueError("The fit requires y to be passed, but the target y is None.")
-    labels = column_or_1d(to_host(y) if _is_foreign(y) else y, warn=True)
+    labels = column_or_1d(to_host(y), warn=True)
     check_consistent_length(range(X.shape[0]), labels)
     return labels
 
@@ -70,6 +71,8 @@ def check_labels(y: Any, X: Any) -> Array:
 def check_target(y: Any, X: Any) -> Array:
     """One finite float64 for each row."""
     _require_numbers(y, "y")
+    if isinstance(y, Sequence):
+        y = np.asarray(y, dtype=float)  # an inferred dtype would tie the rows together
     column = check_rows(check_labels(y, X)[:, None], name="y")
     return column[:, 0].astype(np.float64, copy=False)
 
@@ -86,9 +89,7 @@ def find_classes(labels: Array, name: str) -> Array:
 
 def check_vector(value: ArrayLike, d: int, name: str) -> Array:
     """One finite float64 for each column, from a scalar or a vector."""
-    vector = np.asarray(
-        to_host(value) if _is_foreign(value) else value, dtype=np.float64
-    )
+    vector = np.asarray(to_host(value), dtype=np.float64)
     if vector.shape not in ((), (d,)):
         raise ValueError(
             f"`{name}` must be a scalar or have one entry for each of the {d} columns "
@@ -98,26 +99,33 @@ def check_vector(value: ArrayLike, d: int, name: str) -> Array:
     return np.broadcast_to(vector, d)
 
 
-def _is_foreign(X: Any) -> bool:
-    """Whether X is an array of another library, and scikit-learn dispatches to that."""
-    plain = isinstance(X, np.ndarray) or is_dask(X) or not hasattr(X, "device")
-    return not plain and get_namespace_and_device(X)[1]
-
-
 def _local_array(X: Any, name: str) -> Any:
+    if (
+        sparse.issparse(X)
+        and X.ndim == 2
+        and not getattr(X, "has_canonical_format", True)
+    ):
+        X = _in_stable_order(X)
     dtypes = _DTYPES
-    if _is_foreign(X):
+    if is_foreign(X):
         xp = get_namespace_and_device(X)[0]
         dtypes = [xp.float64, xp.float32]
     array = check_array(
         X, "csr", dtype=dtypes, ensure_all_finite=False, input_name=name
     )
-    if sparse.issparse(array):
-        array = sparse.csr_array(array)
-        if not array.has_canonical_format:
-            array = array.copy()
-            array.sum_duplicates()
-    return array
+    return sparse.csr_array(array) if sparse.issparse(array) else array
+
+
+def _in_stable_order(X: Any) -> Any:
+    """A sparse array whose repeated entries add up in the order stored.
+
+    SciPy's own sort is unstable, and runs or not as any one row needs it.
+    """
+    X = X.tocoo()
+    order = np.lexsort((X.col, X.row))
+    return sparse.coo_array(
+        (X.data[order], (X.row[order], X.col[order])), X.shape
+    ).tocsr()
 
 
 def _dask_array(X: Any, name: str) -> Any:

@@ -6,7 +6,7 @@ from math import inf, log, sqrt
 import numpy as np
 from scipy.special import log_ndtr
 
-from .._typing import Array
+from .._typing import Array, Progress, silent
 from ._accounting import Cost, epsilon_from_rho
 from ._noise import Sampler
 
@@ -69,8 +69,10 @@ class PrivacySpent:
 class Ledger:
     """Runs mechanisms for shares of a cost, and refuses to go over it."""
 
-    def __init__(self, cost: Cost, sampler: Sampler) -> None:
-        self._cost, self._sampler = cost, sampler
+    def __init__(
+        self, cost: Cost, sampler: Sampler, progress: Progress = silent
+    ) -> None:
+        self._cost, self._sampler, self._progress = cost, sampler, progress
         self.pure = cost.epsilon is not None
         self._releases: dict[str, Release] = {}
 
@@ -151,6 +153,7 @@ class Ledger:
             share = earlier.share + release.share
             release = replace(release, n_calls=earlier.n_calls + 1, share=share)
         self._releases[name] = release
+        self._progress(f"releasing {name}: {1 - self.left:.1%} of the cost is spent")
 
 
 def _finite(values: Array) -> Array:

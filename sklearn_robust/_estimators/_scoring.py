@@ -1,10 +1,11 @@
 """The scores that both robust means offer."""
 
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._mean._score import least_second_moment
-from .._rows import as_rows, check_rows, take_threads
+from .._rows import as_rows, check_rows, like, take_threads, to_host
 from .._typing import Array
 from ._base import RobustEstimator
 from ._common import Centerer
@@ -12,6 +13,11 @@ from ._common import Centerer
 
 class RobustCenterer(Centerer, RobustEstimator):
     """Centres rows on `location_`, and scores them."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = True
+        return tags
 
     def score(self, X: ArrayLike, y: object = None) -> float:
         """Say how well `location_` serves as the mean of X, which may hold bad rows.
@@ -35,7 +41,9 @@ class RobustCenterer(Centerer, RobustEstimator):
         check_is_fitted(self)
         array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            return -least_second_moment(as_rows(array, threads), self.location_)
+            return -least_second_moment(
+                as_rows(array, threads), to_host(self.location_)
+            )
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Score each row by its distance, and along the directions that cost weight.
@@ -51,4 +59,4 @@ class RobustCenterer(Centerer, RobustEstimator):
             Minus the number of robust standard deviations by which the row stands out.
             Higher is more normal.
         """
-        return -self._outlyingness(X)
+        return like(X, -self._outlyingness(X), precise=True)

@@ -1,0 +1,110 @@
+"""Who was removed, and what that did to each column."""
+
+from typing import Any, Self
+
+import matplotlib.pyplot as plt
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._estimators._base import RobustEstimator
+from .._mean._columns import mean_and_deviation
+from .._mean._search import SUPPORT_SHARE
+from .._typing import Array
+from ._fitted import training_rows
+
+# More bars than this can't be labelled.
+MAX_BARS = 15
+
+
+class RemovalDisplay:
+    """Each row's score and weight, and how far the removed rows had moved each column.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    shares : ndarray of shape (n_samples,)
+        Each row's share of full weight.
+    scores : ndarray of shape (n_samples,)
+        How far each row stands out.
+    shifts : ndarray of shape (n_features,)
+        The plain mean less the robust one, in the kept rows' standard deviations.
+    feature_names : ndarray of shape (n_features,)
+        The columns' names.
+
+    Attributes
+    ----------
+    axes_, figure_ : two matplotlib Axes, and their Figure
+        Where it was last drawn.
+    """
+
+    def __init__(
+        self, *, shares: Array, scores: Array, shifts: Array, feature_names: Array
+    ) -> None:
+        self.shares, self.scores = shares, scores
+        self.shifts, self.feature_names = shifts, feature_names
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: RobustEstimator, X: ArrayLike, *, axes: Any = None
+    ) -> Self:
+        """Score the rows, and draw them.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted robust mean or outlier detector.
+        X : array-like of shape (n_samples, n_features)
+            The rows that it was fitted to.
+        axes : pair of matplotlib Axes, default=None
+            Where to draw the rows and the columns. With None, a new figure.
+
+        Returns
+        -------
+        display : RemovalDisplay
+        """
+        if not isinstance(estimator, RobustEstimator):
+            raise TypeError("Row scores need a robust mean or an outlier detector.")
+        rows, weights = training_rows(estimator, X)
+        shares, near = weights / weights.max(), rows.row(int(weights.argmax()))
+        deviation = mean_and_deviation(rows.where(shares >= SUPPORT_SHARE), near)[1]
+        moves = rows.about(near).combine(1 / rows.n - weights)
+        numbered = np.array([f"x{j}" for j in range(rows.d)])
+        return cls(
+            shares=shares,
+            scores=estimator._outlyingness(X),
+            shifts=moves / np.where(deviation > 0, deviation, np.inf),
+            feature_names=getattr(estimator, "feature_names_in_", numbered),
+        ).plot(axes)
+
+    def plot(self, axes: Any = None) -> Self:
+        """Draw the rows, and the columns that moved most.
+
+        Parameters
+        ----------
+        axes : pair of matplotlib Axes, default=None
+            Where to draw. With None, a new figure.
+
+        Returns
+        -------
+        self : RemovalDisplay
+        """
+        if axes is None:
+            axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")[1]
+        left, right = axes
+        dots = left.scatter(
+            np.arange(len(self.scores)),
+            self.scores,
+            8,
+            self.shares,
+            cmap="coolwarm_r",
+            vmin=0,
+            vmax=1,
+        )
+        left.figure.colorbar(dots, ax=left, label="share of full weight")
+        left.set(xlabel="row", ylabel="outlyingness", yscale="symlog")
+        most = np.argsort(np.abs(self.shifts))[-MAX_BARS:]
+        right.barh(self.feature_names[most], self.shifts[most])
+        right.set(xlabel="plain mean less robust mean, in standard deviations")
+        self.axes_, self.figure_ = axes, left.figure
+        return self

@@ -1,0 +1,217 @@
+"""Sparse, memory-mapped, Dask and Array API input all give the dense result."""
+
+import os
+import tracemalloc
+
+import array_api_strict
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone
+
+from sklearn_robust import (
+    PrivateHeavyTailedMean,
+    PrivateSCOClassifier,
+    PrivateSCORegressor,
+    RobustMeanBoundedCov,
+    RobustMeanSubGaussian,
+    RobustOutlierDetector,
+    RobustSCOClassifier,
+    RobustSCORegressor,
+    sdp,
+)
+from sklearn_robust._rows import to_host
+from sklearn_robust.datasets import make_contaminated
+
+pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
+
+
+def table(n, d):
+    """Mostly zeros, with one full column far from zero, and a planted group."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.3)
+    X[:, 0] = 1e6 + 0.55 * rng.standard_normal(n)
+    y = X[:, 1] - X[:, 2] + 0.3 * rng.standard_normal(n)
+    X[: n // 20, 1:4] += 12 + d / 20
+    return X, y
+
+
+def memory_mapped(X, folder):
+    np.save(folder / "X.npy", X)
+    return np.load(folder / "X.npy", mmap_mode="r")
+
+
+def with_duplicates(X, _):
+    X = sparse.csr_array(X / 2)
+    return sparse.csr_array(
+        (X.data.repeat(2), X.indices.repeat(2), 2 * X.indptr), X.shape
+    )
+
+
+def unknown_chunks(X, _):
+    lazy = da.from_array(X, (len(X) // 3, -1))
+    return lazy[lazy[:, 0] > 0]
+
+
+KINDS = {
+    "csr": lambda X, _: sparse.csr_array(X),
+    "csc matrix": lambda X, _: sparse.csc_matrix(X),
+    "csr with duplicates": with_duplicates,
+    "memmap": memory_mapped,
+    "dask, uneven": lambda X, _: da.from_array(X, ((1, 0, 30, len(X) - 31), -1)),
+    "dask, split columns": lambda X, _: da.from_array(
+        X, (len(X) // 2, X.shape[1] // 2)
+    ),
+    "dask, unknown": unknown_chunks,
+    "array API": lambda X, _: array_api_strict.asarray(
+        X, device=array_api_strict.Device("device1")
+    ),
+    "torch": lambda X, _: pytest.importorskip("torch").asarray(X),
+}
+NARROW, WIDE, LARGE = (3000, 6), (100, 700), (600, 520)
+CASES = [
+    (RobustMeanSubGaussian(covariance=np.full(6, 0.4)), NARROW),
+    (RobustMeanBoundedCov(), NARROW),
+    (RobustMeanBoundedCov(), WIDE),
+    (RobustMeanBoundedCov(sigma=1.0), LARGE),
+    (RobustOutlierDetector(), NARROW),
+    (RobustSCORegressor(), NARROW),
+    (RobustSCOClassifier(), NARROW),
+    (PrivateHeavyTailedMean(8.0, contamination=0.1), NARROW),
+    (PrivateSCORegressor(8.0), NARROW),
+    (PrivateSCOClassifier(8.0, classes=[False, True], clip="coordinate"), NARROW),
+]
+
+
+def results(estimator, X, y):
+    fitted = clone(estimator).set_params(random_state=0)
+    fitted.fit(X, y > 0 if hasattr(fitted, "predict_proba") else y)
+    names = "location_", "weights_", "coef_", "intercept_"
+    found = [getattr(fitted, name, 0) for name in names]
+    for method in "predict", "score_samples":
+        found += [getattr(fitted, method)(X)] if hasattr(fitted, method) else []
+    if hasattr(fitted, "transform"):
+        found.append(fitted.score(X))
+    return [np.asarray(to_host(value), dtype=float) for value in found]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("estimator", "shape"), CASES, ids=lambda value: str(value)[:22]
+)
+def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
+    X, y = table(*shape)
+    expected = results(estimator, X, y)
+    with config_context(array_api_dispatch=True):
+        found = results(estimator, KINDS[kind](X, tmp_path), y)
+    assert_allclose(found[0] - expected[0], 0, atol=1e-5)
+    for ours, dense in zip(found[1:], expected[1:], strict=True):
+        assert_allclose(ours, dense, rtol=0.02 if shape != NARROW else 1e-3, atol=1e-4)
+    if hasattr(estimator, "tol"):
+        assert not found[1][: len(X) // 20].any()
+
+
+def test_the_solver_centres_sparse_rows_implicitly():
+    X = table(400, 60)[0] * (np.random.default_rng(1).random(60) < 0.2)
+    center = X.mean(axis=0) + 0.1
+    dense, ours = (
+        sdp.solve(A, center, 0.1, backend="krylov") for A in (X, sparse.csr_array(X))
+    )
+    assert ours.dual_value <= dense.primal_value * (1 + 1e-6)
+    assert dense.dual_value <= ours.primal_value * (1 + 1e-6)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_sparse_matrix_is_never_filled():
+    X = sparse.random_array((20_000, 20_000), density=1e-3, format="csr", rng=0)
+    model = RobustMeanBoundedCov(random_state=0)
+    assert peak_bytes(lambda: model.fit(X).score_samples(X)) < 100e6
+    with pytest.raises(TypeError, match="make a sparse X dense"):
+        model.transform(X)
+    with pytest.raises(TypeError, match="dense copy"):
+        model.fit(X[:, :5], reference=np.eye(15, 5))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [RobustMeanBoundedCov(), PrivateHeavyTailedMean()],
+    ids=str,
+)
+def test_a_file_is_read_a_block_at_a_time(estimator, tmp_path):
+    X = np.random.default_rng(0).standard_normal((150_000, 200), dtype=np.float32)
+    mapped = memory_mapped(X, tmp_path)
+    assert peak_bytes(lambda: estimator.fit(mapped, X[:, 0])) < 64e6 + X.nbytes / 4
+
+
+def test_dask_input_stays_lazy_and_unchanged():
+    X = table(*NARROW)[0]
+    lazy = unknown_chunks(X, None)
+    model = RobustMeanBoundedCov().fit(lazy)
+    assert np.isnan(lazy.shape[0])
+    assert_allclose(model.transform(lazy).compute(), model.transform(X))
+    X[5, 5] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(da.from_array(X, 1000))
+
+
+def test_a_request_that_cannot_fit_is_refused_with_its_size():
+    with pytest.raises(MemoryError, match=r"10,000,000,000,000 rows.* 2,000,000\.0 GB"):
+        RobustMeanBoundedCov().fit(da.zeros((10**13, 3), chunks=(10**12, 3)))
+
+
+def die_once(chunk, marker):
+    if marker.exists():
+        marker.unlink()
+        os._exit(1)
+    return chunk
+
+
+class Killer:
+    """Takes `verbose`'s place as a hook: arms a worker's death after some reports."""
+
+    def __init__(self, marker, after):
+        self.marker, self.left = marker, after
+
+    def write(self, text):
+        self.left -= text.startswith("[")
+        if self.left == 0 and text.startswith("["):
+            self.marker.touch()
+
+    def flush(self):
+        pass
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch):
+    X, marker = make_contaminated(4000, 20, random_state=0)[0], tmp_path / "armed"
+    first = dask.delayed(die_once)(X[:1000], marker)
+    lazy = da.concatenate(
+        [da.from_delayed(first, (1000, 20), float), da.from_array(X[1000:], 1000)]
+    )
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(2, **options) as cluster, Client(cluster):
+        for model, after in (
+            (RobustMeanBoundedCov(), 1),
+            (PrivateHeavyTailedMean(4.0), 46),
+        ):
+            expected = clone(model).set_params(random_state=0).fit(X)
+            with monkeypatch.context() as patch:
+                patch.setattr("sys.stdout", killer := Killer(marker, after))
+                model.set_params(random_state=0, verbose=1).fit(lazy)
+            assert killer.left < 0
+            assert not marker.exists()
+            assert_allclose(model.location_, expected.location_, atol=1e-9)
+            assert_array_equal(model.weights_, expected.weights_)
+    assert model.privacy_spent_ == expected.privacy_spent_

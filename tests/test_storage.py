@@ -1,0 +1,83 @@
+"""Fitted estimators come back whole from pickle, joblib and skops."""
+
+import pickle
+import pickletools
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from numpy.testing import assert_array_equal
+from sklearn.linear_model import Ridge
+
+import sklearn_robust as robust
+from sklearn_robust.datasets import make_contaminated
+from sklearn_robust.privacy import BudgetExceededError, PrivacyBudget
+
+X = make_contaminated(3000, 4, attack="far", random_state=0)[0]
+PRIVATE = {"epsilon": 30, "contamination": 0.1}
+ESTIMATORS = [
+    robust.RobustMeanSubGaussian(),
+    robust.RobustMeanBoundedCov(),
+    robust.RobustOutlierDetector(),
+    robust.RobustSCORegressor(),
+    robust.RobustSCOClassifier(),
+    robust.Reweighted(Ridge()),
+    robust.PrivateHeavyTailedMean(**PRIVATE),
+    robust.PrivateSCORegressor(**PRIVATE),
+    robust.PrivateSCOClassifier(**PRIVATE, classes=[0, 1]),
+]
+Y = 1 * (X[:, 0] > np.median(X[:, 0]))
+
+
+def through_pickle(value, _):
+    return pickle.loads(pickle.dumps(value))
+
+
+def through_joblib(value, folder):
+    return joblib.load(*joblib.dump(value, folder / "stored"))
+
+
+def through_skops(value, _):
+    stored = skops.io.dumps(value)
+    ours = skops.io.get_untrusted_types(data=stored)
+    assert all(name.startswith("sklearn_robust.") for name in ours)
+    return skops.io.loads(stored, trusted=ours)
+
+
+STORES = [through_pickle, through_joblib, through_skops]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
+def test_round_trips(estimator, tmp_path):
+    fitted = estimator.fit(X, Y)
+    calls = {"predict": [X], "transform": [X], "score_samples": [X]}
+    calls["row_weights"] = [X] if hasattr(fitted, "transform") else [X, Y]
+    for store in STORES:
+        loaded = store(fitted, tmp_path)
+        assert vars(loaded).keys() == vars(fitted).keys()
+        for name in filter(lambda name: hasattr(fitted, name), calls):
+            assert_array_equal(
+                *(getattr(e, name)(*calls[name]) for e in (loaded, fitted))
+            )
+
+    # Any other class in a pickle could never be renamed or moved.
+    texts = {
+        arg
+        for _, arg, _ in pickletools.genops(pickle.dumps(fitted))
+        if isinstance(arg, str)
+    }
+    modules = {text for text in texts if text.startswith("sklearn_robust.")}
+    assert all("._estimators." in name or name.endswith("._ledger") for name in modules)
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_a_budget_keeps_its_record(store, tmp_path):
+    fitted = robust.PrivateHeavyTailedMean(rho=0.5, budget=PrivacyBudget(rho=2)).fit(X)
+    loaded = store(fitted, tmp_path)
+    assert (loaded.budget.spent_rho, loaded.privacy_spent_) == (
+        0.5,
+        fitted.privacy_spent_,
+    )
+    with pytest.raises(BudgetExceededError, match="reopen"):
+        loaded.fit(X)
