@@ -204,7 +204,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypat
     with LocalCluster(2, **options) as cluster, Client(cluster):
         for model, after in (
             (RobustMeanBoundedCov(), 1),
-            (PrivateHeavyTailedMean(4.0), 46),
+            (PrivateHeavyTailedMean(4.0), 2),
         ):
             expected = clone(model).set_params(random_state=0).fit(X)
             with monkeypatch.context() as patch:

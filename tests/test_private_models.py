@@ -202,6 +202,32 @@ def test_many_columns_of_one_scale_need_few_rows():
         assert classifier(classes=[False, True]).fit(X, y).score(X, y) > 0.9
 
 
+@pytest.mark.parametrize("epsilon", [100, 1e4])
+def test_a_rare_class_does_not_make_descent_diverge(epsilon):
+    X, y = table()
+    labels = y < np.quantile(y, 0.02)
+    best = linear.LogisticRegression(C=1e9, **NEWTON).fit(X, labels).coef_
+    for seed in range(4):
+        model = classifier(epsilon, {False, True}).set_params(random_state=seed)
+        assert_allclose(model.fit(X, labels).coef_, best, rtol=0.5)
+
+
+def test_a_mostly_zero_target():
+    X, y = table(5000)
+    y = np.where(np.arange(5000) % 12, 0, np.exp(5 + X[:, 1].clip(-2, 2) / 2))
+    assert regressor().fit(X, y).predict(X).mean() > y.mean() / 4
+    with pytest.warns(PrivacyWarning, match="no variation"):
+        regressor().fit(X, y * (np.arange(5000) < 100))
+
+
+def test_missing_labels_are_ignored():
+    labels = pd.Series(np.array(["no", "yes"])[BINARY]).mask(Z[:, 0] > 2)
+    assert set(classifier(4.0, ["no", "yes"]).fit(X, labels).predict(X)) == {
+        "no",
+        "yes",
+    }
+
+
 def test_labels_outside_the_classes_are_ignored():
     names = np.array(["no", "yes", "secret"])[BINARY]
     odd, other = names.copy(), names.astype(object)

@@ -228,6 +228,14 @@ def test_planted_documents_in_sparse_counts():
     assert model.support_[:1000].mean() > 0.98
 
 
+@pytest.mark.parametrize("level", [-4, -3, -1])
+def test_rare_counts_are_the_signal(level):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((5000, 4))
+    model = regressor(loss="poisson").fit(X, rng.poisson(np.exp(level + X[:, 0])))
+    assert model.support_.all()
+
+
 def test_negative_counts_are_refused():
     with pytest.raises(ValueError, match="negative"):
         regressor(loss="poisson").fit(X, Y - 100)

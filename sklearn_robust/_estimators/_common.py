@@ -45,7 +45,8 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         if is_foreign(self.location_) and not is_foreign(X):
             raise ValueError(
-                f"{type(self).__name__}.transform() must use the same namespace as `fit`."
+                f"{type(self).__name__}.transform() must use the same namespace "
+                "as `fit` did."
             )
         return shifted(check_rows(X, self), -to_host(self.location_))
 

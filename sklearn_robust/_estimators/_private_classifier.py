@@ -1,7 +1,7 @@
 """Differentially private linear classification."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -128,7 +128,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         *,
         delta: float = 1e-6,
         rho: float | None = None,
-        classes: ArrayLike | None = None,
+        classes: Collection[Any] | None = None,
         loss: str = "log_loss",
         alpha: float = 0.0,
         radius: float | None = None,
@@ -198,7 +198,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
 
     def _classes(self, y: ArrayLike, X: Any) -> Array:
         if self.classes is not None:
-            return find_classes(np.asarray(self.classes), "`classes`")
+            return find_classes(np.array([*self.classes]), "`classes`")
         classes = find_classes(check_labels(y, X), "y")
         warnings.warn(
             "The labels were read from y, so `classes_` can reveal a row that has a "

@@ -21,6 +21,7 @@ _POSITIVE = Interval(Real, 0, None, closed="neither")
 _TOO_FEW = {
     "filter": NO_FILTER,
     "scale": "the columns had to share one scale (give `center` and `scale`)",
+    "target": "the model is a constant, as no variation showed in the target",
     "gradient": "the model was shrunk toward a constant, as it was mostly noise "
     "(raise `epsilon`, or use fewer columns)",
 }
@@ -62,6 +63,7 @@ class PrivateLinearModel(PrivateEstimator, ABC):
         -------
         weights : ndarray of shape (n_samples,)
             0 for a row that is dropped, and 1 for the others, however they are clipped.
+            For distrusted sources, see `source_weights_` and `weights_`.
         """
         check_is_fitted(self)
         array = check_rows(X, self)

@@ -53,6 +53,11 @@ class Verdict:
     fit: Fit
 
 
+def is_mostly_tied(y: Array) -> bool:
+    """Whether most targets are one value, so that the others are the signal."""
+    return bool(np.mean(y == np.median(y)) > 0.5)
+
+
 def acquittal(problem: Problem, near: Array) -> Verdict:
     """The verdict that leaves in all the rows of a mask."""
     return Verdict([], near * 1.0, solve(problem, near * 1.0))
@@ -116,7 +121,7 @@ def _is_harmless(
     harm = problem.risk(replace(fit, model=trial.model), kept) - risk
     tolerance = HARMLESS + doubt
     if not isinstance(problem.loss, Classification):
-        tied = np.mean(problem.y == np.median(problem.y)) > 0.5
+        tied = is_mostly_tied(problem.y)
         return bool(harm <= tolerance * max(risk, LEAST_TIED_RISK * tied) + EXACT)
     # A small change in the risk can move many rows across the boundary.
     was, now = (

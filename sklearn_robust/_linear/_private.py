@@ -31,7 +31,7 @@ from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._private_gradient import PrivateGradient
 from ._private_screen import Units
-from ._private_units import feature_units, target_units
+from ._private_units import NO_SCALE, feature_units, target_units
 from ._private_whitening import private_whitener
 
 # The most steps that "auto" takes, and that the paper's schedules take.
@@ -117,7 +117,7 @@ def private_model(
     newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
     n_steps = NEWTON_STEPS if newton else OTHER_STEPS
     n_steps //= 2 if ledger.pure else 1
-    schedule, radius = _plan(rows.n, loss, ball, ledger, settings)
+    schedule, radius = _plan(rows.n, ball, ledger, settings)
     even = not isinstance(schedule, Secant)
     oracle = PrivateGradient(
         design, y, loss, frame, ledger, ball, radius, n_steps, even, kept, sources
@@ -134,6 +134,7 @@ def private_model(
         intercept = np.nan_to_num(frame.start + frame.reach * intercept - coef @ center)
     assert oracle.radius is not None
     unknown = ["scale"] * shared + ["filter"] * kept.blind
+    unknown += ["target"] * (target[1] == NO_SCALE)
     if start.size * descent.variance > MOSTLY_NOISE and not even:
         unknown.append("gradient")
     return PrivateModel(
@@ -159,7 +160,7 @@ def _target_units(
 
 
 def _plan(
-    n: int, loss: Loss, ball: Ball, ledger: Ledger, settings: Settings
+    n: int, ball: Ball, ledger: Ledger, settings: Settings
 ) -> tuple[Schedule, float | None]:
     """The schedule, and the clip radius unless it is to be chosen privately."""
     radius = settings.clip_radius
@@ -168,9 +169,7 @@ def _plan(
             return _papers_plan(n, ball, ledger, settings, settings.moment)
         radius = theory_radius(n, ledger, ball, settings.moment, ledger.left)
     if settings.learning_rate is None:
-        return Secant(
-            settings.max_iter or AUTO_STEPS, loss.steepest is not None
-        ), radius
+        return Secant(settings.max_iter or AUTO_STEPS), radius
     return Constant(settings.max_iter or AUTO_STEPS, settings.learning_rate), radius
 
 

@@ -19,6 +19,8 @@ from ..privacy._ledger import Ledger
 CENTER_SHARES, SCALE_SHARES = (0.02, 0.22), (0.04, 0.22)
 TARGET_CENTER_SHARES, TARGET_SCALE_SHARES = (0.002, 0.08), (0.01, 0.25)
 ROUGH_SHARES, TARGET_ROUGH_SHARES = (0.01, 0.06), (0.01, 0.2)
+# A target in which no variation shows gets this scale, and a model that hardly moves.
+NO_SCALE = 1e-154
 # Nor may one take more than this share of what is left. The target goes first.
 MOST_OF_REST = 0.3
 # A column whose mean is under this many scales is left uncentred, and so stays sparse.
@@ -101,5 +103,4 @@ def target_units(
     ).rms
     if centered and center is None:
         origin = _rough_center(rows, scale, ledger, "target_mean", TARGET_ROUGH_SHARES)
-    # A target in which no variation shows gets a model that can hardly move.
-    return float(origin[0]), max(float(scale[0]), sqrt(np.finfo(float).tiny))
+    return float(origin[0]), max(float(scale[0]), NO_SCALE)

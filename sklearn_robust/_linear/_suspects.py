@@ -19,7 +19,7 @@ from .._sco._losses import Classification, Logistic, predicted_labels
 from .._sco._solver import Fit, Problem, solve
 from .._typing import Array
 from ..sdp._engine import Engine
-from ._harm import Suspects
+from ._harm import Suspects, is_mostly_tied
 from ._wrong_labels import wrong_labels
 
 # Entries of the working copies are cut to this, which is remote and safe in float32.
@@ -158,7 +158,9 @@ class Screen:
 
     def _populations(self, mask: Array) -> Iterator[tuple[Array, float]]:
         """The rows to be judged together, and the share that may be bad."""
-        labels = self.problem.y if self._classifying else np.zeros(len(mask))
+        labels = self.problem.y
+        if not self._classifying:
+            labels = (labels != np.median(labels)) & is_mostly_tied(labels)
         for label in np.unique(labels):
             index = np.flatnonzero(mask & (labels == label))
             if len(index) >= MIN_ROWS:
@@ -174,11 +176,9 @@ class Screen:
         epsilon: float,
     ) -> Iterator[Suspects]:
         found = estimate(rows, metric, epsilon, model, rng=self.rng)
-        # More stood apart than could be removed, or removing them did not help.
-        self.overwhelmed |= (
-            found.n_apart > 2 * epsilon * rows.n + 1
-            or found.stop_reason == "bound_unreachable"
-        )
+        # Too many stood apart to remove. In residuals, that may be a two-valued target.
+        if not isinstance(model, GradientModel):
+            self.overwhelmed |= found.n_apart > 2 * epsilon * rows.n + 1
         losses = 1 - found.weights / found.weights.max()
         if not losses.any():
             return

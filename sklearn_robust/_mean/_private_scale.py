@@ -117,7 +117,7 @@ def private_scale(
 
     scale, usual, seen = scales(name, every, 1, (1 - COARSE_SHARE) * share)
     if (faint := seen < FAINT).any():
-        second_share = min(SECOND_SHARE, share)
+        second_share = min(SECOND_SHARE, shares[1])
         again, usual_again, _ = scales(
             f"{name}_rare", faint, SECOND_WIDTH, second_share
         )

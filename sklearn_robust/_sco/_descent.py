@@ -23,8 +23,8 @@ NOISE_MARGIN = 1.5
 # average of several steps has this share of one's.
 DAMPING = 0.2
 # The most that one secant may lengthen the step, and shorten it. An overshoot must be
-# undone at once, unless the slope is bounded: then a steep secant may be only a kink.
-MAX_GROWTH, MAX_CUT, MAX_BOUNDED_CUT = 3.0, 1000.0, 2.0
+# undone at once, while a flat stretch may be short.
+MAX_GROWTH, MAX_CUT = 3.0, 1000.0
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,6 @@ class Secant(Schedule):
     """Barzilai and Borwein's rate, changed only as far as noise lets one be sure."""
 
     max_iter: int
-    bounded: bool
     _last: tuple[Array, Gradient, float] | None = None
 
     def rate(self, point: Array, gradient: Gradient) -> float:
@@ -149,6 +148,9 @@ class Secant(Schedule):
         else:
             self._update(point, gradient, *self._last)
         rate = 1 / (self.curvature + DAMPING * point.size * gradient.variance)
+        # Where a loss saturates, a flat secant would send the model anywhere.
+        reach = max(float(np.linalg.norm(point)), 1.0)
+        rate /= max(rate * float(np.linalg.norm(gradient.mean)) / reach, 1)
         self._last = point, gradient, rate
         return rate
 
@@ -164,6 +166,5 @@ class Secant(Schedule):
         # The move followed the old gradient's noise, which then looks like curvature.
         bias = min(rate * move.size * old.variance / square, 1 / rate)
         likely = np.clip(self.curvature, secant - bias - error, secant + error)
-        cut = MAX_BOUNDED_CUT if self.bounded else MAX_CUT
-        limits = self.curvature / MAX_GROWTH, self.curvature * cut
+        limits = self.curvature / MAX_GROWTH, self.curvature * MAX_CUT
         self.curvature = float(np.clip(likely, *limits))

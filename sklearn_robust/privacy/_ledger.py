@@ -13,6 +13,8 @@ from ._noise import Sampler
 # Shares may sum to 1 plus this, and every noise scale is raised by far more, so that
 # rounding in shares, sensitivities and conversions never counts against privacy.
 ROUNDING, MARGIN = 1e-12, 1 + 1e-9
+# A run of releases of one kind is reported once, unless each takes this share.
+REPORTED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Ledger:
     ) -> None:
         self._cost, self._sampler, self._progress = cost, sampler, progress
         self.pure = cost.epsilon is not None
+        self._latest = ""
         self._releases: dict[str, Release] = {}
 
     @property
@@ -153,7 +156,11 @@ class Ledger:
             share = earlier.share + release.share
             release = replace(release, n_calls=earlier.n_calls + 1, share=share)
         self._releases[name] = release
-        self._progress(f"releasing {name}: {1 - self.left:.1%} of the cost is spent")
+        if self._latest != name or release.share > REPORTED_SHARE * release.n_calls:
+            self._progress(
+                f"releasing {name}: {1 - self.left:.1%} of the cost is spent"
+            )
+        self._latest = name
 
 
 def _finite(values: Array) -> Array:
