@@ -200,3 +200,9 @@ def test_score_samples_ranks_new_rows(robust, attack):
     X, _, is_good = make_contaminated(6000, 150, attack=attack, random_state=0)
     scores = robust(0.12).fit(X[:4000]).score_samples(X[4000:])
     assert roc_auc_score(is_good[4000:], scores) > 0.99
+
+
+def test_an_exactly_balanced_indicator_is_no_outlier():
+    X = np.random.default_rng(0).standard_normal((400, 2))
+    model = RobustMeanBoundedCov().fit(np.column_stack([X, np.arange(400) % 2]))
+    assert model.stop_reason_ == "nothing_detectable"

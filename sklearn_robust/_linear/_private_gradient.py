@@ -22,6 +22,8 @@ from ..privacy._ledger import Ledger
 AIMED_NOISE = 0.1
 # The least that a step pays, over an even split of what is left.
 LEAST_PAY = 0.25
+# With under this many steps' worth left, one step takes it all.
+LAST_STEP = 1.5
 # A step's radius takes this fraction of its share, and so does the Huber loss's scale.
 RADIUS_FRACTION, SCALE_FRACTION = 0.12, 0.05
 # A step pays enough for the radius to be placed to within this share of the rows.
@@ -121,9 +123,11 @@ class PrivateGradient:
         )
         share = max(share, self.ledger.share_for(self.ball.sensitivity, noise))
         self._share = min(share, self._whole / self.n_steps)
-        if steps_left == 1 or left < 1.5 * self._share:
+        if steps_left == 1 or left < LAST_STEP * self._share:
             return left, True
-        return max(self._share, left / steps_left * (steps_left <= self.n_steps)), False
+        if steps_left <= self.n_steps:  # `max_iter` is near, so spread what is left
+            return max(self._share, left / steps_left), False
+        return self._share, False
 
     def _choose_radius(self, gradients: Gradients, share: float) -> float:
         weight, self._choosing = NOISE_WEIGHT, self._haze < NOISY

@@ -26,6 +26,9 @@ from ._wrong_labels import wrong_labels
 REMOTE = 1e15
 # All the poison may sit in one class, but no mean can be robust to much more than this.
 MAX_EPSILON = 0.4
+# If all but this share of the targets are one value, the others would stand apart as
+# one group. So they are judged among themselves, as a class is.
+RARE_TARGETS = 0.25
 # In fewer rows than this, nothing can be told to stand apart.
 MIN_ROWS = 10
 # Suspects are told apart by direction into this many groups, each worth a refit.
@@ -113,7 +116,8 @@ class Screen:
                 lengths = Design(rows.divided_by(fit.spreads), fit.basis).lengths
                 unit = _gradients(rows, fit, 1 / np.maximum(lengths, 1 / REMOTE)[None])
                 yield from self._in_gradients(index, unit, epsilon)
-            if not self._classifying:
+            # Steps between counts would pass for gaps in the residuals.
+            if not (self._classifying or is_mostly_tied(self.problem.y)):
                 for group in self._in_gradients(index, Rows(own.T), epsilon):
                     yield replace(group, doubt=SKEW_DOUBT * group.lost.mean())
 
@@ -160,7 +164,8 @@ class Screen:
         """The rows to be judged together, and the share that may be bad."""
         labels = self.problem.y
         if not self._classifying:
-            labels = (labels != np.median(labels)) & is_mostly_tied(labels)
+            untied = labels != np.median(labels)
+            labels = untied & (untied.mean() < RARE_TARGETS)
         for label in np.unique(labels):
             index = np.flatnonzero(mask & (labels == label))
             if len(index) >= MIN_ROWS:

@@ -108,6 +108,11 @@ def _centers_and_scales(coverage: float, columns: Array) -> Array:
     scales = ranges / (2 * ndtri((1 + coverage) / 2))
 
     reach = ceil(TIED_SHARE * n)
+    if n // 2 > reach:
+        # An exactly balanced indicator has its median between its two values.
+        lower = columns[:, n // 2 - 1]
+        balanced = (columns[:, n // 2 - 1 - reach] == lower) & (n % 2 == 0)
+        centers = np.where(balanced, lower, centers)
     beside = columns[:, [max(n // 2 - reach, 0), min(n // 2 + reach, n - 1)]]
     tied = (beside == centers[:, None]).any(axis=1) & (columns[:, 0] < columns[:, -1])
     if tied.any():
