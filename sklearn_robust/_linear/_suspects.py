@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._mean._columns import scale_sample_size
+from .._mean._columns import mean_and_deviation, scale_sample_size
 from .._mean._fences import EVIDENCE
 from .._mean._metric import Metric, plain, robustly_scaled
 from .._mean._models import GRADIENT_ALLOWANCE, BoundedCovariance, GradientModel
@@ -96,7 +96,13 @@ class Screen:
                 tail_allowance=GRADIENT_ALLOWANCE,
             )
             metric = robustly_scaled(rows, epsilon, self.rng)
-            yield from self._suspects(index, rows, metric, model, epsilon)
+            found = list(self._suspects(index, rows, metric, model, epsilon))
+            if not (found or self._classifying) and rows.d <= MANY_COLUMNS:
+                # Poison can set a tied column's robust scale, so try the plain one too.
+                deviation = mean_and_deviation(rows, metric.center)[1]
+                metric = Metric(metric.center, np.where(deviation > 0, deviation, 1))
+                found = list(self._suspects(index, rows, metric, model, epsilon))
+            yield from found
 
     def by_gradients(self, alive: Array, fit: Fit) -> Iterator[Suspects]:
         """Suspects by their gradients, directions, and residuals or labels."""
