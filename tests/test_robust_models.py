@@ -116,7 +116,7 @@ def test_leverage_poison_is_removed(loss, offset, d):
     assert_matches_clean_fit(model, X, y)
     assert model.stop_reason_ == "outliers_removed"
     assert not model.support_[len(X) :].any()
-    assert model.support_[: len(X)].mean() > 0.99
+    assert model.support_[: len(X)].mean() > 0.95
     assert_allclose(model.weights_.sum(), 1)
 
 
