@@ -35,13 +35,8 @@ MIN_ROWS = 10
 MAX_GROUPS = 5
 # The wary fit drops this many times ε. It need only be near, so it takes a rough SDP
 # solve on a sample of this many rows, or this many for each column.
-WARINESS, WARY_TOL, WARY_ITER, WARY_ROWS, WARY_ROWS_PER_COLUMN = (
-    1.5,
-    0.1,
-    15,
-    20_000,
-    50,
-)
+WARINESS, WARY_TOL, WARY_ITER = 1.5, 0.1, 15
+WARY_ROWS, WARY_ROWS_PER_COLUMN = 20_000, 50
 # A classifier's row counts as having a gradient if its slope is at least this.
 ACTIVE_SLOPE = 0.02
 # From this many columns on, a tight cluster shows best in the directions of the rows.

@@ -44,8 +44,8 @@ def limits(
         ascending = side * values[::side]
         # A tail that is merely not normal is cut only where it holds a second mode.
         limit = _before_second_mode(ascending, _n_dropped(normal.support[::side]))
-        gaps = ascending[ascending > limit] - np.median(ascending)
-        if gaps @ gaps < mode_variance * len(values) * unit**2:
+        added = ascending[ascending > limit] ** 2 - np.median(ascending) ** 2
+        if added.sum() < mode_variance * len(values) * unit**2:
             limit = np.inf
         n_dropped = _n_dropped(heavy.support[::side])
         if n_dropped and (heavy.n_apart or heavy.stop_reason != "outliers_removed"):

@@ -87,12 +87,9 @@ def _can_see(n: int, d: int, contamination: float, ledger: Ledger) -> bool:
     blur = moment_noise(d, ledger, MOMENT_SHARE * ledger.left) * d / n
     lines = _histogram_sensitivity(_n_directions(d) + 2)
     noise = ledger.deviation(lines, HISTOGRAM_SHARE * ledger.left)
-    clear = (
-        blur <= max(contamination * d, 1)
-        and contamination * n
-        >= ledger.as_rare_as(LONE_BIN) / LONE_BIN * VISIBLE_POISON * noise
-    )
-    return bool(d <= MAX_MOMENT_WIDTH and clear)
+    rarity = ledger.as_rare_as(LONE_BIN) / LONE_BIN
+    in_moment = d <= MAX_MOMENT_WIDTH and blur <= max(contamination * d, 1)
+    return bool(in_moment and contamination * n >= VISIBLE_POISON * rarity * noise)
 
 
 def private_filter(
@@ -202,18 +199,13 @@ def _cut(
     # A line's origin is where a typical row would lie, so the bins are fine there.
     sizes = np.array([[np.linalg.norm(line.axes)] for line in lines]) * sqrt(variance)
     origins = sizes * [[not line.signed] for line in lines]
-    unit = (
-        KNEE
-        * sqrt(variance)
-        * np.array([[np.linalg.norm(line.axes, 2)] for line in lines])
-    )
+    columns = np.array([[np.linalg.norm(line.axes, 2)] for line in lines])
+    unit = KNEE * sqrt(variance) * columns
     places = np.arcsinh((positions - origins) / unit) / BIN_WIDTH + N_BINS / 2
     bins = np.clip(places, 0, N_BINS - 1).astype(int)
     counts = np.array([np.bincount(own, weights, N_BINS) for own in bins])
-    sensitivity, share = (
-        _histogram_sensitivity(len(lines)),
-        HISTOGRAM_SHARE * ledger.left,
-    )
+    sensitivity = _histogram_sensitivity(len(lines))
+    share = HISTOGRAM_SHARE * ledger.left
     counts = ledger.noisy("filter_histogram", counts, sensitivity, share)
     noise = ledger.deviation(sensitivity, share)
 
@@ -222,14 +214,12 @@ def _cut(
     shows |= runs > ledger.as_rare_as(RUN_OF_BINS) * noise
     worth = max(NOISE_PER_ROW * noise, len(weights) / MAX_STAND_INS, 1)
     cuts, lost = [], 0.0
-    for line, seen, origin, own in zip(
-        lines, counts.clip(0) * shows, origins, unit, strict=True
-    ):
-        edges = origin + own * np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
-        column = float(np.linalg.norm(line.axes, 2))
+    grid = np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
+    for j, (line, seen) in enumerate(zip(lines, counts.clip(0) * shows, strict=True)):
+        edges, column = origins[j] + unit[j] * grid, columns[j].item()
         low, high = limits(seen / worth, edges, column, epsilon, mode_variance)
         below, above = (
-            _worth_cutting(seen * side, (edges - origin) / column, noise, len(weights))
+            _worth_cutting(seen * side, unit[j] * grid / column, noise, len(weights))
             for side in (edges[1:] < low, edges[:-1] > high)
         )
         below *= line.signed  # a short distance is no threat

@@ -18,7 +18,6 @@ from .._typing import Array
 from ._blocks import MIN_BLOCK_LINES
 from ._dense import MAX_GATHERED_BYTES, Rows
 from ._fast import fast
-from ._threads import Threads
 
 # Partial sums merged by one task.
 FAN_IN = 8
@@ -131,18 +130,12 @@ class DaskRows(Rows):
             X, index = (X if index is None else X[index]).rechunk((-1, "auto")), None
         edges = np.cumsum([0, *X.chunks[wide]])
         cuts = edges if index is None else np.searchsorted(index, edges)
-        # One copy for each worker, however many tasks use it.
         local = Rows(
-            np.empty(0),
-            self.center,
-            self.scale,
-            None,
-            Threads(),
-            self.limit,
-            self.precise,
+            np.empty(0), self.center, self.scale, limit=self.limit, precise=self.precise
         )
-        shared = dask.delayed(partial(_run, call, local, self.hurry), traverse=False)
-        shared = dask.delayed(_identity)(shared)
+        # As the result of a task, it goes to each worker once, not with every chunk.
+        run = dask.delayed(partial(_run, call, local, self.hurry), traverse=False)
+        shared = dask.delayed(_identity)(run)
 
         tasks = []
         for chunk, first, span in zip(
