@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -75,16 +76,19 @@ def on_files(folder):
         "passes",
         "poison removed",
     )
-    rows, _, good = make_contaminated(50_000, 1000, random_state=0)
-    for copies in 4, 40:
+    rng = np.random.default_rng(0)
+    for n_chunks in 4, 40:
         with (folder / "X").open("wb") as file:
-            for _ in range(copies):
-                rows.astype(np.float32).tofile(file)
+            for _ in range(n_chunks):
+                chunk = rng.standard_normal((50_000, 1000), dtype=np.float32)
+                chunk[::10] = 0.3 * chunk[::10] + 0.95  # as long as the good rows
+                chunk.tofile(file)
         X = np.memmap(folder / "X", np.float32, "r").reshape(-1, 1000)
+        tracemalloc.start()
         count, time = timed(partial(passes, X))
-        megabytes = round(peak_bytes(partial(MODEL.fit, X)) / 1e6)
-        removed = 1 - MODEL.support_[~np.tile(good, copies)].mean()
-        row(X.nbytes / 1e9, time, megabytes, count, removed)
+        megabytes = round(tracemalloc.get_traced_memory()[1] / 1e6)
+        tracemalloc.stop()
+        row(X.nbytes / 1e9, time, megabytes, count, 1 - MODEL.support_[::10].mean())
 
 
 def on_dask():
