@@ -236,9 +236,7 @@ def test_no_filter_reveals_more_than_was_charged(
 
 def test_the_replay_audit_catches_a_faulty_histogram(monkeypatch):
     understated = _ledger.Sensitivity(1, 1)
-    monkeypatch.setattr(
-        _private_filter, "_histogram_sensitivity", lambda _: understated
-    )
+    monkeypatch.setattr(_private_filter, "histogram_sensitivity", lambda _: understated)
     with pytest.raises(AssertionError, match="leaks too much"):
         audit_mean({"rho": 30, "contamination": 0.1}, *opposed_rows(), monkeypatch)
 

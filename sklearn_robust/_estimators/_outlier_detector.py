@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length
 from .._mean._metric import Metric
 from .._mean._profile import Profile
 from .._mean._prune import count_good
-from .._rows import Rows, like
+from .._rows import Rows, like, to_host
 from .._sklearn import safe_indexing
 from .._typing import Array
 from ._bounded_cov import BoundedCovEstimator
@@ -119,6 +119,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             In the containers that X and y came in.
         """
         check_consistent_length(X, y)
-        inliers = np.flatnonzero(self.fit(X, reference=reference)._outlyingness(X) <= 1)
+        labels = self.fit(X, reference=reference).predict(X)
+        inliers = np.flatnonzero(to_host(labels) == 1)
         y_inliers = None if y is None else safe_indexing(y, inliers)
         return safe_indexing(X, inliers), y_inliers

@@ -15,9 +15,9 @@ from .._rows import as_rows, check_rows
 from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions
 from .._typing import Array
+from ..privacy._accounting import POSITIVE
 from ._private_base import NO_FILTER, PrivateEstimator
 
-_POSITIVE = Interval(Real, 0, None, closed="neither")
 _TOO_FEW = {
     "filter": NO_FILTER,
     "scale": "the columns had to share one scale (give `center` and `scale`)",
@@ -33,9 +33,9 @@ class PrivateLinearModel(PrivateEstimator, ABC):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **PrivateEstimator._parameter_constraints,
         "alpha": [Interval(Real, 0, None, closed="left")],
-        "radius": [_POSITIVE, None],
+        "radius": [POSITIVE, None],
         "max_iter": [StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
-        "learning_rate": [StrOptions({"auto"}), _POSITIVE],
+        "learning_rate": [StrOptions({"auto"}), POSITIVE],
         "precondition": ["boolean"],
         "fit_intercept": ["boolean"],
     }

@@ -7,7 +7,7 @@ import numpy as np
 from .._mean._clipping import LARGEST
 from .._mean._private import standardized
 from .._rows import LazyRows, Rows
-from .._rows._entries import Block, side_by_side
+from .._rows._entries import with_column
 from .._sco._design import Basis, Design, Gradients
 from .._sco._losses import Logistic
 from .._typing import Array
@@ -41,8 +41,4 @@ class Units:
             return Gradients(Design(rows, Basis(False)), slopes / unit).rows
         with np.errstate(all="ignore"):
             target = (y - self.target_center) / self.target_scale
-        return LazyRows(rows, _with_target, target, rows.d + 1)
-
-
-def _with_target(Y: Block, target: Array) -> Block:
-    return side_by_side([Y, target[:, None]])
+        return LazyRows(rows, with_column, target, rows.d + 1)

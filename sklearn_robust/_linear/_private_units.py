@@ -19,10 +19,10 @@ from ..privacy._ledger import Ledger
 CENTER_SHARES, SCALE_SHARES = (0.02, 0.22), (0.04, 0.22)
 TARGET_CENTER_SHARES, TARGET_SCALE_SHARES = (0.002, 0.08), (0.01, 0.25)
 ROUGH_SHARES, TARGET_ROUGH_SHARES = (0.01, 0.06), (0.01, 0.2)
-# A target in which no variation shows gets this scale, and a model that hardly moves.
-NO_SCALE = 1e-154
 # Nor may one take more than this share of what is left. The target goes first.
 MOST_OF_REST = 0.3
+# A target in which no variation shows gets this scale, and a model that hardly moves.
+NO_SCALE = 1e-154
 # A column whose mean is under this many scales is left uncentred, and so stays sparse.
 LEAST_OFFSET = 0.4
 # A centre that is only a mean aims at noise of this many scales, and is clipped at this

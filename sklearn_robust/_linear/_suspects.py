@@ -13,7 +13,7 @@ from .._mean._models import GRADIENT_ALLOWANCE, BoundedCovariance, GradientModel
 from .._mean._prune import PRUNING_RADIUS
 from .._mean._robust import estimate
 from .._rows import Rows
-from .._rows._entries import Block, map_entries, side_by_side
+from .._rows._entries import Block, map_entries, with_column
 from .._sco._design import Design
 from .._sco._losses import Classification, Logistic, predicted_labels
 from .._sco._solver import Fit, Problem, solve
@@ -217,4 +217,4 @@ def _cut(Y: Block) -> Block:
 
 
 def _with_target(Y: Block, y: Array) -> Block:
-    return _cut(side_by_side([Y, y[:, None]]))
+    return _cut(with_column(Y, y))

@@ -13,7 +13,7 @@ from scipy.ndimage import uniform_filter1d
 from .._rows import LazyRows, Rows
 from .._rows._entries import Block, row_squares
 from .._typing import Array
-from ..privacy._ledger import Ledger, Sensitivity
+from ..privacy._ledger import Ledger, Sensitivity, histogram_sensitivity
 from ..sdp._game import dual_response
 from ._clipping import Ball, bounded
 from ._histogram_cut import limits
@@ -85,7 +85,7 @@ def passing(rows: Rows | LazyRows, cuts: list[Cut]) -> Array:
 def _can_see(n: int, d: int, contamination: float, ledger: Ledger) -> bool:
     """Whether poison as long as the good rows would show through the noise."""
     blur = moment_noise(d, ledger, MOMENT_SHARE * ledger.left) * d / n
-    lines = _histogram_sensitivity(_n_directions(d) + 2)
+    lines = histogram_sensitivity(_n_directions(d) + 2)
     noise = ledger.deviation(lines, HISTOGRAM_SHARE * ledger.left)
     rarity = ledger.as_rare_as(LONE_BIN) / LONE_BIN
     in_moment = d <= MAX_MOMENT_WIDTH and blur <= max(contamination * d, 1)
@@ -204,7 +204,7 @@ def _cut(
     places = np.arcsinh((positions - origins) / unit) / BIN_WIDTH + N_BINS / 2
     bins = np.clip(places, 0, N_BINS - 1).astype(int)
     counts = np.array([np.bincount(own, weights, N_BINS) for own in bins])
-    sensitivity = _histogram_sensitivity(len(lines))
+    sensitivity = histogram_sensitivity(len(lines))
     share = HISTOGRAM_SHARE * ledger.left
     counts = ledger.noisy("filter_histogram", counts, sensitivity, share)
     noise = ledger.deviation(sensitivity, share)
@@ -236,11 +236,6 @@ def _worth_cutting(counts: Array, edges: Array, noise: float, n: int) -> float:
     """
     clear = counts.sum() >= VISIBLE_POISON * noise
     return float(counts.sum()) * (clear or counts @ edges[1:] ** 2 > GROSS_VARIANCE * n)
-
-
-def _histogram_sensitivity(n_lines: int) -> Sensitivity:
-    # One row leaves at most one bin of each line, and joins at most one.
-    return Sensitivity(l1=2 * n_lines, l2=sqrt(2 * n_lines))
 
 
 def _positions(rows: Rows | LazyRows, lines: list[Cut]) -> Array:

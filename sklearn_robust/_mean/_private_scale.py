@@ -7,7 +7,7 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array
-from ..privacy._ledger import Ledger, Sensitivity
+from ..privacy._ledger import Ledger, histogram_sensitivity
 from ._private_center import RESOLUTION
 
 # The coarse histogram covers every float in bands of this many octaves. The usual band
@@ -52,7 +52,9 @@ def scales_are_visible(
     rows: Rows, ledger: Ledger, shares: tuple[float, float] = SHARES
 ) -> bool:
     """Whether the rows are enough for `private_scale`. Their values play no part."""
-    noise = ledger.deviation(_sensitivity(rows.d), (1 - COARSE_SHARE) * shares[1])
+    noise = ledger.deviation(
+        histogram_sensitivity(rows.d), (1 - COARSE_SHARE) * shares[1]
+    )
     return rows.n >= FEWEST_ROWS * noise
 
 
@@ -73,7 +75,7 @@ def private_scale(
     `contamination` share of the entries is ignored, if it lies far beyond the rest. So
     are rows that `counted` gives no weight.
     """
-    aimed = ledger.share_for(_sensitivity(rows.d), rows.n / AIMED_ROWS)
+    aimed = ledger.share_for(histogram_sensitivity(rows.d), rows.n / AIMED_ROWS)
     share = float(np.clip(aimed / (1 - COARSE_SHARE), *shares))
     # The factor puts each power of two in the middle of its octave.
     view = rows.about(center).divided_by(sqrt(0.5))
@@ -85,7 +87,7 @@ def private_scale(
     ) -> tuple[Array, float]:
         """Some columns' noisy counts, and n, in standard deviations of the noise."""
         counts = view.octave_histogram(first, width, n_bins, ties, mask)[columns]
-        sensitivity = _sensitivity(len(counts))
+        sensitivity = histogram_sensitivity(len(counts))
         noise = ledger.deviation(sensitivity, share)
         return ledger.noisy(name, counts, sensitivity, share) / noise, rows.n / noise
 
@@ -124,11 +126,6 @@ def private_scale(
         scale[faint] = np.maximum(scale[faint], again)
         usual[faint] = np.maximum(usual[faint], usual_again)
     return Scales(scale, np.nan_to_num(usual))
-
-
-def _sensitivity(n_columns: int) -> Sensitivity:
-    # One row leaves one bin of each column and joins another.
-    return Sensitivity(l1=2 * n_columns, l2=sqrt(2 * n_columns))
 
 
 def _above_noise(signal: Array, octaves: Array, ledger: Ledger) -> Array:

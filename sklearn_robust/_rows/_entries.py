@@ -33,6 +33,11 @@ def side_by_side(parts: list[Block]) -> Block:
     return np.hstack(parts)
 
 
+def with_column(Y: Block, column: Array) -> Block:
+    """The block with one more column, last."""
+    return side_by_side([Y, column[:, None]])
+
+
 def row_squares(Y: Block) -> Array:
     """Each row's squared length."""
     return (

@@ -142,10 +142,8 @@ class SparseRows(Rows):
     def mapped(
         self, function: Callable[..., Block], width: int, *values: Array
     ) -> Rows:
-        parts = [
-            sparse.csr_array(function(Y, *(value[..., span] for value in values)))
-            for Y, span in self._blocks(self._spans(False, 1), False)
-        ]
+        blocks = self._apply(function, values, self._spans(False, 1), False)
+        parts = [sparse.csr_array(block) for block in blocks]
         return SparseRows(sparse.vstack(parts, format="csr"), threads=self.threads)
 
     @cached_property

@@ -21,18 +21,19 @@ class Basis:
     intercept: bool
     whitener: Array | None = None
 
+    def unwhiten(self, point: Array) -> Array:
+        """A point as coefficients on (1, y)."""
+        return point if self.whitener is None else point @ self.whitener
+
     def coefficients(self, point: Array) -> tuple[Array, Array]:
         """A point as coefficients on y, and intercepts."""
-        plain = point if self.whitener is None else point @ self.whitener
-        if self.intercept:
-            return plain[:, 1:], plain[:, 0]
-        return plain, np.zeros(len(plain))
+        return self._split(self.unwhiten(point))
 
     def lengths(self, Y: Block) -> Array:
         """The length of each z of a block."""
         if self.whitener is None:
             return np.sqrt(row_squares(Y) + self.intercept)
-        axes, offsets = self.coefficients(np.eye(len(self.whitener)))
+        axes, offsets = self._split(self.whitener)
         Z = Y @ axes.T
         Z += offsets
         return np.sqrt(row_squares(Z))
@@ -45,6 +46,11 @@ class Basis:
         """A block's gradients, one a row. Only whitening fills a sparse block."""
         Z = self._features(Y, np.ones(Y.shape[0]))
         return side_by_side([map_entries(Z, np.multiply, own) for own in slopes])
+
+    def _split(self, plain: Array) -> tuple[Array, Array]:
+        if self.intercept:
+            return plain[:, 1:], plain[:, 0]
+        return plain, np.zeros(len(plain))
 
     def _features(self, Y: Block, constants: Array) -> Block:
         Z = side_by_side([constants[:, None], Y]) if self.intercept else Y

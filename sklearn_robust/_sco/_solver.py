@@ -136,15 +136,10 @@ def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Array:
     frame, loss, basis = problem.frame, fit.loss, fit.basis
     design = Design(problem.rows.divided_by(fit.spreads).gathered(), basis)
     units = np.append(np.ones(int(basis.intercept)), fit.spreads)
-    origin = frame.start + frame.reach * Design(
-        problem.rows, Basis(basis.intercept)
-    ).predict(fit.model)
-
-    def whiten(point: Array) -> Array:
-        return point if basis.whitener is None else point @ basis.whitener
+    origin = problem.raw(fit.model)
 
     def model_at(move: Array) -> Array:
-        return fit.model + whiten(move.reshape(fit.model.shape)) / units
+        return fit.model + basis.unwhiten(move.reshape(fit.model.shape)) / units
 
     def objective(move: Array) -> tuple[float, Array]:
         model = model_at(move)
@@ -153,9 +148,8 @@ def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Array:
         slopes = loss.slopes(problem.y, raw) / frame.slope * weights
         gradient = design.rows.sum_blocks(basis.combine, slopes)
         pull = problem.stiffness * model
-        return value + np.vdot(pull, model) / 2, (
-            gradient + whiten(pull / units)
-        ).ravel()
+        gradient += basis.unwhiten(pull / units)
+        return value + np.vdot(pull, model) / 2, gradient.ravel()
 
     options = {
         "gtol": GRADIENT_TOL,

@@ -25,6 +25,11 @@ class Sensitivity:
     l2: float
 
 
+def histogram_sensitivity(count: int) -> Sensitivity:
+    """Of some histograms: in each, a row leaves at most one bin and joins one."""
+    return Sensitivity(l1=2 * count, l2=sqrt(2 * count))
+
+
 @dataclass(frozen=True)
 class Release:
     """One kind of look at the private rows.
