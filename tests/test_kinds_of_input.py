@@ -1,6 +1,7 @@
 """Sparse, memory-mapped, Dask and Array API input all give the dense result."""
 
 import os
+import signal
 import tracemalloc
 
 import array_api_strict
@@ -13,11 +14,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 from sklearn_robust import (
     PrivateHeavyTailedMean,
     PrivateSCOClassifier,
     PrivateSCORegressor,
+    Reweighted,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
@@ -25,7 +28,7 @@ from sklearn_robust import (
     RobustSCORegressor,
     sdp,
 )
-from sklearn_robust._rows import to_host
+from sklearn_robust._rows import _pinning, to_host
 from sklearn_robust.datasets import make_contaminated
 
 pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
@@ -179,46 +182,69 @@ def test_a_request_that_cannot_fit_is_refused_with_its_size():
         RobustMeanBoundedCov().fit(da.zeros((10**13, 3), chunks=(10**12, 3)))
 
 
-def die_once(chunk, marker):
-    if marker.exists():
-        marker.unlink()
-        os._exit(1)
+def shuffled_each_time(table):
+    """A lazy array whose rows come in a new order whenever it is computed."""
+    rng, lazy = np.random.default_rng(0), da.from_array(table, (len(table) // 3, -1))
+    return lazy.map_blocks(lambda rows: rng.permutation(rows), meta=np.empty((0, 0)))
+
+
+@pytest.mark.parametrize("free", [1e10, 0], ids=["memory", "file"])
+@pytest.mark.parametrize(
+    "model",
+    [RobustSCORegressor(), PrivateSCORegressor(50.0), Reweighted(Ridge())],
+    ids=str,
+)
+def test_rows_that_change_places_keep_their_targets(model, free, monkeypatch):
+    monkeypatch.setattr(_pinning, "free_memory", lambda: free)
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    lazy = shuffled_each_time(np.column_stack([X, X @ [2, -1]]))
+    assert model.fit(lazy[:, :2], lazy[:, 2]).score(X, X @ [2, -1]) > 0.99
+
+
+def test_rows_that_change_places_keep_their_weights():
+    X, _, is_good = make_contaminated(3000, 20, attack="far", random_state=0)
+    found = RobustMeanBoundedCov().fit(shuffled_each_time(X)).location_
+    assert_allclose(found, X[is_good].mean(axis=0))
+
+
+def note_the_worker(chunk, note):
+    note.write_text(str(os.getpid()))
     return chunk
 
 
 class Killer:
-    """Takes `verbose`'s place as a hook: arms a worker's death after some reports."""
+    """Takes `verbose`'s output, and kills the noted worker after some reports."""
 
-    def __init__(self, marker, after):
-        self.marker, self.left = marker, after
+    def __init__(self, note, after):
+        self.note, self.left = note, after
 
     def write(self, text):
         self.left -= text.startswith("[")
         if self.left == 0 and text.startswith("["):
-            self.marker.touch()
+            self.victim = int(self.note.read_text())
+            os.kill(self.victim, signal.SIGKILL)
 
     def flush(self):
         pass
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch):
-    X, marker = make_contaminated(4000, 20, random_state=0)[0], tmp_path / "armed"
-    first = dask.delayed(die_once)(X[:1000], marker)
-    lazy = da.concatenate(
-        [da.from_delayed(first, (1000, 20), float), da.from_array(X[1000:], 1000)]
-    )
+    X, note = make_contaminated(4000, 20, random_state=0)[0], tmp_path / "worker"
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(2, **options) as cluster, Client(cluster):
         for model, after in (
             (RobustMeanBoundedCov(), 1),
             (PrivateHeavyTailedMean(4.0), 2),
         ):
+            first = dask.delayed(note_the_worker)(X[:1000], note)
+            first = da.from_delayed(first, (1000, 20), float)
+            lazy = da.concatenate([first, da.from_array(X[1000:], 1000)])
             expected = clone(model).set_params(random_state=0).fit(X)
             with monkeypatch.context() as patch:
-                patch.setattr("sys.stdout", killer := Killer(marker, after))
+                patch.setattr("sys.stdout", killer := Killer(note, after))
                 model.set_params(random_state=0, verbose=1).fit(lazy)
             assert killer.left < 0
-            assert not marker.exists()
+            assert int(note.read_text()) != killer.victim
             assert_allclose(model.location_, expected.location_, atol=1e-9)
             assert_array_equal(model.weights_, expected.weights_)
     assert model.privacy_spent_ == expected.privacy_spent_

@@ -10,6 +10,8 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import array_api_strict
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -29,7 +31,10 @@ from sklearn_robust import (
 from sklearn_robust._estimators import _private_base
 from sklearn_robust._private_mean import _algorithm, _clipping, _histograms, _moments
 from sklearn_robust._private_model import _gradient_sum
+from sklearn_robust._rows import as_rows
+from sklearn_robust._sco._design import Basis, Design, Gradients
 from sklearn_robust.privacy import _ledger, _noise
+from sklearn_robust.privacy._accounting import Cost
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
 
@@ -235,6 +240,58 @@ def test_no_filter_reveals_more_than_was_charged(
     if sources is None and model.scale == "auto":
         monkeypatch.undo()
         assert "filter_count" in model.fit(*data[0]).privacy_spent_.releases
+
+
+def shuffling(table):
+    """A lazy array that is in a new order whenever it is computed, as a merge is."""
+    rng, lazy = np.random.default_rng(0), da.from_array(table, -1)
+    return lazy.map_blocks(lambda rows: rng.permutation(rows), meta=np.empty((0, 0)))
+
+
+def on_a_device(table):
+    return array_api_strict.asarray(table, device=array_api_strict.Device("device1"))
+
+
+HOLDERS = {
+    "dask": lambda X, y: (da.from_array(X, (700, 2)), da.from_array(y, 900)),
+    "dask, shuffling": lambda X, y: (
+        (lazy := shuffling(np.column_stack([X, y])))[:, :-1],
+        lazy[:, -1],
+    ),
+    "sparse": lambda X, y: (sparse.csr_array(X), y),
+    "array API": lambda X, y: (on_a_device(X), on_a_device(y)),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize(
+    ("model", "sources"),
+    [
+        (PrivateHeavyTailedMean(rho=30, contamination=0.2), None),
+        (PrivateSCORegressor(rho=30, contamination=0.2, max_iter=3), None),
+        (PrivateSCORegressor(rho=30, max_iter=3), np.arange(2000) % 7),
+        (PrivateSCOClassifier(rho=30, max_iter=3, classes=[-1, 0, 1]), None),
+    ],
+    ids=["mean", "regressor", "sources", "classifier"],
+)
+def test_no_kind_of_input_reveals_more(model, sources, holder, monkeypatch):
+    pair = next(neighbours(seed=0))
+    for X in pair:
+        X[-200:] = [9, 4e-8, 1.7001e9]
+    with config_context(array_api_dispatch=True):
+        data = [HOLDERS[holder](X, y) for X, y in with_targets(model, pair)]
+        assert 0 < replay_audit(model, *data, monkeypatch, sources) <= 1
+
+
+def test_a_row_that_moves_between_passes_is_still_clipped():
+    """As when a cluster loses a pinned chunk, and computes it again."""
+    X = np.random.default_rng(0).standard_normal((4000, 2))
+    X[7, 0] = 1e9
+    design = Design(as_rows(shuffling(X), precise=True), Basis(True))
+    ledger = _ledger.Ledger(Cost.of(1, 1e-6, 1e9), _noise.make_sampler(0))
+    gradients = Gradients(design, np.ones((1, 4000)))
+    total, _ = _gradient_sum.private_sum(gradients, 1.0, ledger, "gradient", 1.0)
+    assert np.linalg.norm(total) <= 4000
 
 
 def test_the_replay_audit_catches_a_faulty_histogram(monkeypatch):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._rows import Rows, as_rows, check_rows, take_threads
+from .._rows import Rows, as_rows, check_rows, pinned, take_threads
 from .._sklearn import StrOptions, validate_params
 from .._typing import Array, Seed
 from ._bounded_cov import RobustMeanBoundedCov
@@ -64,7 +64,7 @@ def robust_mean(
     >>> robust_mean(updates, 0.4, nonfinite="outlier")
     array([1.5, 1.5])
     """
-    array = check_rows(X, finite=False)
+    array = check_rows(*pinned(X), finite=False)
     with take_threads(n_jobs) as threads:
         rows = as_rows(array, threads)
         if nonfinite == "outlier":

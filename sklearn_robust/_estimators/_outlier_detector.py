@@ -10,7 +10,7 @@ from sklearn.utils import check_consistent_length
 from .._robust_mean._metric import Metric
 from .._robust_mean._profile import Profile
 from .._robust_mean._prune import count_good
-from .._rows import Rows, like, to_host
+from .._rows import Rows, like, pinned, to_host
 from .._sklearn import safe_indexing
 from .._typing import Array
 from ._bounded_cov import BoundedCovEstimator
@@ -118,6 +118,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         X_inliers, y_inliers
             In the containers that X and y came in.
         """
+        X, y = pinned(X, y)
         check_consistent_length(X, y)
         labels = self.fit(X, reference=reference).predict(X)
         inliers = np.flatnonzero(to_host(labels) == 1)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._rows import check_labels, check_rows, find_classes
+from .._rows import check_labels, check_rows, find_classes, pinned
 from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import StrOptions, fit_context, safe_indexing
 from .._typing import Array, Seed
@@ -189,6 +189,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         """
         with self._fitting() as fitted:
             fitted._check_budget()
+            X, y, sources = pinned(X, y, sources)
             array = check_rows(X, fitted, reset=True)
             fitted.classes_ = fitted._classes(y, array)
             loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))

@@ -9,7 +9,7 @@ from .._private_mean._algorithm import private_mean, standardized
 from .._private_mean._clipping import Ball
 from .._private_mean._cuts import Cut, passing
 from .._robust_mean._columns import mean_and_deviation
-from .._rows import as_rows, check_rows
+from .._rows import as_rows, check_rows, pinned
 from .._sklearn import fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
@@ -159,6 +159,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
 
     def _fit(self, X: ArrayLike, labels: ArrayLike | None) -> None:
         self._check_budget()
+        X, labels = pinned(X, labels)
         array = check_rows(X, self, reset=True)
         center, scale = self._given_units(array.shape[1])
         with self._spending(array, labels, array.shape[1]) as (rows, ledger, sources):

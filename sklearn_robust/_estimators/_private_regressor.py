@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from .._rows import check_rows, check_target
+from .._rows import check_rows, check_target, pinned
 from .._sco._custom_loss import CustomLoss, HasGradient
 from .._sco._losses import REGRESSION_LOSSES, Loss, regression_loss
 from .._sklearn import HasMethods, StrOptions, fit_context
@@ -194,6 +194,7 @@ default="squared_error"
         """
         with self._fitting() as fitted:
             fitted._check_budget()
+            X, y, sources = pinned(X, y, sources)
             array = check_rows(X, fitted, reset=True)
             model = fitted._fit_model(
                 array, fitted._targets(y, array), fitted._loss(), sources

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from .._rows import check_rows
+from .._rows import check_rows, pinned
 from .._sklearn import HasMethods, fit_context
 from .._typing import Seed
 from ._bounded_cov import RobustMeanBoundedCov
@@ -123,6 +123,7 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
                 "`weigher` must be a robust estimator. A private one's `weights_` drop "
                 "no single row, and the wrapped estimator would not be private."
             )
+        X, y = pinned(X, y)
         with all_or_nothing(self) as fitted:
             fitted.weigher_ = self._weigher().fit(X, y)
             if not hasattr(fitted.weigher_, "weights_"):

@@ -16,7 +16,7 @@ from .._robust_mean._algorithm import RobustMean, estimate
 from .._robust_mean._assumptions import Assumptions
 from .._robust_mean._metric import Metric
 from .._robust_mean._profile import Profile
-from .._rows import Rows, as_rows, check_rows, like, take_threads
+from .._rows import Rows, as_rows, check_rows, like, pinned, take_threads
 from .._sklearn import Interval
 from .._typing import Array, Seed
 from ._fitting import Reporting
@@ -54,6 +54,7 @@ class RobustEstimator(Reporting, ABC):
 
     def _fit(self, X: ArrayLike, reference: ArrayLike | None = None) -> RobustMean:
         with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
+            (X,) = pinned(X)
             # The first pass over the rows finds NaN and infinity at no extra cost.
             array = check_rows(X, fitted, reset=True, finite=False)
             trusted = None

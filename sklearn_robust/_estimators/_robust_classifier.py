@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._rows import check_labels, check_rows, find_classes
+from .._rows import check_labels, check_rows, find_classes, pinned
 from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Seed
@@ -127,6 +127,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         self : RobustSCOClassifier
         """
         with self._fitting() as fitted:
+            X, y = pinned(X, y)
             array = check_rows(X, fitted, reset=True)
             labels = check_labels(y, array)
             fitted.classes_ = classes = find_classes(labels, "y")

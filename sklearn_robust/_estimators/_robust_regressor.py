@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from .._rows import check_rows, check_target
+from .._rows import check_rows, check_target, pinned
 from .._sco._losses import REGRESSION_LOSSES, regression_loss
 from .._sklearn import StrOptions, fit_context
 from .._typing import Seed
@@ -128,6 +128,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         self : RobustSCORegressor
         """
         with self._fitting() as fitted:
+            X, y = pinned(X, y)
             array = check_rows(X, fitted, reset=True)
             target = check_target(y, array)
             if self.loss == "poisson" and target.min() < 0:

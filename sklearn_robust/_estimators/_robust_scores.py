@@ -5,7 +5,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._robust_mean._score import least_second_moment
-from .._rows import as_rows, check_rows, like, take_threads, to_host
+from .._rows import as_rows, check_rows, like, pinned, take_threads, to_host
 from .._typing import Array
 from ._centering import Centerer
 from ._robust_base import RobustEstimator
@@ -39,7 +39,7 @@ class RobustCenterer(Centerer, RobustEstimator):
             Higher is better.
         """
         check_is_fitted(self)
-        array = check_rows(X, self)
+        array = check_rows(pinned(X)[0], self)
         with take_threads(self.n_jobs) as threads:
             rows = as_rows(array, threads)
             return -least_second_moment(rows, to_host(self.location_))

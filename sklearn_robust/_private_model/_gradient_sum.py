@@ -6,7 +6,7 @@ A gradient's features and slopes must lie within ±LARGEST.
 import numpy as np
 
 from .._private_mean._rounding import blocked_sensitivity, grid_steps
-from .._rows._entries import LARGEST
+from .._rows._entries import LARGEST, Block
 from .._sco._design import Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger
@@ -14,9 +14,12 @@ from ..privacy._ledger import Ledger
 
 def lengths(gradients: Gradients) -> Array:
     """Each gradient's length, rounded up where a square may have vanished."""
-    slopes = np.sqrt(np.einsum("ij,ij->j", gradients.slopes, gradients.slopes))
-    features = np.maximum(gradients.design.lengths, 1 / LARGEST)
-    return np.maximum(slopes, 1 / LARGEST) * features
+    return _lengths(gradients.slopes, gradients.design.lengths)
+
+
+def _lengths(slopes: Array, feature_lengths: Array) -> Array:
+    slope_lengths = np.sqrt(np.einsum("ij,ij->j", slopes, slopes))
+    return np.maximum(slope_lengths, 1 / LARGEST) * feature_lengths.clip(1 / LARGEST)
 
 
 def private_sum(
@@ -24,13 +27,16 @@ def private_sum(
 ) -> tuple[Array, float]:
     """The noisy sum in units of `radius`, and the standard deviation of its noise."""
     design, steps = gradients.design, grid_steps(gradients.design.rows.n)
-    combine = design.basis.combine
-    total = design.rows.sum_blocks(
-        lambda Y, slopes: np.trunc(steps * combine(Y, slopes)),
-        gradients.times(1 / np.maximum(lengths(gradients), radius)).slopes,
-    )
-    whitener = design.basis.whitener
-    condition = 1 if whitener is None else np.linalg.cond(whitener, "fro")
+    basis = design.basis
+
+    def clipped_sum(Y: Block, slopes: Array, known: Array | None = None) -> Array:
+        sizes = _lengths(slopes, basis.lengths(Y) if known is None else known)
+        return np.trunc(steps * basis.combine(Y, slopes / np.maximum(sizes, radius)))
+
+    # A length from an earlier pass clips a row only if the row can't have moved since.
+    known = [design.lengths] if design.rows.stable else []
+    total = design.rows.sum_blocks(clipped_sum, gradients.slopes, *known)
+    condition = 1 if basis.whitener is None else np.linalg.cond(basis.whitener, "fro")
     sensitivity = blocked_sensitivity(2, total.size, design.rows, condition)
     noisy = ledger.noisy(name, total.ravel() / steps, sensitivity, share, steps)
     return noisy, ledger.deviation(sensitivity, share)

@@ -6,6 +6,7 @@ from ._fast import fast
 from ._kinds import as_rows, shifted
 from ._lazy import LazyRows
 from ._memory import require_memory
+from ._pinning import pinned
 from ._threads import take_threads
 from ._validation import (
     check_labels,
@@ -29,6 +30,7 @@ __all__ = [
     "find_classes",
     "is_foreign",
     "like",
+    "pinned",
     "require_memory",
     "shifted",
     "take_threads",

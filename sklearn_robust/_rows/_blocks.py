@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,8 @@ class Blocks:
     threads: Threads = field(default_factory=Threads)
     limit: float | None = None
     precise: bool = False
+    # Whether a second pass is sure to read the same rows in the same places.
+    stable: ClassVar[bool] = True
 
     @property
     def n(self) -> int:

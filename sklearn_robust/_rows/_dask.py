@@ -8,7 +8,7 @@ Functions sent to tasks must not refer to the view, which would send all of X al
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import dask
 import dask.array as da
@@ -28,6 +28,8 @@ class DaskRows(Rows):
     """X has whole rows in each chunk. `hurry` holds the arguments of `fast`, if any."""
 
     hurry: tuple[float, bool] | None = None
+    # Even a pinned chunk is computed again if its worker is lost.
+    stable: ClassVar[bool] = False
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -7,9 +7,14 @@ import psutil
 BYTES_PER_ROW, BYTES_PER_COLUMN = 200, 100
 
 
+def free_memory() -> int:
+    """The bytes that can be allocated now."""
+    return psutil.virtual_memory().available
+
+
 def require_memory(size: float, what: str) -> None:
     """Raise a MemoryError unless this many bytes are free."""
-    free = psutil.virtual_memory().available
+    free = free_memory()
     if size > free:
         raise MemoryError(
             f"{what} would take {size / 1e9:,.1f} GB of memory, and "

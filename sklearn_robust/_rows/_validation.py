@@ -63,6 +63,7 @@ def check_labels(y: Any, X: Any) -> Array:
     """One value of any kind for each row. The values themselves aren't looked at."""
     if y is None:
         raise ValueError("The fit requires y to be passed, but the target y is None.")
+    y = y.compute() if is_dask(y) else y
     _require_unmasked(y, "y")
     labels = column_or_1d(to_host(y), warn=True)
     check_consistent_length(range(X.shape[0]), labels)

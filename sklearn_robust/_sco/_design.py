@@ -97,7 +97,3 @@ class Gradients:
         """The gradients, formed a block at a time."""
         design, width = self.design, len(self.slopes) * self.design.width
         return LazyRows(design.rows, design.basis.gradients, self.slopes, width)
-
-    def times(self, factors: Array) -> Self:
-        """The view with each gradient scaled."""
-        return replace(self, slopes=self.slopes * factors)

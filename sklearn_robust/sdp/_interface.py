@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._random import make_rng
-from .._rows import as_rows, check_rows, check_vector, take_threads
+from .._rows import as_rows, check_rows, check_vector, pinned, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
 from ._engine import Engine
@@ -33,7 +33,7 @@ def open_engine(
     X: ArrayLike, center: ArrayLike, backend: str, n_jobs: int | None, seed: Seed
 ) -> Iterator[Engine]:
     """Validate the input, and hold the threads while an engine works on it."""
-    array = check_rows(X)
+    array = check_rows(*pinned(X))
     # Left in float64: rounding it to the dtype of X would change the problem.
     point = check_vector(center, array.shape[1], "center")
     with take_threads(n_jobs) as threads:
