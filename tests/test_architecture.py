@@ -24,6 +24,7 @@ FLOORS = {
     "_robust_model": 4,
     "_private_model": 5,
     "_estimators": 6,
+    "audit": 6,
     "plot": 7,
 }
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_robust import PrivateHeavyTailedMean, RobustMeanSubGaussian
 from sklearn_robust.datasets import make_contaminated
-from sklearn_robust.plot import RemovalDisplay, SpectrumDisplay
+from sklearn_robust.plot import RemovalDisplay, SpectrumDisplay, WorstCaseDisplay
 
 plt.switch_backend("agg")
 X, _, GOOD = make_contaminated(2000, 30, attack="point", random_state=0)
@@ -33,6 +33,16 @@ def test_removal():
     assert display.scores[~GOOD].min() > np.quantile(display.scores[GOOD], 0.99)
     top = display.axes_[1].get_yticklabels()[-1]
     assert top.get_text() == f"c{np.abs(shifts).argmax()}"
+
+
+def test_worst_cases():
+    functions = {"mean": lambda X: X.mean(axis=0), "median": lambda X: np.median(X, 0)}
+    display = WorstCaseDisplay.from_estimators(functions, X[GOOD][:200], random_state=0)
+    mean, _, median, clean = display.ax_.lines
+    assert mean.get_ydata()[-1] > 50 > 1 > median.get_ydata().max()
+    assert_allclose(median.get_xdata(), display.results["median"].sizes)
+    assert clean.get_ydata()[0] == display.results["median"].clean_error > 0
+    assert median.get_label().startswith("median")
 
 
 @pytest.mark.parametrize("make", [plt.gca, plt.subplots])

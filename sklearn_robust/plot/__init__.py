@@ -1,6 +1,7 @@
-"""Plots of what a robust fit did. They need matplotlib, from the extra `plot`."""
+"""Plots of robust fits and of attacks. They need matplotlib, from the extra `plot`."""
 
 from ._removal import RemovalDisplay
 from ._spectrum import SpectrumDisplay
+from ._worst_case import WorstCaseDisplay
 
-__all__ = ["RemovalDisplay", "SpectrumDisplay"]
+__all__ = ["RemovalDisplay", "SpectrumDisplay", "WorstCaseDisplay"]

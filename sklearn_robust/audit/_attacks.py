@@ -1,0 +1,172 @@
+"""Families of poison, built from the honest rows and from nothing about an estimator.
+
+Everything here is in standardised columns. A regression's target is the last column.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import product
+from math import pi, sqrt
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+
+# A tight cluster's spread, over the honest rows'.
+TIGHT = 0.1
+# How many clusters "several" is, dimension permitting.
+SEVERAL = 5
+# The index of the Pareto tail: the heaviest whole one with a variance.
+PARETO_INDEX = 3.0
+# How far under the mean the leverage attacks put their targets.
+LEVERAGE_OFFSETS = 0.5, 1.0, 2.0, 4.0
+# A variation changes a direction, and the spread of the distances, by about this much.
+VARIATION = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Attack:
+    """At size r, the rows ``base + r * distances * direction``.
+
+    `direction` is one vector, or one for each row. If `rounded`, entries then move to
+    values that their columns honestly take. `labels` are a classifier's.
+    """
+
+    name: str
+    base: Array
+    distances: Array
+    direction: Array
+    rounded: bool = False
+    labels: Array | None = None
+
+    def rows(self, size: float) -> Array:
+        return self.base + (size * self.distances)[:, None] * self.direction
+
+    def varied(self, rng: np.random.Generator) -> Self:
+        """A nearby attack: a little turned, or with its distances spread otherwise."""
+        if rng.random() < 0.5:
+            distances = self.distances ** rng.lognormal(0, VARIATION)
+            return replace(self, distances=distances / distances.mean())
+        turn = VARIATION * _unit(rng.standard_normal(self.base.shape[1:]))
+        length = np.linalg.norm(self.direction, axis=-1, keepdims=True)
+        return replace(self, direction=length * _unit(self.direction + length * turn))
+
+
+class Adversary:
+    """Makes attacks of m rows on the honest rows Z, whose top deviation is `sigma`."""
+
+    def __init__(self, Z: Array, m: int, rng: np.random.Generator) -> None:
+        self._Z, self._m, self._rng = Z, m, rng
+        _, values, self._axes = np.linalg.svd(Z, full_matrices=False)
+        self.sigma = float(values[0] / sqrt(len(Z)))
+        self._copied = rng.choice(len(Z), m, replace=False)
+        self._copies = Z[self._copied]
+        self._tails = {
+            "uniform tail": rng.uniform(0, 2, m),
+            "exponential tail": rng.exponential(size=m),
+            "half-normal tail": np.abs(rng.standard_normal(m)) * sqrt(pi / 2),
+            "Pareto tail": (PARETO_INDEX - 1) * rng.pareto(PARETO_INDEX, m),
+            "loose cluster": np.ones(m),
+        }
+
+    def on_location(self, bias: Array) -> Iterator[Attack]:
+        """Attacks on an estimate of the mean that is off by `bias` on clean rows."""
+        directions = self._directions()
+        if bias.any():
+            directions["the estimate's own bias"] = _unit(bias)
+        ones, tight = np.ones(self._m), TIGHT * self._copies
+        for where, u in directions.items():
+            step = self.sigma * u
+            for shape, t in self._tails.items():
+                yield Attack(f"{shape} along {where}", self._copies, t, step)
+            yield Attack(f"tight cluster along {where}", tight, ones, step)
+            # With no spread of its own, a tail adds the least variance for its pull.
+            t = self._tails["uniform tail"]
+            yield Attack(f"thin tail along {where}", tight, t, step)
+            name = f"valid values along {where}"
+            yield Attack(name, self._copies, ones, step, rounded=True)
+
+        axes = self._axes[:SEVERAL]
+        steps = self.sigma * axes[np.arange(self._m) % len(axes)]
+        yield Attack("several tight clusters", tight, ones, steps)
+        for shape, t in self._tails.items():
+            yield Attack(f"{shape}, in several directions", self._copies, t, steps)
+
+    def on_regression(self) -> Iterator[Attack]:
+        """Attacks on a fit of the last column to the others."""
+        X, y = self._Z[:, :-1], self._Z[:, -1]
+        up, ones = np.eye(1, X.shape[1] + 1, X.shape[1])[0], np.ones(self._m)
+        order = np.argsort(X @ np.linalg.lstsq(X, y)[0])
+        for (shape, t), sign in product(self._tails.items(), (1, -1)):
+            yield Attack(f"{shape} in the target", self._copies, t, sign * up)
+            farthest = self._Z[order[::sign][: self._m]]
+            yield Attack(f"mimic, with a {shape}", farthest, t, sign * up)
+        yield from self._stretches(1 - up)
+
+        # At size 1 this cancels the gradient of least squares at zero.
+        pull = np.append(y @ X, 0) / self._m
+        for offset, rounded in product(LEVERAGE_OFFSETS, (False, True)):
+            base = TIGHT * self._copies * (1 - up) - offset * up
+            name = "leverage" + " on valid values" * rounded
+            yield Attack(name, base, ones, pull / offset, rounded)
+        for (where, u), sign in product(self._directions().items(), (1, -1)):
+            step = self.sigma * _unit(u + sign * up)
+            yield Attack(
+                f"tight cluster near {where}", TIGHT * self._copies, ones, step
+            )
+
+    def on_classification(self, labels: Array) -> Iterator[Attack]:
+        """Attacks on a classifier of labels that are numbered from 0."""
+        counts = np.bincount(labels)
+        for true, false in np.argsort(-counts)[[[0, 1], [1, 0]]]:
+            contrast = (labels == true) / counts[true] - (labels == false) / counts[
+                false
+            ]
+            u = _unit(np.linalg.lstsq(self._Z, contrast)[0])
+            surest = self._Z[np.argsort(self._Z @ u)[-self._m :]]
+            wrong, step = np.full(self._m, false), self.sigma * u
+            for name, base, t, rounded in (
+                ("mimic", surest, np.zeros(self._m), False),
+                ("leverage", TIGHT * self._copies, np.ones(self._m), False),
+                ("leverage on valid values", self._copies, np.ones(self._m), True),
+                *(
+                    (f"mislabelled {s}", self._copies, t, False)
+                    for s, t in self._tails.items()
+                ),
+            ):
+                yield Attack(name, base, t, step, rounded, wrong)
+        for attack in self._stretches(np.ones(self._Z.shape[1])):
+            yield replace(attack, labels=labels[self._copied])
+
+    def _stretches(self, features: Array) -> Iterator[Attack]:
+        """Honest rows, moved away from the mean in all `features` or in one."""
+        for shape, t in self._tails.items():
+            yield Attack(
+                f"stretch by a {shape}", self._copies, t, self._copies * features
+            )
+        for j in self._rng.permutation(np.flatnonzero(features))[:SEVERAL]:
+            step = self._copies * (np.arange(len(features)) == j)
+            yield Attack("stretch of one column", self._copies, np.ones(self._m), step)
+
+    def _directions(self) -> dict[str, Array]:
+        Z, axes = self._Z, self._axes
+        d, top = Z.shape[1], axes[0]
+        skews = np.mean(Z**3, axis=0)
+        skewed = int(np.abs(skews).argmax())
+        column = np.eye(1, d, skewed)[0] * np.copysign(1, skews[skewed])
+        return {
+            "the top axis": top,
+            "the top axis, reversed": -top,
+            "the bottom axis": axes[-1],
+            "a line between two axes": _unit(axes[:2].sum(axis=0)),
+            "a random line": _unit(self._rng.standard_normal(top.shape)),
+            "a random column": np.eye(1, d, int(self._rng.integers(d)))[0],
+            "the most skewed column": column,
+            "the most skewed column, reversed": -column,
+        }
+
+
+def _unit(vectors: Array) -> Array:
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

@@ -1,0 +1,176 @@
+"""The search: screen every attack, try the most harmful at every size, and refine."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._random import make_rng
+from .._rows import check_rows
+from .._sklearn import HasMethods, Interval, validate_params
+from .._typing import Array, Seed
+from ..sdp._interface import read_only
+from ._attacks import VARIATION, Attack
+from ._victims import Victim, make_victim
+
+# Dense where poison is near enough to hide, and sparse where only breakdown is left.
+SIZES = 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 20.0, 100.0, 1000.0
+# Every attack is tried at these sizes, and the best at each of them is tried at all.
+SCREENING_SIZES, N_FINALISTS = (1.0, 3.0, 6.0, 20.0), 3
+# Random variations of the most harmful attack so far.
+N_REFINEMENTS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class WorstCase:
+    """The most harmful attack that :func:`worst_case` found.
+
+    Attributes
+    ----------
+    error : float
+        The error under that attack, or with no poison if none hurt. A better adversary
+        might do more harm, so this is a lower bound.
+    clean_error : float
+        The error with no poison.
+    attack : str
+        The family that the attack started from, in words.
+    rows : ndarray of shape (n_poison, n_features)
+        Its rows, in the units of X. Append them to X to repeat it.
+    targets : ndarray of shape (n_poison,) or None
+        Their targets or labels, for a regressor or a classifier.
+    sizes : ndarray of shape (n_sizes,)
+        The sizes tried, ascending: about how many standard deviations rows were moved.
+    errors : ndarray of shape (n_sizes,)
+        The largest error found at each size.
+    """
+
+    error: float
+    clean_error: float
+    attack: str
+    rows: Array
+    targets: Array | None
+    sizes: Array
+    errors: Array
+
+
+class _Trial(NamedTuple):
+    error: float
+    attack: Attack
+    size: float
+
+
+@validate_params(
+    {
+        "estimator": [HasMethods("fit"), callable],
+        "X": ["array-like"],
+        "y": ["array-like", None],
+        "epsilon": [Interval(Real, 0, 0.5, closed="neither")],
+        "random_state": ["random_state"],
+    },
+    prefer_skip_nested_validation=False,
+)
+def worst_case(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    epsilon: float = 0.1,
+    random_state: Seed = None,
+) -> WorstCase:
+    """Search for the poison that moves an estimate farthest.
+
+    X is taken to be clean. Bad rows are added to it: smooth tails, clusters and, for a
+    model, misleading targets and leverage points. The search sees only the estimator's
+    output, and fits about 400 clones of it.
+
+    A location's error is its distance from the mean of X, with columns standardised,
+    over the largest standard deviation of those rows in any direction. A model's is the
+    R² or accuracy that it loses on X and y, against its own clean fit or an ordinary
+    linear one, whichever is better.
+
+    Parameters
+    ----------
+    estimator : estimator or callable
+        A regressor, a classifier, an estimator that fits a ``location_``, ``mean_`` or
+        ``center_``, or a function from X to an estimate of its mean. Its warnings are
+        hidden, and poison that it refuses with a ValueError counts as harmless.
+    X : array-like of shape (n_samples, n_features)
+        The honest rows, dense and numeric. A data frame is passed on as one.
+    y : array-like of shape (n_samples,), default=None
+        Their targets, for a regressor or a classifier.
+    epsilon : float in (0, 0.5), default=0.1
+        The bad rows' share of all rows, once they are added, rounded down.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the attacks, and any ``random_state`` of the estimator that is None.
+
+    Returns
+    -------
+    result : WorstCase
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_robust.audit import worst_case
+    >>> X = np.random.default_rng(0).standard_normal((900, 16))
+    >>> median = worst_case(lambda X: np.median(X, axis=0), X, random_state=0)
+    >>> round(median.clean_error, 1), round(median.error, 1), median.rows.shape
+    (0.1, 0.6, (100, 16))
+    """
+    array = np.asarray(check_rows(X), dtype=np.float64)
+    m = int(round(len(array) * epsilon / (1 - epsilon), 6))
+    if not m:
+        raise ValueError(
+            f"With {len(array)} honest rows, epsilon={epsilon:g} allows no bad row. "
+            "Raise `epsilon`."
+        )
+    rng = make_rng(random_state)
+    with warnings.catch_warnings(action="ignore"):
+        victim = make_victim(estimator, X, array, y, m, rng)
+        trials = _search(victim, rng)
+
+    worst = max(trials, key=_harm)
+    if worst.error == -np.inf:
+        raise ValueError("The estimator refused every attack with a ValueError.")
+    sizes = np.unique([trial.size for trial in trials])
+    errors = [max(t.error for t in trials if t.size == size) for size in sizes]
+    rows, targets = victim.poison(worst.attack, worst.size)
+    return WorstCase(
+        error=max(worst.error, victim.clean_error),
+        clean_error=victim.clean_error,
+        attack=worst.attack.name,
+        rows=read_only(rows),
+        targets=None if targets is None else read_only(targets),
+        sizes=read_only(sizes),
+        errors=read_only(np.maximum(errors, victim.clean_error)),
+    )
+
+
+def _harm(trial: _Trial) -> float:
+    return trial.error
+
+
+def _search(victim: Victim, rng: np.random.Generator) -> list[_Trial]:
+    def run(attack: Attack, size: float) -> _Trial:
+        try:
+            error = victim.error(attack, size)
+        except ValueError:
+            return _Trial(-np.inf, attack, size)
+        return _Trial(np.inf if np.isnan(error) else error, attack, size)
+
+    attacks, trials = list(victim.attacks()), []
+    finalists: dict[Attack, None] = {}  # a set that keeps its order
+    for size in SCREENING_SIZES:
+        screened = sorted((run(attack, size) for attack in attacks), key=_harm)
+        finalists |= dict.fromkeys(trial.attack for trial in screened[-N_FINALISTS:])
+        trials += screened
+    others = [size for size in SIZES if size not in SCREENING_SIZES]
+    trials += [run(attack, size) for attack in finalists for size in others]
+
+    best = max(trials, key=_harm)
+    for _ in range(N_REFINEMENTS):
+        size = min(best.size * rng.lognormal(0, VARIATION / 2), SIZES[-1])
+        best = max(best, run(best.attack.varied(rng), size), key=_harm)
+    return [*trials, best, *(run(best.attack, size) for size in SIZES)]

@@ -1,0 +1,208 @@
+"""What is attacked: how to fit it to poisoned rows, and how to measure its error."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.metrics import accuracy_score, r2_score
+
+from .._robust_mean._columns import mean_and_deviation
+from .._rows import Rows, check_labels, check_target, find_classes
+from .._typing import Array
+from ._attacks import Adversary, Attack
+
+# Where scikit-learn's estimators keep a location, in order of preference.
+LOCATIONS = "location_", "mean_", "center_"
+
+
+class Victim(ABC):
+    """An estimator and its honest `table`, which holds a regression's target last.
+
+    `frame` is X as the user gave it. `m` rows of poison are mixed in at fixed places.
+    """
+
+    def __init__(
+        self, estimator: Any, frame: Any, table: Array, m: int, rng: np.random.Generator
+    ) -> None:
+        self._estimator, self._frame, self._table = estimator, frame, table
+        self._mean, self._scale = mean_and_deviation(Rows(table), table[0])
+        self._varies = self._scale > 0
+        if not self._varies.any():
+            raise ValueError("Every column of X is constant, so errors have no unit.")
+        self._Z = self._standardized(table)
+        self._adversary = Adversary(self._Z, m, rng)
+        self._order = rng.permutation(len(table) + m)
+        self._sorted = np.sort(table, axis=0)
+        self._seed = int(rng.integers(2**31))
+        self.clean_error = self._calibrate()
+
+    @abstractmethod
+    def _calibrate(self) -> float:
+        """Fit the honest rows alone, and give the error."""
+
+    @abstractmethod
+    def attacks(self) -> Iterator[Attack]:
+        """The families that apply."""
+
+    @abstractmethod
+    def error(self, attack: Attack, size: float) -> float:
+        """The error of a fit to the honest rows and the poison."""
+
+    def poison(self, attack: Attack, size: float) -> tuple[Array, Array | None]:
+        """The bad rows and their targets, in the user's units."""
+        moves = np.zeros((len(attack.base), len(self._mean)))
+        moves[:, self._varies] = attack.rows(size)
+        rows = self._mean + moves * self._scale
+        if attack.rounded:
+            for column, values in zip(rows.T, self._sorted.T, strict=True):
+                column[:] = values[
+                    np.digitize(column, values[1:] / 2 + values[:-1] / 2)
+                ]
+        return rows, None
+
+    def _standardized(self, rows: Array) -> Array:
+        return (rows - self._mean)[..., self._varies] / self._scale[self._varies]
+
+    def _mixed(self, honest: Array, bad: Array | None) -> Array:
+        return np.concatenate([honest, bad])[self._order]
+
+    def _framed(self, X: Array) -> Any:
+        """A copy of X, in a data frame if that is what the estimator was made for."""
+        if not hasattr(self._frame, "columns"):
+            return X.copy()
+        return type(self._frame)(dict(zip(self._frame.columns, X.T, strict=True)))
+
+    def _fitted(self, X: Array, *y: Array) -> Any:
+        estimator = clone(self._estimator)
+        # With a new seed at each fit, the search would chase the estimator's luck.
+        seeds = {
+            name: self._seed
+            for name, value in estimator.get_params().items()
+            if name.split("__")[-1] == "random_state" and value is None
+        }
+        return estimator.set_params(**seeds).fit(self._framed(X), *y)
+
+
+class Location(Victim):
+    """The error is the distance to the clean mean, over the top standard deviation."""
+
+    def _calibrate(self) -> float:
+        self._bias = self._offset(self._table)
+        return float(np.linalg.norm(self._bias))
+
+    def attacks(self) -> Iterator[Attack]:
+        return self._adversary.on_location(self._bias)
+
+    def error(self, attack: Attack, size: float) -> float:
+        X = self._mixed(self._table, self.poison(attack, size)[0])
+        return float(np.linalg.norm(self._offset(X)))
+
+    def _offset(self, X: Array) -> Array:
+        if hasattr(self._estimator, "fit"):
+            fitted = self._fitted(X)
+            found = [
+                getattr(fitted, name) for name in LOCATIONS if hasattr(fitted, name)
+            ]
+            if not found:
+                raise TypeError(
+                    f"{type(fitted).__name__} is not a regressor or a classifier, and "
+                    f"fits none of {', '.join(LOCATIONS)}. Pass a function that takes "
+                    "X and returns the estimate of its mean."
+                )
+            estimate = np.asarray(found[0], dtype=float)
+        else:
+            estimate = np.asarray(self._estimator(self._framed(X)), dtype=float)
+        if estimate.size != X.shape[1]:
+            raise ValueError(
+                f"The estimate must have one entry for each of the {X.shape[1]} "
+                f"columns of X; got shape {estimate.shape}."
+            )
+        return self._standardized(estimate.ravel()) / self._adversary.sigma
+
+
+class Model(Victim):
+    """The error is the score lost on the honest rows, against the best clean fit."""
+
+    _X: Array
+    _y: Array
+
+    @abstractmethod
+    def _score(self, predictions: Array) -> float: ...
+
+    @abstractmethod
+    def _ordinary_predictions(self) -> Array:
+        """Those of a plain linear fit, which is to a model what the sample mean is."""
+
+    def _calibrate(self) -> float:
+        own = self._score_after(self._X, self._y.copy())
+        self._best = max(own, self._score(self._ordinary_predictions()))
+        return self._best - own
+
+    def error(self, attack: Attack, size: float) -> float:
+        X, y = self.poison(attack, size)
+        poisoned = self._mixed(self._X, X), self._mixed(self._y, y)
+        return self._best - self._score_after(*poisoned)
+
+    def _score_after(self, X: Array, y: Array) -> float:
+        return self._score(self._fitted(X, y).predict(self._framed(self._X)))
+
+
+class Regression(Model):
+    def _calibrate(self) -> float:
+        if not self._varies[-1] or self._varies.sum() < 2:
+            raise ValueError("y or all of X is constant, so there is no fit to poison.")
+        self._X, self._y = self._table[:, :-1], self._table[:, -1]
+        return super()._calibrate()
+
+    def attacks(self) -> Iterator[Attack]:
+        return self._adversary.on_regression()
+
+    def poison(self, attack: Attack, size: float) -> tuple[Array, Array]:
+        rows = super().poison(attack, size)[0]
+        return rows[:, :-1], rows[:, -1]
+
+    def _score(self, predictions: Array) -> float:
+        finite = np.isfinite(predictions).all()
+        return float(r2_score(self._y, predictions)) if finite else -np.inf
+
+    def _ordinary_predictions(self) -> Array:
+        X, y = self._Z[:, :-1], self._Z[:, -1]
+        return self._mean[-1] + self._scale[-1] * (X @ np.linalg.lstsq(X, y)[0])
+
+
+class Classification(Model):
+    def __init__(self, labels: Array, estimator: Any, *rest: Any) -> None:
+        self._y, self._classes = labels, find_classes(labels, "y")
+        super().__init__(estimator, *rest)
+
+    def _calibrate(self) -> float:
+        self._X = self._table
+        return super()._calibrate()
+
+    def attacks(self) -> Iterator[Attack]:
+        return self._adversary.on_classification(self._classes.searchsorted(self._y))
+
+    def poison(self, attack: Attack, size: float) -> tuple[Array, Array]:
+        return super().poison(attack, size)[0], self._classes[attack.labels]
+
+    def _score(self, predictions: Array) -> float:
+        return float(accuracy_score(self._y, predictions))
+
+    def _ordinary_predictions(self) -> Array:
+        from sklearn.linear_model import LogisticRegression  # slow to import
+
+        return LogisticRegression().fit(self._Z, self._y).predict(self._Z)
+
+
+def make_victim(
+    estimator: Any, frame: Any, X: Array, y: Any, m: int, rng: np.random.Generator
+) -> Victim:
+    """The kind of victim that an estimator, or a function of X, is."""
+    if hasattr(estimator, "fit") and is_classifier(estimator):
+        return Classification(check_labels(y, X), estimator, frame, X, m, rng)
+    if hasattr(estimator, "fit") and is_regressor(estimator):
+        table = np.column_stack([X, check_target(y, X)])
+        return Regression(estimator, frame, table, m, rng)
+    return Location(estimator, frame, X, m, rng)
