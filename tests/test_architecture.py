@@ -20,6 +20,7 @@ FLOORS = {
     "sdp": 2,
     "_sco": 2,
     "_robust_mean": 3,
+    "_outlyingness": 4,
     "_private_mean": 4,
     "_robust_model": 4,
     "_private_model": 5,

@@ -51,11 +51,19 @@ def survey(n=6000):
 TABLES["survey"] = survey()
 
 
+def shift_in_sigmas(estimator, X):
+    """From the sample mean, in the top standard deviation of standardised columns."""
+    varies = np.ptp(X, axis=0) > 0
+    shift = (estimator.location_ - X.mean(axis=0))[varies] / X[:, varies].std(axis=0)
+    top = np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(X[:, varies].T)))[-1]
+    return np.linalg.norm(shift) / np.sqrt(top)
+
+
 @pytest.mark.parametrize("name", TABLES)
-def test_clean_tables_are_untouched(name):
+def test_clean_tables_hardly_move(name):
     estimator = fit(TABLES[name])
-    assert estimator.stop_reason_ == "nothing_detectable"
-    assert_allclose(estimator.location_, TABLES[name].mean(axis=0))
+    assert estimator.support_.mean() > 0.995
+    assert shift_in_sigmas(estimator, TABLES[name]) < 0.02
 
 
 # The survey is mostly indicators, where three standard deviations is an honest value.
@@ -92,9 +100,10 @@ def test_a_sentinel_in_one_column_is_removed():
 
 @pytest.mark.parametrize("tails", ["student", "lognormal"])
 @pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
-def test_honest_heavy_tails_are_left_alone(tails, shape):
+def test_honest_heavy_tails_cost_little_and_only_through_the_limit(tails, shape):
     X = make_contaminated(*shape, 0, tails=tails, random_state=0)[0]
-    assert (~fit(X).support_).sum() <= 10
+    assert shift_in_sigmas(fit(X), X) < 0.2
+    assert (~fit(X, max_shift=np.inf).support_).sum() <= 10
 
 
 @pytest.mark.parametrize("reach", [1e2, 1e4, 1e8])

@@ -42,6 +42,26 @@ def top_eigenvalue(Y, weights):
     return np.linalg.eigvalsh((Y.T * weights) @ Y)[-1]
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("seed", range(3))
+def test_sample_weight_caps_each_row(seed, backend):
+    Y, epsilon = instance("cluster", seed)
+    given = np.random.default_rng(seed).exponential(size=len(Y))
+    given[3] = 0
+    caps = given / given.sum() / (1 - epsilon)
+    weights = cp.Variable(len(Y), nonneg=True)
+    top = cp.lambda_max(Y.T @ cp.diag(weights) @ Y)
+    problem = cp.Problem(cp.Minimize(top), [cp.sum(weights) == 1, weights <= caps])
+    best = problem.solve("CLARABEL")
+
+    found = sdp.solve(Y, 0, epsilon, sample_weight=given, backend=backend)
+    assert (found.weights <= caps * (1 + 1e-9)).all()
+    assert_allclose(found.weights.sum(), 1)
+    assert_allclose(found.primal_value, top_eigenvalue(Y, found.weights))
+    assert found.dual_value * (1 - SLACK) <= best <= found.primal_value * (1 + SLACK)
+    assert found.converged
+
+
 def trimmed_mean(scores, epsilon):
     keep = round((1 - epsilon) * len(scores), 9)
     shares = np.clip(keep - np.arange(len(scores)), 0, 1)

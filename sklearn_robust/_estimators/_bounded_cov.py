@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._robust_mean._assumptions import Assumptions, BoundedCovariance
+from .._robust_mean._assumptions import Assumptions
 from .._robust_mean._columns import scale_sample_size
-from .._robust_mean._metric import Metric, from_reference, plain, robustly_scaled
+from .._robust_mean._metric import Metric, from_reference, plain, standardized
 from .._rows import Rows
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
@@ -32,6 +32,7 @@ class BoundedCovEstimator(RobustEstimator):
         *,
         sigma: float | str = "auto",
         standardize: bool | str = "auto",
+        max_shift: float = 1.0,
         tol: float = 0.01,
         max_iter: int = 50,
         n_jobs: int | None = None,
@@ -41,6 +42,7 @@ class BoundedCovEstimator(RobustEstimator):
         self.epsilon = epsilon
         self.sigma = sigma
         self.standardize = standardize
+        self.max_shift = max_shift
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
@@ -49,7 +51,12 @@ class BoundedCovEstimator(RobustEstimator):
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
-        self, X: ArrayLike, y: object = None, *, reference: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        reference: ArrayLike | None = None,
     ) -> Self:
         """Find the bad rows, and the mean of the others.
 
@@ -59,6 +66,9 @@ class BoundedCovEstimator(RobustEstimator):
             The rows, of which up to an `epsilon` share may be arbitrary.
         y : ignored
             For scikit-learn's API.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The most that each row may count for, relative to the others. `epsilon` is
+            then a share of their total.
         reference : array-like of shape (n_trusted, n_features), default=None
             At least 12 other rows, known to be clean. Two thirds of them whiten X, in
             place of `standardize`, and the rest set the threshold. They don't enter
@@ -68,7 +78,7 @@ class BoundedCovEstimator(RobustEstimator):
         -------
         self : estimator
         """
-        spread = self._fit(X, reference).spread
+        spread = self._fit(X, sample_weight, reference).spread
         self.sigma_ = spread if isinstance(self.sigma, str) else float(self.sigma)
         return self
 
@@ -78,12 +88,12 @@ class BoundedCovEstimator(RobustEstimator):
         sigma = None if isinstance(self.sigma, str) else float(self.sigma)
         if reference is not None:
             metric, held_out = from_reference(raw, reference, self.epsilon, rng)
-            return metric, BoundedCovariance(sigma, held_out)
+            return metric, Assumptions(sigma, trusted=held_out)
         if sigma is None if self.standardize == "auto" else self.standardize:
             n_scaling = scale_sample_size(raw, self.epsilon)
-            metric = robustly_scaled(raw, self.epsilon, rng)
-            return metric, BoundedCovariance(sigma, n_scaling=n_scaling)
-        return plain(raw, self.epsilon, rng), BoundedCovariance(sigma)
+            metric = standardized(raw, self.epsilon, rng)
+            return metric, Assumptions(sigma, n_scaling=n_scaling)
+        return plain(raw, self.epsilon, rng), Assumptions(sigma)
 
 
 class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
@@ -91,8 +101,8 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
 
     With an ε share of the rows replaced by an adversary, the error is O(σ √ε), plus
     sampling error, in any dimension; σ is the good rows' largest standard deviation.
-    The defaults need no tuning: they remove groups that stand apart, and leave skewed
-    and heavy tails alone.
+    The defaults need no tuning. They trim an ε share of the weight, keep out any group
+    that stands apart, and give the rest back while the mean stays near the trimmed one.
 
     Parameters
     ----------
@@ -104,8 +114,13 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     standardize : "auto" or bool, default="auto"
         Whether to judge rows with each column in units of its robust scale. "auto"
         does unless `sigma` is given. `location_` is in the units of X either way.
+    max_shift : float, default=1.0
+        How far `location_` may stand from the fully trimmed mean, in units of s₀√ε,
+        where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
+        estimator, and infinity removes rows on evidence alone.
     tol : float, default=0.01
-        The relative accuracy of each SDP solve and eigenvalue.
+        The relative accuracy of each eigenvalue and SDP solve. A solve stops at
+        ``0.05 * min(max_shift, 1)`` if that is larger.
     max_iter : int, default=50
         The most rounds of reweighting.
     n_jobs : int, default=None
@@ -121,23 +136,28 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     location_ : ndarray of shape (n_features,)
         The robust mean, ``weights_ @ X``.
     weights_ : ndarray of shape (n_samples,)
-        Sum to 1, with none above ``1 / ((1 - min(2 * epsilon, 0.5)) * n_samples)``.
+        Sum to 1. None is over the row's share of `sample_weight`, or 1 / n_samples,
+        divided by ``1 - min(2 * epsilon, 0.5)``.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight.
     objective_ : float
         The top eigenvalue of the reweighted covariance, after any scaling or whitening.
     variance_bound_ : float
-        The most that `objective_` could be for good rows, given sampling noise.
+        The most that `objective_` was allowed: by `sigma` and sampling noise, or by
+        `max_shift`.
     sigma_ : float
         `sigma` if it was given, and otherwise the square root of `objective_`.
     error_bound_ : float
         A bound on the distance from `location_` to the mean of the good rows, in the
-        units of X, if their standard deviation is at most `sigma_`.
+        units of X. Unless `sigma` is given, it allows that any row is good which is
+        not in a group that stands apart.
+    column_error_bounds_ : ndarray of shape (n_features,)
+        The same for each column alone, in its own unit.
     n_iter_ : int
         The number of rounds.
     stop_reason_ : str
-        "nothing_detectable", "outliers_removed", "trimmed_to_bound" or
-        "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
+        "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound"
+        or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
         "bound_unreachable" or "max_iter".
     n_features_in_ : int
         The number of columns seen in `fit`.

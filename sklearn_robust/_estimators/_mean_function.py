@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._rows import Rows, as_rows, check_rows, pinned, take_threads
+from .._random import make_rng
+from .._rows import Rows, as_rows, check_rows, like, pinned, take_threads
 from .._sklearn import StrOptions, validate_params
 from .._typing import Array, Seed
 from ._bounded_cov import RobustMeanBoundedCov
@@ -15,7 +16,7 @@ from ._bounded_cov import RobustMeanBoundedCov
 @validate_params(
     {
         **RobustMeanBoundedCov._parameter_constraints,
-        "X": ["array-like"],
+        "X": ["array-like", "sparse matrix"],
         "nonfinite": [StrOptions({"raise", "outlier"})],
     },
     prefer_skip_nested_validation=True,
@@ -26,6 +27,7 @@ def robust_mean(
     *,
     sigma: float | str = "auto",
     standardize: bool | str = "auto",
+    max_shift: float = 1.0,
     nonfinite: str = "raise",
     tol: float = 0.01,
     max_iter: int = 50,
@@ -43,7 +45,7 @@ def robust_mean(
         The rows.
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows.
-    sigma, standardize
+    sigma, standardize, max_shift
         As in :class:`RobustMeanBoundedCov`.
     nonfinite : {"raise", "outlier"}, default="raise"
         With "outlier", a row that holds NaN or infinity gets no weight and counts
@@ -73,12 +75,15 @@ def robust_mean(
             epsilon,
             sigma=sigma,
             standardize=standardize,
+            max_shift=max_shift,
             tol=tol,
             max_iter=max_iter,
             random_state=random_state,
         )
-        estimator._fit_rows(rows, None)
-    return estimator.location_
+        result, metric = estimator._estimate(rows, None, make_rng(random_state))
+        if problem := estimator._problem(result, rows):
+            warnings.warn(problem, ConvergenceWarning, stacklevel=3)
+        return like(array, result.location(rows, metric).astype(rows.dtype))
 
 
 def _without_nonfinite(rows: Rows, epsilon: float) -> tuple[Rows, float]:

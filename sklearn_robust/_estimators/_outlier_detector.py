@@ -1,5 +1,6 @@
 """The robust mean as an outlier detector, and as a sampler that drops rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,16 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils import check_consistent_length
 
+from .._outlyingness._profile import Profile
 from .._robust_mean._metric import Metric
-from .._robust_mean._profile import Profile
 from .._robust_mean._prune import count_good
 from .._rows import Rows, like, pinned, to_host
 from .._sklearn import safe_indexing
 from .._typing import Array
 from ._bounded_cov import BoundedCovEstimator
+
+# Weighted rows are repeated to place the limits, up to this many in all.
+MAX_REPEATED = 2**16
 
 
 class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
@@ -28,7 +32,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     ----------
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows, and not the share to flag.
-    sigma, standardize, tol, max_iter, n_jobs, random_state, verbose
+    sigma, standardize, max_shift, tol, max_iter, n_jobs, random_state, verbose
         As in :class:`RobustMeanBoundedCov`.
 
     Attributes
@@ -37,7 +41,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         Always −1: ``decision_function`` is ``score_samples - offset_``.
     location_, weights_, support_, objective_, variance_bound_, sigma_, error_bound_
         As in :class:`RobustMeanBoundedCov`.
-    n_iter_, stop_reason_, n_features_in_, feature_names_in_
+    column_error_bounds_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
         As in :class:`RobustMeanBoundedCov`.
 
     Examples
@@ -50,11 +54,19 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     """
 
     def _final_profile(
-        self, profile: Profile, metric: Metric, raw: Rows, support: Array
+        self,
+        profile: Profile,
+        metric: Metric,
+        raw: Rows,
+        support: Array,
+        rng: np.random.Generator,
     ) -> Profile:
         self.offset_ = -1.0
+        if raw.caps is not None:
+            drawn = raw.draw(max(raw.n, MAX_REPEATED), rng)
+            raw, support = replace(raw.take(drawn), caps=None), support[drawn]
         n_good = count_good(raw.n, self.epsilon)
-        return profile.separating(metric.view(raw), support, n_good)
+        return profile.separating(metric.for_scoring.view(raw), support, n_good)
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Score each row against the limit that it comes nearest to, or most exceeds.
@@ -100,7 +112,12 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         return like(X, np.where(self._outlyingness(X) > -self.offset_, -1, 1))
 
     def fit_resample(
-        self, X: ArrayLike, y: Any = None, *, reference: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """Fit, and drop the outliers: a sampler for imbalanced-learn's Pipeline.
 
@@ -110,7 +127,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             The rows.
         y : array-like of shape (n_samples, ...), default=None
             Targets, which are dropped with their rows and otherwise ignored.
-        reference : array-like of shape (n_trusted, n_features), default=None
+        sample_weight, reference
             As in `fit`.
 
         Returns
@@ -118,9 +135,11 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         X_inliers, y_inliers
             In the containers that X and y came in.
         """
-        X, y = pinned(X, y)
+        X, y, sample_weight = pinned(X, y, sample_weight)
         check_consistent_length(X, y)
-        labels = self.fit(X, reference=reference).predict(X)
+        labels = self.fit(X, sample_weight=sample_weight, reference=reference).predict(
+            X
+        )
         inliers = np.flatnonzero(to_host(labels) == 1)
         y_inliers = None if y is None else safe_indexing(y, inliers)
         return safe_indexing(X, inliers), y_inliers

@@ -11,12 +11,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._outlyingness._profile import Profile
 from .._random import make_rng
 from .._robust_mean._algorithm import RobustMean, estimate
 from .._robust_mean._assumptions import Assumptions
+from .._robust_mean._certificate import error_bounds
 from .._robust_mean._metric import Metric
-from .._robust_mean._profile import Profile
-from .._rows import Rows, as_rows, check_rows, like, pinned, take_threads
+from .._rows import Rows, as_rows, check_rows, check_weights, like, pinned, take_threads
 from .._sklearn import Interval
 from .._typing import Array, Seed
 from ._fitting import Reporting
@@ -35,9 +36,11 @@ class RobustEstimator(Reporting, ABC):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ROBUST_CONSTRAINTS,
+        "max_shift": [Interval(Real, 0, np.inf, closed="both")],
         "tol": [Interval(Real, 0, 1, closed="neither")],
     }
     epsilon: float
+    max_shift: float = 1.0  # pickles of 0.1.0 have none
     tol: float
     max_iter: int
     n_jobs: int | None
@@ -52,9 +55,14 @@ class RobustEstimator(Reporting, ABC):
     ) -> tuple[Metric, Assumptions]:
         """The coordinates in which to judge rows, and what good rows are like there."""
 
-    def _fit(self, X: ArrayLike, reference: ArrayLike | None = None) -> RobustMean:
+    def _fit(
+        self,
+        X: ArrayLike,
+        sample_weight: ArrayLike | None,
+        reference: ArrayLike | None = None,
+    ) -> RobustMean:
         with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
-            (X,) = pinned(X)
+            X, sample_weight = pinned(X, sample_weight)
             # The first pass over the rows finds NaN and infinity at no extra cost.
             array = check_rows(X, fitted, reset=True, finite=False)
             trusted = None
@@ -64,39 +72,60 @@ class RobustEstimator(Reporting, ABC):
                     raise TypeError(
                         "`reference` must be a NumPy array or a data frame."
                     )
-            return fitted._fit_rows(as_rows(array, threads), trusted)
+            rows, caps = as_rows(array, threads), check_weights(sample_weight, array)
+            return fitted._fit_rows(rows, caps, trusted)
 
-    def _fit_rows(self, raw: Rows, reference: Array | None) -> RobustMean:
-        rng = make_rng(self.random_state)
+    def _estimate(
+        self, raw: Rows, reference: Array | None, rng: np.random.Generator
+    ) -> tuple[RobustMean, Metric]:
         metric, assumed = self._assumptions(raw, reference, rng)
         result = estimate(
             raw,
             metric,
             self.epsilon,
             assumed,
+            max_shift=float(self.max_shift),
             tol=self.tol,
             max_iter=self.max_iter,
             rng=rng,
             progress=self._progress,
         )
+        return result, metric
+
+    def _fit_rows(
+        self, given: Rows, sample_weight: Array | None, reference: Array | None
+    ) -> RobustMean:
+        raw, rng = given.weighted(sample_weight), make_rng(self.random_state)
+        result, metric = self._estimate(raw, reference, rng)
         if problem := self._problem(result, raw):
             warnings.warn(problem, ConvergenceWarning, stacklevel=5)
 
-        profile = self._final_profile(result.profile, metric, raw, result.support)
+        counted = slice(None) if sample_weight is None else sample_weight > 0
+        weights, support = np.zeros(given.n), np.zeros(given.n, dtype=bool)
+        weights[counted], support[counted] = result.weights, result.support
+        bound, column_bounds = error_bounds(result.loop, raw, metric)
+        profile = Profile.of_fit(result, raw, metric, rng)
+        profile = self._final_profile(profile, metric, raw, result.ordinary, rng)
         # Plain dictionaries of arrays, so that a pickle names no private class.
         self._metric, self._profile = vars(metric), vars(profile)
-        self.location_ = like(raw.X, result.location.astype(raw.dtype))
-        self.weights_ = like(raw.X, result.weights, precise=True)
-        self.support_ = like(raw.X, result.support)
+        self.location_ = like(raw.X, result.location(raw, metric).astype(raw.dtype))
+        self.weights_ = like(raw.X, weights, precise=True)
+        self.support_ = like(raw.X, support)
         self.objective_ = result.spread * result.spread
         self.variance_bound_ = result.allowed * result.allowed
-        self.error_bound_ = result.error_bound
-        self.n_iter_ = result.n_iter
+        self.error_bound_ = bound
+        self.column_error_bounds_ = like(raw.X, column_bounds, precise=True)
+        self.n_iter_ = int(np.clip(result.loop.n_iter, 1, self.max_iter))
         self.stop_reason_ = result.stop_reason
         return result
 
     def _final_profile(
-        self, profile: Profile, metric: Metric, raw: Rows, support: Array
+        self,
+        profile: Profile,
+        metric: Metric,
+        raw: Rows,
+        support: Array,
+        rng: np.random.Generator,
     ) -> Profile:
         return profile
 
@@ -105,8 +134,14 @@ class RobustEstimator(Reporting, ABC):
         match result.stop_reason:
             case "max_iter":
                 return (
-                    f"The variance was still over its bound after {self.max_iter} "
-                    "rounds. Raise `max_iter`."
+                    f"The solver's gap was still over tol={self.tol:g} after "
+                    f"{self.max_iter} rounds. Raise `max_iter` or `tol`."
+                )
+            case "too_many_outliers" if not result.loop.pruned.bad:
+                return (
+                    f"{result.n_apart} of {raw.n} rows stand apart from the rest, but "
+                    f"epsilon={self.epsilon:g} of them is under one row, so none was "
+                    "removed. If they are bad, raise `epsilon`."
                 )
             case "too_many_outliers":
                 return (
@@ -131,5 +166,5 @@ class RobustEstimator(Reporting, ABC):
         check_is_fitted(self)
         array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            rows = Metric(**self._metric).view(as_rows(array, threads))
+            rows = Metric(**self._metric).for_scoring.view(as_rows(array, threads))
             return Profile(**self._profile).outlyingness(rows)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from sklearn.exceptions import ConvergenceWarning
 
 from .._random import make_rng
-from .._robust_mean._search import SUPPORT_SHARE
+from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._robust_model._algorithm import RobustModel, robust_model
 from .._rows import as_rows, take_threads
 from .._sco._losses import KnownLoss

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._robust_mean._algorithm import RobustMean
-from .._robust_mean._assumptions import Assumptions, SubGaussian
+from .._robust_mean._assumptions import Assumptions
 from .._robust_mean._metric import Metric, from_covariance, plain
 from .._rows import Rows, check_names
 from .._sklearn import Interval, StrOptions, fit_context
@@ -35,8 +35,13 @@ class RobustMeanSubGaussian(RobustCenterer):
     covariance : "auto", float or array-like, default="auto"
         The good rows' covariance: one variance for all columns, a vector with one for
         each, or a matrix. "auto" is spherical, with a robustly estimated scale.
+    max_shift : float, default=1.0
+        How far `location_` may stand from the fully trimmed mean, in units of s₀√ε,
+        where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
+        estimator, and infinity removes rows on evidence alone.
     tol : float, default=0.01
-        The relative accuracy of each SDP solve and eigenvalue.
+        The relative accuracy of each eigenvalue and SDP solve. A solve stops at
+        ``0.05 * min(max_shift, 1)`` if that is larger.
     max_iter : int, default=50
         The most rounds of reweighting.
     n_jobs : int, default=None
@@ -51,7 +56,8 @@ class RobustMeanSubGaussian(RobustCenterer):
     location_ : ndarray of shape (n_features,)
         The robust mean, ``weights_ @ X``.
     weights_ : ndarray of shape (n_samples,)
-        Sum to 1, with none above ``1 / ((1 - min(2 * epsilon, 0.5)) * n_samples)``.
+        Sum to 1. None is over the row's share of `sample_weight`, or 1 / n_samples,
+        divided by ``1 - min(2 * epsilon, 0.5)``.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight.
     objective_ : float
@@ -62,11 +68,13 @@ class RobustMeanSubGaussian(RobustCenterer):
     error_bound_ : float
         A bound on the distance from `location_` to the mean of the good rows, in the
         units of X.
+    column_error_bounds_ : ndarray of shape (n_features,)
+        The same for each column alone, in its own unit.
     n_iter_ : int
         The number of rounds.
     stop_reason_ : str
-        "nothing_detectable", "outliers_removed", "trimmed_to_bound" or
-        "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
+        "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound"
+        or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
         "bound_unreachable" or "max_iter".
     n_features_in_ : int
         The number of columns seen in `fit`.
@@ -103,6 +111,7 @@ class RobustMeanSubGaussian(RobustCenterer):
         epsilon: float = 0.1,
         *,
         covariance: ArrayLike = "auto",
+        max_shift: float = 1.0,
         tol: float = 0.01,
         max_iter: int = 50,
         n_jobs: int | None = None,
@@ -111,6 +120,7 @@ class RobustMeanSubGaussian(RobustCenterer):
     ) -> None:
         self.epsilon = epsilon
         self.covariance = covariance
+        self.max_shift = max_shift
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
@@ -118,7 +128,9 @@ class RobustMeanSubGaussian(RobustCenterer):
         self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Estimate the mean.
 
         Parameters
@@ -127,24 +139,28 @@ class RobustMeanSubGaussian(RobustCenterer):
             The rows, of which up to an `epsilon` share may be arbitrary.
         y : ignored
             For scikit-learn's API.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The most that each row may count for, relative to the others. `epsilon` is
+            then a share of their total.
 
         Returns
         -------
         self : RobustMeanSubGaussian
         """
-        self._fit(X)
+        self._fit(X, sample_weight)
         return self
 
     def _assumptions(
         self, raw: Rows, reference: Array | None, rng: np.random.Generator
     ) -> tuple[Metric, Assumptions]:
         if isinstance(self.covariance, str):
-            return plain(raw, self.epsilon, rng), SubGaussian()
+            return plain(raw, self.epsilon, rng), Assumptions(spherical=True)
         if isinstance(self.covariance, Real):
-            return plain(raw, self.epsilon, rng), SubGaussian(sqrt(self.covariance))
+            assumed = Assumptions(sqrt(self.covariance), spherical=True)
+            return plain(raw, self.epsilon, rng), assumed
         check_names(self.covariance, self, "covariance")
         metric = from_covariance(raw, self.covariance, self.epsilon, rng)
-        return metric, SubGaussian(1.0)
+        return metric, Assumptions(1.0, spherical=True)
 
     def _problem(self, result: RobustMean, raw: Rows) -> str | None:
         problem = super()._problem(result, raw)

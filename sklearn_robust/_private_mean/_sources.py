@@ -9,7 +9,7 @@ from math import sqrt
 import numpy as np
 
 from .._robust_mean._algorithm import estimate
-from .._robust_mean._assumptions import BoundedCovariance
+from .._robust_mean._assumptions import Assumptions
 from .._robust_mean._metric import Metric
 from .._rows import Rows
 from .._typing import Array
@@ -40,11 +40,11 @@ class Sources:
                 Rows(scores),
                 Metric(np.zeros(sums.shape[1])),
                 n_bad / len(judged),
-                BoundedCovariance(),
+                Assumptions(),
+                max_shift=1.0,
                 rng=np.random.default_rng(0),
             )
-            shares = found.weights / found.weights.max()
-            self.trust[judged] = np.minimum(self.trust[judged], shares)
+            self.trust[judged] = np.minimum(self.trust[judged], found.shares)
         n = float(self.trust @ self.sizes)
         return self.trust @ sums / n, deviation * sqrt(self.trust @ self.trust) / n
 

@@ -4,14 +4,11 @@ The robust mean judges a stand-in sample that is drawn from the histogram.
 """
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._robust_mean._algorithm import estimate
-from .._robust_mean._assumptions import (
-    GRADIENT_ALLOWANCE,
-    BoundedCovariance,
-    SubGaussian,
-)
-from .._robust_mean._fences import MIN_RISE
+from .._robust_mean._assumptions import Assumptions
+from .._robust_mean._groups import modes
 from .._robust_mean._metric import plain
 from .._rows import Rows
 from .._typing import Array
@@ -21,6 +18,8 @@ MIN_STAND_INS = 15
 # Stand-ins are blurred by this many column scales, and nothing this near zero is cut.
 # Otherwise counts and rare categories would stand apart.
 BLUR, NEAREST_CUT = 0.2, 1.5
+# A second mode is this much denser than the valley before it.
+MIN_RISE = 1.5
 
 
 def limits(
@@ -36,12 +35,11 @@ def limits(
     places = np.interp(np.arange(0.5, total[-1]), total, edges)
     values = np.sort(rng.normal(places, BLUR * unit))
     sample = Rows(values[:, None])
+    metric = plain(sample, epsilon, rng)
+    core = float(np.median(np.abs(values - modes(values[None])))) / ndtri(0.75)
     heavy, normal = (
-        estimate(sample, plain(sample, epsilon, rng), epsilon, assumed, rng=rng)
-        for assumed in (
-            BoundedCovariance(tail_allowance=GRADIENT_ALLOWANCE),
-            SubGaussian(),
-        )
+        estimate(sample, metric, epsilon, assumed, max_shift=np.inf, rng=rng)
+        for assumed in (Assumptions(suspicious=True), Assumptions(core, spherical=True))
     )
 
     def upper_limit(side: int) -> float:
@@ -52,7 +50,7 @@ def limits(
         if added.sum() < mode_variance * len(values) * unit**2:
             limit = np.inf
         n_dropped = _n_dropped(heavy.support[::side])
-        if n_dropped and (heavy.n_apart or heavy.stop_reason != "outliers_removed"):
+        if n_dropped:
             pair = np.arcsinh(ascending[-n_dropped - 1 :][:2] / unit)
             limit = min(limit, unit * float(np.sinh(pair.mean())))
         return max(limit, NEAREST_CUT * unit)

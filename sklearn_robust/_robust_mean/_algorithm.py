@@ -1,8 +1,4 @@
-"""The robust mean of Cheng, Diakonikolas and Ge.
-
-Start at the median and prune. Then, while some directions hold more variance than good
-rows could, solve the SDP in their span and give back the weight that need not go.
-"""
+"""The robust mean of Cheng, Diakonikolas and Ge: prune, reweight, and average."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -12,40 +8,63 @@ import numpy as np
 from .._rows import Rows
 from .._typing import Array, Progress, silent
 from ._assumptions import Assumptions
-from ._certificate import error_bound
-from ._lines import LENGTH_SPREAD, Line, line_sample
 from ._metric import Metric
-from ._profile import Profile
-from ._prune import Pruned, prune
-from ._search import SUPPORT_SHARE, Search
+from ._prune import Pruned, count_plausible, prune
+from ._reweight import Reweighting
 
-# A row this many times farther out than the median one stands apart in any sample.
-GLARING = 1000.0
-# The directions stored for scoring may take a small share of X's memory, or 8 MB.
-ROWS_PER_DIRECTION, SMALL_PROFILE = 32, 2**21
+# A row with less than this share of full weight counts as removed.
+SUPPORT_SHARE = 0.5
+# Among rows too few for ε to allow a bad one, one that is this many times farther out
+# than the others is worth a warning.
+GLARING = 5.0
 
 
 @dataclass(frozen=True)
 class RobustMean:
-    """A robust mean and its certificate.
+    """Each row's share of its full weight, and what the loop saw.
 
-    `location` and `error_bound` are in the units of X. The standard deviations are in
-    the metric's: `spread` is the largest of the reweighted rows, `allowed` what the
-    assumptions grant good rows, and `spherical` what they would have if no direction
-    stood out.
+    Standard deviations are in the metric's units. `spread` is the largest of the
+    reweighted rows, `allowed` what they were allowed, and `spherical` what they would
+    have if no direction stood out. `n_apart` counts the rows that stand apart.
     """
 
-    location: Array
+    loop: Reweighting
+    shares: Array
     weights: Array
-    support: Array
-    error_bound: float
     spread: float
     allowed: float
     spherical: float
     n_apart: int
-    n_iter: int
     stop_reason: str
-    profile: Profile
+
+    def location(self, raw: Rows, metric: Metric) -> Array:
+        """The weighted mean, in the units and the precision of X."""
+        pruned = self.loop.pruned
+        rows = pruned.rows
+        if metric.whitener is not None:
+            rows = raw.where(pruned.near).about(metric.center)
+        return rows.mean(self.weights[pruned.near])
+
+    @property
+    def support(self) -> Array:
+        return self.shares >= SUPPORT_SHARE
+
+    @property
+    def ordinary(self) -> Array:
+        """The support, and the rows held back with no evidence against them."""
+        ordinary = self.support
+        if not self.loop.assumed.bounded:
+            ordinary[self.loop.pruned.near] = self.loop.alive > 0
+        return ordinary
+
+    @property
+    def groups(self) -> Array:
+        """A number for each set of rows that lost weight together, and otherwise −1."""
+        near = self.loop.pruned.near
+        numbers = np.where(self.shares < 1, len(self.loop.groups), -1)
+        for number, group in enumerate(self.loop.groups):
+            numbers[np.flatnonzero(near)[group.rows]] = number
+        return numbers
 
 
 def estimate(
@@ -54,80 +73,57 @@ def estimate(
     epsilon: float,
     assumed: Assumptions,
     *,
+    max_shift: float,
     tol: float = 0.01,
     max_iter: int = 20,
     progress: Progress = silent,
     rng: np.random.Generator,
 ) -> RobustMean:
-    """The mean of rows of which an ε share may be bad, judged in a given metric."""
+    """Weights for rows of which an ε share may be bad, judged in a given metric."""
     pruned = prune(metric.view(raw), epsilon, assumed.sigma)
-    search = Search(pruned, assumed, tol, rng)
-    progress(f"measured the spectrum of {pruned.rows.n} rows")
-    n_iter = 0
-    while not search.settled and n_iter < max_iter:
-        search.step()
-        n_iter += 1
-        progress(f"round {n_iter}: {search.shares.sum():.0f} rows keep their weight")
-    n_apart = search.n_apart
-    if epsilon > 0 and pruned.n_good == raw.n:
-        # εn rounds down to no row, which the user may not have meant.
-        limit = GLARING * np.median(pruned.norms) or np.inf
-        n_apart = int(np.count_nonzero(pruned.norms > limit))
-    stop_reason = _stop_reason(search, pruned, n_apart, assumed.slack(epsilon))
-    if search.spectrum.upper == np.inf:
-        search.measure(assured=True)
+    loop = Reweighting(pruned, assumed, max_shift, tol, max_iter, rng, progress)
+    loop.run()
 
-    weights = np.zeros(raw.n)
-    weights[pruned.near] = search.weights
-    unwhitened = pruned.rows
-    if metric.whitener is not None:
-        unwhitened = raw.where(pruned.near).about(metric.center)
-
-    def length(variance: float) -> float:
-        return pruned.unit * sqrt(variance)
-
-    spread = length(search.spectrum.upper)
-    sigma = length(search.expected)
-    if assumed.sigma is None:
-        sigma = max(sigma, spread)
+    masses = np.zeros(raw.n)
+    masses[pruned.near] = loop.masses
+    apart = pruned.total - loop.alive.sum() + loop.oversize
+    if epsilon > 0 and pruned.good == pruned.total:
+        apart = _glaring(loop)
     return RobustMean(
-        location=unwhitened.mean(search.weights),
-        weights=weights,
-        support=weights >= SUPPORT_SHARE * weights.max(),
-        error_bound=metric.stretch * error_bound(weights, pruned.n_good, spread, sigma),
-        spread=length(search.spectrum.top),
-        allowed=length(search.allowed),
-        spherical=length(search.expected),
-        n_apart=n_apart,
-        n_iter=max(n_iter, 1),
-        stop_reason=stop_reason,
-        profile=_profile(search, pruned, rng),
+        loop=loop,
+        shares=masses / raw.masses,
+        weights=masses / masses.sum(),
+        spread=pruned.unit * sqrt(loop.spectrum.top),
+        allowed=pruned.unit * sqrt(loop.allowed),
+        spherical=pruned.unit * sqrt(loop.noise.top),
+        n_apart=round(apart * raw.n / pruned.total),
+        stop_reason=_stop_reason(loop, pruned, apart, assumed.slack(epsilon)),
     )
 
 
-def _stop_reason(search: Search, pruned: Pruned, n_apart: int, slack: float) -> str:
-    n = len(pruned.near)
-    if not search.settled:
+def _glaring(loop: Reweighting) -> float:
+    """εn rounds down to no row, which the user may not have meant."""
+    norms = loop.pruned.norms
+    limit = GLARING * np.median(norms) or np.inf
+    noisy = loop.spectrum.top <= loop.noise.top
+    return 0.0 if noisy else float(loop.alive @ (norms > limit))
+
+
+def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) -> str:
+    if not loop.converged:
         return "max_iter"
-    if n_apart > pruned.n_plausible:
+    if apart > count_plausible(pruned.bad):
         return "too_many_outliers"
-    if pruned.n_good == n:
+    if pruned.good == pruned.total:
         return "no_bad_rows_allowed"
-    if search.spectrum.top > slack * search.allowed:
+    if loop.assumed.sigma is not None and loop.spectrum.top > slack * loop.noise.top:
         return "bound_unreachable"
-    if search.shares[search.alive].min() < 1:
-        return "trimmed_to_bound"
-    return "outliers_removed" if search.alive.sum() < n else "nothing_detectable"
-
-
-def _profile(search: Search, pruned: Pruned, rng: np.random.Generator) -> Profile:
-    norms = pruned.norms[search.alive]
-    line = Line(norms, line_sample(len(norms), rng), LENGTH_SPREAD * sqrt(search.bulk))
-    room = max(pruned.rows.n // ROWS_PER_DIRECTION, SMALL_PROFILE // pruned.rows.d, 1)
-    suspects = sorted(search.suspects, key=lambda suspect: -suspect.excess)[:room]
-    directions = np.array([suspect.direction for suspect in suspects])
-    if suspects:
-        directions = search.backend.lift(directions)
-    centers = pruned.unit * np.array([line.center, *(s.center for s in suspects)])
-    spreads = pruned.unit * np.array([line.spread, *(s.spread for s in suspects)])
-    return Profile.typical(directions.astype(np.float32), centers, spreads)
+    if (loop.masses != loop.alive).any():
+        return (
+            "trimmed_to_bound"
+            if loop.assumed.bounded and loop.max_shift
+            else "shift_limited"
+        )
+    if pruned.tail.any():
+        return "shift_limited"
+    return "outliers_removed" if apart else "nothing_detectable"

@@ -1,20 +1,85 @@
 """How far a reweighted mean can be from the mean of the good rows."""
 
-from math import sqrt
+from math import hypot, sqrt
+from typing import Any
 
+import numpy as np
+
+from .._rows import Rows
 from .._typing import Array
+from ..sdp._backends import Spectrum
+from ._metric import Metric
+from ._reweight import Reweighting
 
 
-def error_bound(weights: Array, n_good: int, spread: float, sigma: float) -> float:
-    """A bound on the distance, for any set of at least `n_good` rows.
+def error_bound(kept: float, good: float, total: float, spread: Any, sigma: Any) -> Any:
+    """A bound on the distance, for any good rows with a mass of at least `good`.
 
-    `spread` and `sigma` bound the standard deviation, in any direction, of the
-    reweighted rows and of that set. The proof is in `doc/robust_means.md`.
+    The weights keep a mass of `kept` out of `total`. `spread` and `sigma` bound the
+    standard deviation of the reweighted rows and of the good ones, in any direction or
+    in each column. The proof is in `doc/robust_means.md`.
     """
-    n = len(weights)
-    effective = min(1 / float(weights.max()), n)
-    shared = effective - (n - n_good)
-    # Rounding in 1/weight must not pass for a dropped row.
-    dropped = round(n - effective, 6)
-    from_bad_rows = spread * sqrt((n - n_good) / shared)
+    shared = kept - (total - good)
+    # Rounding in the weights must not pass for a dropped row.
+    dropped = round(total - kept, 6)
+    from_bad_rows = spread * sqrt((total - good) / shared)
     return from_bad_rows + sigma * sqrt(dropped / shared) if dropped else from_bad_rows
+
+
+def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, Array]:
+    """The bound on the distance, and on each column's error, in the units of X.
+
+    With no σ given, any row may be honest unless it is in a group that stands apart.
+    """
+    pruned, kept = loop.pruned, float(loop.masses.sum())
+    known = loop.assumed.sigma is not None
+    spectrum: Spectrum | None
+    plausible, spectrum = loop.masses, loop.spectrum
+    spread = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
+    sigma, widest = pruned.unit * sqrt(loop.noise.top), spread
+    if not known and (loop.masses < loop.alive).any():
+        plausible = np.maximum(loop.masses, loop.alive)
+        spectrum = loop.alive_spectrum if (plausible == loop.alive).all() else None
+        widest = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
+    columns = _column_deviations(loop, raw, metric, plausible, spectrum)
+    # A part of some rows has at most their variance over its share of them.
+    column_spread = columns * sqrt(plausible.sum() / kept)
+    column_sigma = sigma * metric.column_stretch
+    if not known:
+        widening = sqrt(max(plausible.sum() / pruned.good, 1))
+        sigma, column_sigma = max(sigma, widening * widest), widening * columns
+    if not known and pruned.tail.any():
+        tail = raw.where(pruned.tail)
+        share = sqrt(tail.mass / pruned.good)
+        sigma = hypot(sigma, share * metric.view(tail).norms().max())
+        column_sigma = np.hypot(
+            column_sigma, share * tail.about(metric.center).extents()
+        )
+
+    masses = kept, pruned.good, pruned.total
+    with np.errstate(over="ignore"):
+        by_column = error_bound(*masses, column_spread, column_sigma)
+        return metric.stretch * error_bound(*masses, spread, sigma), by_column
+
+
+def _upper_variance(loop: Reweighting, masses: Array, known: Spectrum | None) -> float:
+    """A bound on the top variance, which an iterative method underestimates."""
+    if known is not None and known.upper < np.inf:
+        return known.upper
+    weights = masses / masses.sum()
+    return loop.backend.spectrum(weights, 1, centered=True, rtol=loop.tol).upper
+
+
+def _column_deviations(
+    loop: Reweighting, raw: Rows, metric: Metric, masses: Array, known: Spectrum | None
+) -> Array:
+    rows, variances = loop.pruned.rows, None if known is None else known.diagonal
+    if metric.whitener is not None:
+        rows, variances = raw.where(loop.pruned.near).about(metric.center), None
+        rows = rows.divided_by(metric.column_stretch).divided_by(loop.pruned.unit)
+    if variances is None:
+        mean, square = rows.column_sums(
+            lambda Y, w: np.stack([w @ Y, w @ (Y * Y)]), masses / masses.sum()
+        )
+        variances = square - mean**2
+    return np.sqrt(np.maximum(variances, 0)) * (1 if rows.scale is None else rows.scale)

@@ -36,8 +36,8 @@ def median_sample_size(epsilon: float) -> int:
 
 def scale_sample_size(rows: Rows, epsilon: float) -> int:
     """How many rows the scales come from."""
-    size = int(np.clip(SCALE_SAMPLE * rows.n // rows.d, *SCALE_SAMPLE_LIMITS))
-    return min(max(size, median_sample_size(epsilon)), rows.n)
+    size = int(np.clip(SCALE_SAMPLE * rows.mass // rows.d, *SCALE_SAMPLE_LIMITS))
+    return min(max(size, median_sample_size(epsilon)), round(rows.mass))
 
 
 def column_medians(rows: Rows, epsilon: float, rng: np.random.Generator) -> Array:
@@ -50,30 +50,37 @@ def medians_and_scales(
 ) -> tuple[Array, Array]:
     """Each column's median and positive robust scale, from a sample of the rows."""
     sample = rows.sample(scale_sample_size(rows, epsilon), rng)
-    coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
-    statistic = partial(_centers_and_scales, coverage)
-    center, scale, n_untied = sample.sorted_columns(statistic)
-    if sample.n < rows.n and (rare := n_untied < FEW_UNTIED).any():
-        scale = np.where(rare, _rare_scales(rows.about(center)), scale)
+    center, scale, n_untied = sample.sorted_columns(
+        partial(centers_and_scales, epsilon)
+    )
+    return center, checked_scales(rows, sample.n, center, scale, n_untied)
+
+
+def checked_scales(
+    rows: Rows, n_sampled: int, center: Array, scale: Array, n_untied: Array
+) -> Array:
+    """A sample's scales, made positive, and from all rows where it saw too few."""
+    if n_sampled < round(rows.mass) and (rare := n_untied < FEW_UNTIED).any():
+        scale[rare] = rows.about(center).of_columns(rare, rare_scales)
     if not np.isfinite(scale).all():
         rows.check_finite()
         raise ValueError("The distances between the rows of X overflow. Rescale X.")
     # A constant column is zero at any scale; this one doesn't widen the error bound.
     varying = scale[scale > 0]
     scale = np.where(scale > 0, scale, varying.min() if varying.size else 1)
-    return center, np.maximum(scale, np.finfo(rows.dtype).tiny)
+    return np.maximum(scale, np.finfo(rows.dtype).tiny)
 
 
-def _rare_scales(rows: Rows) -> Array:
+def rare_scales(rows: Rows) -> Array:
     """From the geometric mean of the non-zeros, which a wild one hardly moves."""
 
     def logs(entries: Array) -> Array:
         return np.log(np.abs(entries), out=np.zeros_like(entries), where=entries != 0)
 
-    def sums(Y: Block) -> Array:
-        return np.stack([map_entries(Y, logs).sum(axis=0), (Y != 0).sum(axis=0)])
+    def sums(Y: Block, masses: Array) -> Array:
+        return np.stack([masses @ map_entries(Y, logs), masses @ (Y != 0)])
 
-    total, count = rows.sum_blocks(sums)
+    total, count = rows.column_sums(sums)
     with np.errstate(all="ignore"):
         usual = np.exp(total / np.maximum(count, 1))
         return np.minimum(RARE_SCALE * usual, rows.extents())
@@ -95,14 +102,15 @@ def medians(columns: Array) -> Array:
     return columns[:, (n - 1) // 2] / 2 + columns[:, n // 2] / 2
 
 
-def _centers_and_scales(coverage: float, columns: Array) -> Array:
-    """The scale is the shortest range that holds a `coverage` share of the column.
+def centers_and_scales(epsilon: float, columns: Array) -> Array:
+    """The scale is the shortest range that holds 1 − 2ε of a sorted column.
 
     It is in normal standard deviations, and follows a skewed column's own more closely
     than the median absolute deviation does.
     """
     n = columns.shape[1]
     centers = medians(columns)
+    coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
     held = max(ceil(coverage * n), n // 2 + 1)
     ranges = (columns[:, held - 1 :] - columns[:, : n - held + 1]).min(axis=1)
     scales = ranges / (2 * ndtri((1 + coverage) / 2))

@@ -8,7 +8,12 @@ from sklearn.utils import assert_all_finite
 
 from .._rows import Rows, check_vector, require_memory
 from .._typing import Array
-from ._columns import column_medians, median_sample_size, medians_and_scales
+from ._columns import (
+    column_medians,
+    median_sample_size,
+    medians_and_scales,
+)
+from ._deviations import medians_and_deviations
 
 # The share of trusted rows that sets the threshold; the rest give the covariance.
 HELD_OUT_SHARE = 1 / 3
@@ -25,6 +30,7 @@ class Metric:
     """Maps a row x to ``whitener @ ((x - center) / scale) - offset``.
 
     `stretch` is the most that a unit length there can measure in the units of X.
+    `steps` are the scales by which single rows are scored, if those aren't `scale`.
     """
 
     center: Array
@@ -32,6 +38,22 @@ class Metric:
     whitener: Array | None = None
     offset: Array | None = None
     stretch: float = 1.0
+    steps: Array | None = None
+
+    @property
+    def column_stretch(self) -> Array | float:
+        """The most that a unit length can measure in each column of X."""
+        scale = 1.0 if self.scale is None else self.scale
+        if self.whitener is None:
+            return scale
+        # The whitener's rows are orthogonal, so this is its inverse, transposed.
+        inverse = self.whitener / np.sum(self.whitener**2, axis=1, keepdims=True)
+        return scale * np.linalg.norm(inverse, axis=0)
+
+    @property
+    def for_scoring(self) -> "Metric":
+        """In a rare category's standard deviations, its rows would all be outliers."""
+        return self if self.steps is None else replace(self, scale=self.steps)
 
     def view(self, raw: Rows) -> Rows:
         """Rows in these coordinates. Only whitening makes a copy."""
@@ -48,7 +70,7 @@ class Metric:
         # A remote row may overflow here. It need only stay remote.
         huge = np.finfo(float).max
         whitened = np.nan_to_num(rows.project(self.whitener).T, copy=False, nan=huge)
-        return Rows(whitened, self.offset, threads=raw.threads)
+        return Rows(whitened, self.offset, threads=raw.threads, caps=raw.caps)
 
 
 def plain(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
@@ -60,6 +82,12 @@ def robustly_scaled(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metr
     """Each column in units of its own robust scale."""
     center, scale = medians_and_scales(raw, epsilon, rng)
     return Metric(center, scale, stretch=float(scale.max()))
+
+
+def standardized(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
+    """Each column in units of its own standard deviation, found robustly."""
+    center, scale, steps = medians_and_deviations(raw, epsilon, rng)
+    return Metric(center, scale, stretch=float(scale.max()), steps=steps)
 
 
 def from_covariance(

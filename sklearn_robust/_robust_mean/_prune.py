@@ -1,13 +1,15 @@
 """The paper's first step: drop rows so remote that no solution could use them."""
 
 from dataclasses import dataclass
-from math import ceil, sqrt
+from math import sqrt
 
 import numpy as np
 
 from .._rows import Rows, fast
 from .._typing import Array
+from ..sdp._simplex import highest_kept
 from ._assumptions import noise_edge
+from ._groups import Tail
 
 # In units of √n typical distances. Out there, one row alone outweighs any variance that
 # is allowed, and would ruin the precision of every sum of squares.
@@ -20,28 +22,36 @@ APART_SLACK = 1.2
 class Pruned:
     """The `rows` that are `near` and their `norms`, in a `unit` that is safe to square.
 
-    Of all the rows given, `n_good` at least are good and `keep` must keep full weight.
+    Masses count rows by their caps. Of the `total` given, at least `good` is good, and
+    at least `floor` must keep its weight. `tail` marks the rows that were dropped with
+    no gap before them, and so may be honest.
     """
 
     rows: Rows
     norms: Array
     near: Array
+    tail: Array
     unit: float
-    n_good: int
-    keep: float
+    total: float
+    good: float
+    floor: float
+
+    @property
+    def bad(self) -> float:
+        return self.total - self.good
 
     @property
     def bad_share(self) -> float:
         """ε, rounded down to whole rows."""
-        return 1 - self.n_good / len(self.near)
+        return self.bad / self.total
 
     @property
-    def n_plausible(self) -> float:
-        """The most rows that can stand apart without contradicting ε."""
-        return count_plausible(len(self.near) - self.n_good)
+    def keep(self) -> float:
+        """The mass that trimming leaves. What was pruned counts against ε."""
+        return min(self.good, self.rows.mass)
 
 
-def count_plausible(n_bad: int) -> float:
+def count_plausible(n_bad: float) -> float:
     """The most rows that can be found to stand apart if at most `n_bad` are bad."""
     return n_bad and APART_SLACK * n_bad + 1
 
@@ -51,23 +61,34 @@ def count_good(n: int, epsilon: float) -> int:
     return n - int(round(epsilon * n, 6))
 
 
+def good_mass(rows: Rows, epsilon: float) -> float:
+    """The least mass that is good. Bad rows are whole, if all the caps are."""
+    if rows.caps is None or np.allclose(rows.caps, rows.caps.round(), 1e-12, 0):
+        return rows.mass - int(round(epsilon * rows.mass, 6))
+    return (1 - epsilon) * rows.mass
+
+
 def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
     """Prune rows that are given about their median."""
-    n_good = count_good(rows.n, epsilon)
-    # As in the paper, the primal may drop twice the bad share.
-    keep = round(rows.n * (1 - min(2 * epsilon, 0.5)), 9) if n_good < rows.n else rows.n
+    total, good = rows.mass, good_mass(rows, epsilon)
+    # As in the paper, the weights may drop twice the bad share.
+    floor = round(total * (1 - min(2 * epsilon, 0.5)), 9) if good < total else total
 
     norms = rows.norms()
     if not np.isfinite(norms).all():
         rows.check_finite()
-    ascending = np.partition(norms, [ceil(keep) - 1, n_good - 1])
     # When most rows are one point, the others are not all outliers unless ε says so.
-    typical = float(ascending[ceil(keep) - 1] or ascending[n_good - 1])
+    typical = highest_kept(norms, floor, rows.caps)
+    typical = typical or highest_kept(norms, good, rows.caps)
     if not np.isfinite(typical):
         raise ValueError("The distances between the rows of X overflow. Rescale X.")
 
     reach = max(typical, (sigma or 0) * sqrt(noise_edge(rows.n, rows.d)))
-    near = norms / (PRUNING_RADIUS * sqrt(rows.n)) <= reach
+    near = norms / (PRUNING_RADIUS * sqrt(total)) <= reach
+    tail = ~near
+    if tail.any():
+        cuts = Tail(norms, rows.masses, rows.masses * (rows.n / total), typical).cuts()
+        tail &= (norms < cuts.min(initial=np.inf)) & (reach > 0)
     view, unit = rows.where(near).in_safe_unit(typical or float(norms[near].max()))
     view = fast(view, typical / unit, all_finite=rows.index is None)
-    return Pruned(view, norms[near] / unit, near, unit, n_good, keep)
+    return Pruned(view, norms[near] / unit, near, tail, unit, total, good, floor)

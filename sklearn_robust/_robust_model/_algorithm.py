@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._robust_mean._columns import medians_and_scales
 from .._robust_mean._prune import count_good, count_plausible
-from .._robust_mean._search import SUPPORT_SHARE
 from .._rows import Rows
 from .._rows._entries import LARGEST
 from .._sco._losses import Classification, Huber, KnownLoss

@@ -23,7 +23,7 @@ LEAST_CLASSIFIER_RISK = 0.1
 # is then measured against their usual size.
 LEAST_TIED_RISK = 1.0
 # A rough fit to noiseless rows leaves about this much risk.
-EXACT = 1e-10
+EXACT = 1e-6
 # Nor is a classifier harmed by losing less than this much log-likelihood in all.
 LEAST_EVIDENCE = 2.0
 # A classifier's suspects, less this innermost share, must lie where at most this share

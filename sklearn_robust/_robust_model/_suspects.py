@@ -7,13 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from .._robust_mean._algorithm import estimate
-from .._robust_mean._assumptions import (
-    GRADIENT_ALLOWANCE,
-    BoundedCovariance,
-    HeavyGradients,
-)
+from .._robust_mean._assumptions import Assumptions
 from .._robust_mean._columns import scale_sample_size
-from .._robust_mean._fences import EVIDENCE
+from .._robust_mean._groups import EVIDENCE
 from .._robust_mean._metric import Metric, plain, robustly_scaled
 from .._robust_mean._prune import PRUNING_RADIUS
 from .._rows import Rows
@@ -27,6 +23,8 @@ from ._harm import HARMLESS, Suspects
 from ._ties import is_mostly_tied, plainly_scaled, rare_targets
 from ._wrong_labels import wrong_labels
 
+# Its tails decide a linear model more than they do a mean, so trimming costs it more.
+MAX_SHIFT = 4.0
 # Entries of the working copies are cut to this, which is remote and safe in float32.
 REMOTE = 1e15
 # All the poison may sit in one class, but no mean can be robust to much more than this.
@@ -74,9 +72,20 @@ class Screen:
         return isinstance(self.problem.loss, Classification)
 
     @cached_property
+    def _dithered(self) -> Problem:
+        """The problem with a count's steps filled in, or they would pass for gaps."""
+        y = self.problem.y
+        if self._classifying:
+            return self.problem
+        values, counts = np.unique(y, return_counts=True)
+        gaps = np.diff(values).repeat(np.minimum(counts[1:], counts[:-1]))
+        step = np.median(gaps) if len(gaps) else 0.0
+        return replace(self.problem, y=y + step * self.rng.uniform(-0.5, 0.5, len(y)))
+
+    @cached_property
     def _target(self) -> Array:
         """The target in robust units. Within a class it is constant."""
-        y = self.problem.y * (not self._classifying)
+        y = self._dithered.y * (not self._classifying)
         return (y - np.median(y)) / self.problem.frame.slope
 
     def near(self, most: float) -> Array:
@@ -91,10 +100,7 @@ class Screen:
         for index, epsilon in self._populations(alive):
             rows = self.problem.rows.take(index)
             rows = rows.mapped(_with_target, rows.d + 1, y[index])
-            assumed = BoundedCovariance(
-                n_scaling=scale_sample_size(rows, epsilon),
-                tail_allowance=GRADIENT_ALLOWANCE,
-            )
+            assumed = Assumptions(n_scaling=scale_sample_size(rows, epsilon))
             metric = robustly_scaled(rows, epsilon, self.rng)
             found = list(self._suspects(index, rows, metric, assumed, epsilon))
             if not (found or self._classifying) and rows.d <= MANY_COLUMNS:
@@ -109,7 +115,7 @@ class Screen:
             yield from self._by_labels(alive)
         else:
             fit = self._wary(self.problem, alive, fit)
-        slopes = _slopes(self.problem, fit)
+        slopes = _slopes(self._dithered, fit)
         if self._classifying:
             # Most rows are on the right side and don't pull, so they are no measure.
             pulls = np.abs(slopes).max(axis=0) * self.problem.frame.slope
@@ -122,7 +128,7 @@ class Screen:
             for factors in views:
                 if self._worth_a_look(index, fit, factors, lengths, epsilon):
                     yield from self._in_gradients(index, fit, factors, epsilon)
-            # Steps between counts would pass for gaps in the residuals.
+            # When most targets are one value, the others' residuals all stand apart.
             if not (self._classifying or is_mostly_tied(self.problem.y)):
                 for group in self._heavy(index, Rows(slopes[:, index].T), epsilon):
                     yield replace(group, doubt=SKEW_DOUBT * group.lost.mean())
@@ -149,7 +155,7 @@ class Screen:
 
     def _heavy(self, index: Array, rows: Rows, epsilon: float) -> Iterator[Suspects]:
         metric = plain(rows, epsilon, self.rng)
-        return self._suspects(index, rows, metric, HeavyGradients(), epsilon)
+        return self._suspects(index, rows, metric, Assumptions(), epsilon)
 
     def _by_labels(self, alive: Array) -> Iterator[Suspects]:
         assert isinstance(self.problem.loss, Classification)
@@ -200,18 +206,21 @@ class Screen:
         index: Array,
         rows: Rows,
         metric: Metric,
-        assumed: BoundedCovariance,
+        assumed: Assumptions,
         epsilon: float,
     ) -> Iterator[Suspects]:
-        found = estimate(rows, metric, epsilon, assumed, rng=self.rng)
+        assumed = replace(assumed, suspicious=True)  # `judge` tells which do harm
+        found = estimate(
+            rows, metric, epsilon, assumed, max_shift=MAX_SHIFT, rng=self.rng
+        )
         # Too many stood apart to remove. In residuals, that may be a two-valued target.
-        if not isinstance(assumed, HeavyGradients):
+        if assumed.n_scaling is not None:
             self.overwhelmed |= found.n_apart > 2 * epsilon * rows.n + 1
-        losses = 1 - found.weights / found.weights.max()
+        losses = 1 - found.shares
         if not losses.any():
             return
         accused = np.flatnonzero(losses)
-        kinds = found.profile.culprits(metric.view(rows.take(accused)))
+        kinds = found.groups[accused]
         ranks = np.argsort(np.argsort(-np.bincount(kinds), kind="stable"))
         groups = np.minimum(ranks[kinds], MAX_GROUPS - 1)
         for group in np.unique(groups):

@@ -14,6 +14,7 @@ from ._validation import (
     check_rows,
     check_target,
     check_vector,
+    check_weights,
     find_classes,
 )
 
@@ -26,6 +27,7 @@ __all__ = [
     "check_rows",
     "check_target",
     "check_vector",
+    "check_weights",
     "fast",
     "find_classes",
     "is_foreign",

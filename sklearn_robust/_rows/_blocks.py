@@ -23,7 +23,8 @@ class Blocks:
     """The matrix Y whose rows are ``(X[index] - center) / scale``, never formed whole.
 
     With a `limit`, the entries of Y are cut to ±`limit`. If `precise`, Y is
-    float64 whatever X holds. `index` ascends.
+    float64 whatever X holds. `index` ascends. `caps` says how many rows each one
+    counts as, where that is not 1. Products ignore it.
 
     A block is a run of whole rows or, if `wide`, of whole columns. `_fold` and `_join`
     call a function with each block, which it must not write to, and with the part of
@@ -37,12 +38,22 @@ class Blocks:
     threads: Threads = field(default_factory=Threads)
     limit: float | None = None
     precise: bool = False
+    caps: Array | None = None
     # Whether a second pass is sure to read the same rows in the same places.
     stable: ClassVar[bool] = True
 
     @property
     def n(self) -> int:
         return self.X.shape[0] if self.index is None else len(self.index)
+
+    @property
+    def masses(self) -> Array:
+        """How many rows each one counts as."""
+        return np.ones(self.n) if self.caps is None else self.caps
+
+    @property
+    def mass(self) -> float:
+        return float(self.n if self.caps is None else self.caps.sum())
 
     @property
     def d(self) -> int:

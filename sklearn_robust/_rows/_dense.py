@@ -10,12 +10,14 @@ from sklearn import config_context
 from sklearn.utils import assert_all_finite
 
 from .._typing import Array
-from ._blocks import Blocks
+from ._blocks import MIN_BLOCK_LINES, Blocks
 from ._entries import Block, careful_norms, dense, largest, map_entries, row_squares
 from ._memory import require_memory
 
 # Lengths within this factor of 1 can be squared and summed in float32 as they are.
 SAFE_MAGNITUDE = 2.0**20
+# The most rows that one counts as, so that their total stays an exact integer.
+MAX_CAP = 2.0**20
 # A view that is read many times is copied, up to this size.
 MAX_GATHERED_BYTES = 2**26
 
@@ -69,17 +71,39 @@ class Rows(Blocks):
 
     def take(self, index: Array) -> Self:
         """The view of some rows, given by position."""
-        return replace(self, index=index if self.index is None else self.index[index])
+        if len(index) == self.n and (index == np.arange(self.n)).all():
+            return self
+        caps = None if self.caps is None else self.caps[index]
+        index = index if self.index is None else self.index[index]
+        return replace(self, index=index, caps=caps)
+
+    def weighted(self, weights: Array | None) -> Self:
+        """The view without rows of weight zero, in which the lightest counts as one."""
+        if weights is None:
+            return self
+        rows, weights = self.where(weights > 0), weights[weights > 0]
+        if weights.min() == weights.max():
+            return rows
+        unit = max(weights.min(), weights.max() / MAX_CAP)
+        return replace(rows, caps=weights / unit)
 
     def where(self, mask: Array) -> Self:
         """The view of the rows that a mask selects."""
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """The view of at most `size` random rows."""
-        if size >= self.n:
+        """The view of at most `size` random rows, drawn as if `caps` were repeats."""
+        if size >= self.n and self.caps is None:
             return self
-        return self.take(np.sort(rng.choice(self.n, size, replace=False)))
+        return replace(self.take(self.draw(size, rng)), caps=None)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """The positions of the rows in a `sample`."""
+        n = round(self.mass)
+        places = np.arange(n) if size >= n else np.sort(rng.choice(n, size, False))
+        if self.caps is None:
+            return places
+        return np.searchsorted(self.caps.cumsum()[:-1], places + 0.5)
 
     def to_original(self, point: Array) -> Array:
         """A point of this view in the units of X."""
@@ -164,7 +188,9 @@ class Rows(Blocks):
                 Y = map_entries(Y, np.multiply, roots)
             return np.vstack([roots @ Y, dense(Y.T @ Y)])
 
-        total = self.where(weights > 0)._fold(both, roots, wide=False)
+        # A block shorter than it is wide would cost more to add up than to multiply.
+        height = max(MIN_BLOCK_LINES, 2 * self.d)
+        total = self.where(weights > 0)._fold(both, roots, wide=False, min_lines=height)
         return total[0], total[1:]
 
     def kernel(self) -> Array:
@@ -180,6 +206,29 @@ class Rows(Blocks):
             return statistic(columns)
 
         return self._join(apply, wide=True, min_lines=1)
+
+    def column_sums(
+        self, function: Callable[[Block, Array], Array], weights: Array | None = None
+    ) -> Array:
+        """Sums down each column, from a function of a block and its rows' weights.
+
+        The weights are the masses unless they are given.
+        """
+        w = (self.masses if weights is None else weights).astype(self.dtype)
+        if self._wide:
+            return self._join(lambda Y: function(Y, w), wide=True)
+        return self._fold(function, w, wide=False)
+
+    def of_columns(self, mask: Array, statistic: Callable[["Rows"], Array]) -> Array:
+        """A statistic of each column in a mask. A few are copied, to read no others."""
+        count = np.count_nonzero(mask)
+        few = 2 * count <= self.d and 8 * len(self.masses) * count <= MAX_GATHERED_BYTES
+        if type(self) is not Rows or not few:
+            return statistic(self)[..., mask]
+        center = None if self.center is None else self.center[mask]
+        scale = self.scale[mask] if isinstance(self.scale, np.ndarray) else self.scale
+        X = self.X[:, mask] if self.index is None else self.X[np.ix_(self.index, mask)]
+        return statistic(replace(self, X=X, index=None, center=center, scale=scale))
 
     def extents(self) -> Array:
         """The largest magnitude in each column."""

@@ -1,17 +1,19 @@
 """A view that trades digits for speed, for searches that need only about six."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array
-from ._dense import SAFE_MAGNITUDE, Rows
+from ._dense import Rows
 
 # Centring after a product cancels as many digits as the centre is longer than a row.
 # This many lengths cost float32 one and a half of its seven.
 MAX_OFFSET = 30.0
+# Entries are rounded to float32 before they are scaled, so they must lie well in it.
+MAX_SCALE = 2.0**60
 # The usual error of a blocked sum, in units of the last place.
 SUM_ROUNDING = 32
 
@@ -22,7 +24,7 @@ def fast(rows: Rows, length: float, *, all_finite: bool) -> Rows:
     `all_finite` vouches for the whole of X, including rows that the view leaves out.
     """
     scale = np.abs(1.0 if rows.scale is None else rows.scale)
-    if scale.min() < 1 / SAFE_MAGNITUDE or scale.max() > SAFE_MAGNITUDE:
+    if scale.min() < 1 / MAX_SCALE or scale.max() > MAX_SCALE:
         return rows
     if type(rows) is not Rows:
         return rows.hurried(length, all_finite)
@@ -54,6 +56,12 @@ class _ImplicitRows(_SingleRows):
     @cached_property
     def _raw(self) -> Rows:
         return Rows(self.X, threads=self.threads)
+
+    def take(self, index: Array) -> Any:
+        rows = super().take(index)
+        if 2 * rows.n > len(self.X):
+            return rows
+        return _SingleRows(**{f.name: getattr(rows, f.name) for f in fields(rows)})
 
     def project(self, directions: Array) -> Array:
         V, offsets = self._on_raw(directions)

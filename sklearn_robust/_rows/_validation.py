@@ -79,6 +79,27 @@ def check_target(y: Any, X: Any) -> Array:
     return column[:, 0].astype(np.float64, copy=False)
 
 
+def check_weights(weights: Any, X: Any) -> Array | None:
+    """One finite float64 for each row, with none negative and not all zero."""
+    if weights is None:
+        return None
+    weights = weights.compute() if is_dask(weights) else to_host(weights)
+    _require_numbers(weights, "sample_weight")
+    _require_unmasked(weights, "sample_weight")
+    vector, n = np.asarray(weights, dtype=np.float64), X.shape[0]
+    if vector.shape not in ((), (n,)):
+        raise ValueError(
+            f"`sample_weight` needs one entry for each of {n} rows; got shape "
+            f"{vector.shape}."
+        )
+    assert_all_finite(vector, input_name="sample_weight")
+    if vector.min() < 0:
+        raise ValueError("Negative values in data passed to `sample_weight`.")
+    if not vector.any():
+        raise ValueError("`sample_weight` must hold at least one non-zero weight.")
+    return np.broadcast_to(vector, n)
+
+
 def find_classes(labels: Array, name: str) -> Array:
     """The sorted, distinct labels, of which there must be two or more."""
     kinds = {type(v).__name__ for v in labels} if labels.dtype == object else set()

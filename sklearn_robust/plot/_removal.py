@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from .._estimators._robust_base import RobustEstimator
+from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._robust_mean._columns import mean_and_deviation
-from .._robust_mean._search import SUPPORT_SHARE
 from .._typing import Array
 from ._fitted import training_rows
 

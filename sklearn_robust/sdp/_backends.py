@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigh
+from scipy.linalg.lapack import dpotrf
 
 from .._rows import Rows
 from .._typing import Array
-from ._krylov import ASSURED_SHARE, top_eigenpairs
+from ._krylov import ASSURED_SHARE, MIN_PAIRS, top_eigenpairs
 
 # The largest square matrix worth forming: here one Gram matrix costs about as much as
 # the ten or so passes that Krylov needs.
 MAX_DENSE_SIDE = 512
+# Past this size, Lanczos finds a formed matrix's clear top faster than LAPACK does.
+MAX_FACTORED_SIDE = 128
 # Krylov's block: a pass with eight vectors costs under twice a pass with one.
 BLOCK_WIDTH = 8
 # The share of a Gram matrix's digits that subtracting rows from it may cancel.
@@ -24,13 +27,19 @@ class Spectrum:
     """Top eigenvalues in falling order, with an eigenvector in each row of `vectors`.
 
     `upper` bounds the true top eigenvalue, which an iterative method underestimates.
-    `mean` is the point about which the moment was taken.
+    `mean` is the point about which the moment was taken. `diagonal` is the moment's,
+    where that costs nothing.
     """
 
     values: Array
     vectors: Array
     upper: float
     mean: Array
+    diagonal: Array | None = None
+
+    def over(self, level: float) -> Array:
+        """The top eigenvector, and the others whose values are over a level."""
+        return self.vectors[: max(np.count_nonzero(self.values > level), 1)]
 
     @property
     def top(self) -> float:
@@ -63,14 +72,18 @@ class Backend(ABC):
         """Vectors in the input's coordinates."""
         return vectors
 
+    def suited_to(self, n_directions: int) -> "Backend":
+        """The back end to go on with, once the dual has this many directions."""
+        return self
+
 
 class GramBackend(Backend):
     """For few columns: the d×d matrix, downdated as rows lose weight."""
 
-    width = 32
+    width = MIN_PAIRS
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
+        self.rows, self._rng = rows, rng
         nothing = np.zeros(rows.n), np.empty(0), np.empty(0)
         # Shares of full weight, with their sum of rows and their Gram matrix.
         self._base: tuple[Array, Array, Array] = nothing
@@ -91,13 +104,21 @@ class GramBackend(Backend):
             self._latest = shares, *self._moments(shares)
         _, total, gram = self._latest
         mean = total * heaviest if centered else np.zeros_like(total)
-        d = self.rows.d
-        values, vectors = eigh(
-            gram * heaviest - np.outer(mean, mean),
-            subset_by_index=(max(d - count, 0), d - 1),
-            driver="evx",
-        )
-        return Spectrum(values[::-1], vectors.T[::-1], max(values[-1], 0.0), mean)
+        moment, d = gram * heaviest - np.outer(mean, mean), self.rows.d
+        diagonal = moment.diagonal().copy() if type(self) is GramBackend else None
+        if d > MAX_FACTORED_SIDE and above < np.linalg.norm(moment):
+            start = self._rng.standard_normal((max(count, BLOCK_WIDTH), d))
+            values, vectors, _ = top_eigenpairs(
+                moment.__rmatmul__, start, rtol=rtol, above=0
+            )
+            upper = (1 + rtol) * values[0]
+            # A Cholesky factor exists only if no eigenvalue was missed.
+            if values[0] > above and not dpotrf(upper * np.eye(d) - moment)[1]:
+                return Spectrum(values, vectors, upper, mean, diagonal)
+        top = max(d - count, 0), d - 1
+        values, vectors = eigh(moment, subset_by_index=top, driver="evx")
+        upper = max(values[-1], 0.0)
+        return Spectrum(values[::-1], vectors.T[::-1], upper, mean, diagonal)
 
     def _moments(self, shares: Array) -> tuple[Array, Array]:
         base_shares, base_total, base_gram = self._base
@@ -115,7 +136,7 @@ class GramBackend(Backend):
 class KernelBackend(GramBackend):
     """For few rows: factor the n×n matrix, and work in the span of the rows."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
         self._input = rows
         kernel = rows.kernel()
         # Factoring the cosines keeps short rows accurate beside long ones.
@@ -126,7 +147,7 @@ class KernelBackend(GramBackend):
         rank = max(int(np.count_nonzero(values > noise)), 1)
         roots, vectors = np.sqrt(np.maximum(values[-rank:], noise)), vectors[:, -rank:]
         self._basis_from_rows = (inverse * vectors / roots).T
-        super().__init__(Rows(lengths * vectors * roots, threads=rows.threads))
+        super().__init__(Rows(lengths * vectors * roots, threads=rows.threads), rng)
 
     def lift(self, vectors: Array) -> Array:
         return self._input.combine(vectors @ self._basis_from_rows)
@@ -137,8 +158,13 @@ class KrylovBackend(Backend):
 
     width = BLOCK_WIDTH
 
-    def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
-        self.rows, self._rng = rows, rng
+    def __init__(self, rows: Rows, rng: np.random.Generator, *, forced: bool) -> None:
+        self.rows, self._rng, self._forced = rows, rng, forced
+
+    def suited_to(self, n_directions: int) -> Backend:
+        # Wide blocks cost more than the d×d matrix, which by now takes little room.
+        small = self.rows.d**2 <= self.rows.n * n_directions
+        return GramBackend(self.rows, self._rng) if small and not self._forced else self
 
     def spectrum(
         self,
@@ -165,7 +191,7 @@ def make_backend(rows: Rows, rng: np.random.Generator, name: str = "auto") -> Ba
     if name == "auto" and min(rows.n, rows.d) <= MAX_DENSE_SIDE:
         name = "gram" if rows.d <= rows.n else "kernel"
     if name == "gram":
-        return GramBackend(rows)
+        return GramBackend(rows, rng)
     if name == "kernel":
-        return KernelBackend(rows)
-    return KrylovBackend(rows, rng)
+        return KernelBackend(rows, rng)
+    return KrylovBackend(rows, rng, forced=name == "krylov")

@@ -1,15 +1,15 @@
 """Column generation: play in a subspace, check the whole spectrum, grow, repeat."""
 
 from dataclasses import dataclass
-from math import ceil, sqrt
+from math import sqrt
 
 import numpy as np
 
 from .._rows import Rows
 from .._typing import Array
 from ._backends import BLOCK_WIDTH, Backend, make_backend
-from ._game import play
-from ._simplex import best_response, trimmed_mean
+from ._game import density_factor, play
+from ._simplex import best_response, highest_kept, trimmed_mean
 from ._subspace import Subspace
 
 # Up to this dimension, playing in the whole space is cheaper than finding a subspace.
@@ -46,25 +46,27 @@ class Engine:
 
     def __init__(self, rows: Rows, backend: str, rng: np.random.Generator) -> None:
         self._rows, self._backend_name, self._rng = rows, backend, rng
-        self.n, self._norms = rows.n, rows.norms()
+        self.mass, self._norms = rows.mass, rows.norms()
         if not np.isfinite(self._norms).all():
             raise ValueError("X - center overflows. Rescale X.")
 
     def solve(self, keep: float, tol: float, max_iter: int) -> Certificate:
         """Weights and a density whose values are within `tol`, if `max_iter` allows."""
         keep = round(keep, 9)  # 0.55 × 40 must not ask for a sliver of a 23rd row
-        needed = float(np.partition(self._norms, ceil(keep) - 1)[ceil(keep) - 1])
+        needed = highest_kept(self._norms, keep, self._rows.caps)
         rows, unit = self._rows.in_safe_unit(needed)
         spare = SPARE_SHARE * tol
         # No good solution uses remote rows, and they would ruin every sum of squares.
         near = self._norms <= needed * sqrt(REMOTE_MARGIN * rows.d / spare)
 
         backend = make_backend(rows.where(near), self._rng, self._backend_name)
+        caps = rows.where(near).caps
         weights = np.zeros(rows.n)
         weights[near], upper, factor, n_iter = _generate_columns(
             backend,
-            best_response(self._norms[near], keep)[0],
+            best_response(self._norms[near], keep, caps)[0],
             keep,
+            caps,
             (1 - 2 * SPARE_SHARE) * tol,
             max_iter,
         )
@@ -77,19 +79,24 @@ class Engine:
         projections = rows.project(factor)
         scores = np.einsum("ij,ij->j", projections, projections)
         scores[np.isnan(scores)] = np.inf  # a remote row overflowed
-        lower = trimmed_mean(scores, keep)[0]
+        lower = trimmed_mean(scores, keep, rows.caps)[0]
         return Certificate(weights, factor, scores, upper, lower, unit, n_iter)
 
 
 def _generate_columns(
-    backend: Backend, weights: Array, keep: float, tol: float, max_iter: int
+    backend: Backend,
+    weights: Array,
+    keep: float,
+    caps: Array | None,
+    tol: float,
+    max_iter: int,
 ) -> tuple[Array, float, Array, int]:
     """The best weights, their value, the best dual's factor and the iterations used."""
 
     def exact_value(weights: Array) -> float:
         return backend.spectrum(weights, 1, centered=False, rtol=FINAL_RTOL).top
 
-    subspace = Subspace(backend.rows)
+    subspace, outcome = Subspace(backend.rows, tol), None
     if backend.rows.d <= SMALL_DIMENSION:
         subspace.extend(np.eye(backend.rows.d))
     best, upper, lower, n_iter = weights, np.inf, -np.inf, 0
@@ -111,16 +118,18 @@ def _generate_columns(
             return best, exact_value(best), factor, n_iter
 
         subspace.extend(spectrum.vectors[spectrum.values >= min(lower, value)])
+        backend = backend.suited_to(len(subspace))
         complete = len(subspace) == backend.rows.d
         gap = tol if complete else max(tol, INNER_SHARE * (1 - max(lower, 0) / upper))
         outcome = play(
             subspace.coordinates,
             keep,
+            caps,
+            start=outcome,
             tol=gap if complete else INNER_SHARE * gap,
             max_iter=min(max_iter - n_iter, MAX_GAME_LENGTH),
         )
         weights, n_iter = outcome.weights, n_iter + outcome.n_iter
         if outcome.lower > lower:
-            mass, vectors = np.linalg.eigh(outcome.density)
-            factor = (vectors * np.sqrt(np.maximum(mass, 0))).T[::-1] @ subspace.basis
+            factor = density_factor(outcome.density) @ subspace.basis
             lower = outcome.lower

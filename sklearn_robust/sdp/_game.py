@@ -26,6 +26,8 @@ MAX_PACE = 30.0
 # Wide orbits decay slowly, so play restarts from its averages: after this many
 # iterations, and then at intervals that grow by this factor.
 FIRST_LEG, LEG_GROWTH = 20, 1.3
+# A game that starts from an earlier one takes this share of its opening afresh.
+FRESH_SHARE = 0.3
 # A flat spectrum's gain is measured against this share of its level.
 MIN_EXCESS = 0.01
 # Rows weighted at a time, so that they are still in cache when multiplied.
@@ -47,8 +49,8 @@ class Outcome:
 class _Record:
     """The best strategies offered so far."""
 
-    def __init__(self, keep: float) -> None:
-        self.keep = keep
+    def __init__(self, keep: float, caps: Array | None) -> None:
+        self.keep, self.caps = keep, caps
         self.upper, self.lower = np.inf, -np.inf
 
     def offer_weights(self, weights: Array, moment: Array) -> float:
@@ -58,7 +60,7 @@ class _Record:
         return value
 
     def offer_density(self, density: Array, scores: Array) -> float:
-        value, threshold = trimmed_mean(scores, self.keep)
+        value, threshold = trimmed_mean(scores, self.keep, self.caps)
         if value > self.lower:
             self.density, self.scores, self.lower = density, scores, value
         return threshold
@@ -80,16 +82,23 @@ class _Average:
 
 
 def play(
-    Z: Array, keep: float, *, tol: float, max_iter: int, target: float = 0.0
+    Z: Array,
+    keep: float,
+    caps: Array | None = None,
+    *,
+    tol: float,
+    max_iter: int,
+    start: Outcome | None = None,
 ) -> Outcome:
-    """Solve the game on the columns of Z, which is (k, n).
+    """Solve the game on the columns of Z, which is (k, n), in the precision of Z.
 
-    Stops when the bounds are within `tol`, or the weights reach `target`.
+    Stops when the bounds are within `tol`. `start` is the outcome of a game in the
+    first few of these directions.
     """
-    record = _Record(keep)
+    record = _Record(keep, caps)
     n_iter = 0
-    for n_iter, _ in enumerate(_moves(Z, record), start=1):
-        if record.upper <= max(record.lower * (1 + tol), target) or n_iter >= max_iter:
+    for n_iter, _ in enumerate(_moves(Z, record, start), start=1):
+        if record.upper <= max(record.lower, 0) * (1 + tol) or n_iter >= max_iter:
             break
     return Outcome(
         weights=record.weights,
@@ -101,18 +110,23 @@ def play(
     )
 
 
-def _moves(Z: Array, record: _Record) -> Iterator[None]:
+def _moves(Z: Array, record: _Record, start: Outcome | None) -> Iterator[None]:
     """Offer ever better strategies to the record, pausing after each iteration."""
     # Open with M = I/k and its best response, which settles most easy games.
     density = np.eye(len(Z)) / len(Z)
     scores = np.einsum("ij,ij->j", Z, Z) / len(Z)
-    weights, threshold = best_response(scores, record.keep)
+    weights, threshold = best_response(scores, record.keep, record.caps)
     record.offer_density(density, scores)
     record.offer_weights(weights, second_moment(Z, weights))
     yield
 
     # Long rows start light, so that the first moments have the optimum's scale.
-    weights = np.maximum(scores / threshold, 1) ** -2.0
+    weights = np.maximum(scores / threshold, 1, dtype=float) ** -2.0
+    weights *= (1 if record.caps is None else record.caps) / record.keep
+    if start is not None:
+        earlier = np.pad(start.density, (0, len(Z) - len(start.density)))
+        density = FRESH_SHARE * density + (1 - FRESH_SHARE) * earlier
+        weights = FRESH_SHARE * weights + (1 - FRESH_SHARE) * start.weights
     length = float(FIRST_LEG)
     while True:
         weights, density = yield from _leg(Z, record, weights, density, int(length))
@@ -123,19 +137,19 @@ def _leg(
     Z: Array, record: _Record, weights: Array, density: Array, length: int
 ) -> Generator[None, None, tuple[Array, Array]]:
     """Play on from a pair of strategies, and return the average pair."""
-    log_weights, log_density = np.log(weights), _matrix_log(density)
+    log_shares = np.log(weights if record.caps is None else weights / record.caps)
+    log_density = _matrix_log(density)
     loss, move = np.zeros_like(weights), np.zeros_like(density)
     average, pace = _Average(), 1.0
     for step in range(1, length + 1):
         # Optimism: each side counts the latest payoff twice.
-        weights = project(log_weights - loss, record.keep)
+        weights = project(log_shares - loss, record.keep, record.caps)
         moment = second_moment(Z, weights)
         top = record.offer_weights(weights, moment)
         gain = MATRIX_STEP * moment / top
 
-        factor = _density_factor(log_density + pace * gain)
-        projections = factor @ Z
-        scores = np.einsum("ij,ij->j", projections, projections)
+        factor = _gibbs_factor(log_density + pace * gain)
+        scores = dual_scores(factor, Z)
         previous, density = density, factor.T @ factor
         threshold = record.offer_density(density, scores)
 
@@ -144,7 +158,7 @@ def _leg(
         # The rows in contention score near the threshold, which can dwarf the value.
         scaled = scores / max(threshold, record.upper)
         loss = pace * ROW_STEP * np.minimum(scaled, MAX_LOSS)
-        log_weights -= loss
+        log_shares -= loss
         log_density += pace * gain
 
         # Iterates circle the equilibrium; their average, favouring late ones, nears it.
@@ -157,9 +171,15 @@ def _leg(
     return mean_weights, mean_density
 
 
+def dual_scores(factor: Array, Z: Array) -> Array:
+    """zᵀMz for each column of Z, where M = FᵀF."""
+    projections = factor.astype(Z.dtype) @ Z
+    return np.einsum("ij,ij->j", projections, projections).astype(float)
+
+
 def second_moment(Z: Array, weights: Array) -> Array:
     """Σ wᵢ zᵢ zᵢᵀ over the columns of Z."""
-    moment, roots = np.zeros((len(Z), len(Z))), np.sqrt(weights)
+    moment, roots = np.zeros((len(Z), len(Z))), np.sqrt(weights).astype(Z.dtype)
     for start in range(0, len(weights), BLOCK_ROWS):
         block = Z[:, start : start + BLOCK_ROWS] * roots[start : start + BLOCK_ROWS]
         moment += block @ block.T
@@ -172,10 +192,16 @@ def dual_response(moment: Array, floor: float) -> Array:
     Only the variance over `floor` counts as its gain.
     """
     excess = max(np.linalg.eigvalsh(moment)[-1] - floor, MIN_EXCESS * floor)
-    return _density_factor(MATRIX_STEP * moment / excess)
+    return _gibbs_factor(MATRIX_STEP * moment / excess)
 
 
-def _density_factor(log_density: Array) -> Array:
+def density_factor(density: Array) -> Array:
+    """F, with FᵀF the density. Its rows are orthogonal, and the longest is first."""
+    mass, vectors = np.linalg.eigh(density)
+    return (vectors * np.sqrt(np.maximum(mass, 0))).T[::-1]
+
+
+def _gibbs_factor(log_density: Array) -> Array:
     """F, with FᵀF the matrix exponential scaled to trace 1."""
     values, vectors = np.linalg.eigh(log_density)
     mass = np.exp(values - values[-1])

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._random import make_rng
-from .._rows import as_rows, check_rows, check_vector, pinned, take_threads
+from .._rows import as_rows, check_vector, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
 from ._engine import Engine
@@ -30,14 +31,18 @@ CONSTRAINTS = {
 
 @contextmanager
 def open_engine(
-    X: ArrayLike, center: ArrayLike, backend: str, n_jobs: int | None, seed: Seed
+    array: Any,
+    center: ArrayLike,
+    backend: str,
+    n_jobs: int | None,
+    seed: Seed,
+    caps: Array | None = None,
 ) -> Iterator[Engine]:
-    """Validate the input, and hold the threads while an engine works on it."""
-    array = check_rows(*pinned(X))
+    """Hold the threads while an engine works on checked rows with a positive cap."""
     # Left in float64: rounding it to the dtype of X would change the problem.
     point = check_vector(center, array.shape[1], "center")
     with take_threads(n_jobs) as threads:
-        rows = replace(as_rows(array, threads), center=point)
+        rows = replace(as_rows(array, threads).weighted(caps), center=point)
         yield Engine(rows, backend, make_rng(seed))
 
 

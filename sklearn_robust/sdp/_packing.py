@@ -12,6 +12,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._rows import check_rows, pinned
 from .._sklearn import Interval, validate_params
 from .._typing import Array, Seed
 from ._engine import Certificate
@@ -105,10 +106,11 @@ def solve_packing(
     >>> round(solution.primal_value, 1), solution.converged
     (0.6, True)
     """
-    with open_engine(X, center, backend, n_jobs, random_state) as engine:
-        cap = 1 / ((1 - epsilon) * engine.n)
-        keep, n_iter = float(engine.n), 0
-        weights, upper = np.zeros(engine.n), np.inf
+    array = check_rows(*pinned(X))
+    with open_engine(array, center, backend, n_jobs, random_state) as engine:
+        cap = 1 / ((1 - epsilon) * engine.mass)
+        keep, n_iter = engine.mass, 0
+        weights, upper = np.zeros(int(engine.mass)), np.inf
         while upper > weights.sum() * (1 + tol) and n_iter < max_iter:
             found = engine.solve(keep, SOLVE_SHARE * tol, max_iter - n_iter)
             n_iter += found.n_iter
@@ -117,7 +119,7 @@ def solve_packing(
             if trace + slack.sum() < upper:
                 upper = float(trace + slack.sum())
                 dual_factor, dual_slack = sqrt(trace) * found.factor.T, slack
-            keep = float(np.clip(upper / cap / (1 + AIM_SHARE * tol), 1, engine.n))
+            keep = float(np.clip(upper / cap / (1 + AIM_SHARE * tol), 1, engine.mass))
     return PackingSolution(
         weights=read_only(weights),
         dual_factor=read_only(dual_factor),

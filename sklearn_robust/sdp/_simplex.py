@@ -1,6 +1,7 @@
-"""The capped simplex: weights that sum to 1, none above ``1 / keep``.
+"""The capped simplex: weights that sum to 1, with row i's at most ``caps[i] / keep``.
 
-``keep`` is (1 − ε)n, the number of rows that must stay. It need not be an integer.
+``keep`` is the mass that must stay: (1 − ε) times the sum of the caps. It need not be
+whole. With no `caps` each is 1, and nothing needs the slower indirect sort.
 """
 
 from math import ceil
@@ -14,34 +15,64 @@ from .._typing import Array
 LOG_RANGE = (-600.0, 60.0)
 
 
-def best_response(scores: Array, keep: float) -> tuple[Array, float]:
+def best_response(
+    scores: Array, keep: float, caps: Array | None = None
+) -> tuple[Array, float]:
     """The weights with the least mean score, and the highest score that they use."""
-    last = ceil(keep) - 1
-    order = np.argpartition(scores, last)
+    if caps is None:
+        last = ceil(keep) - 1
+        order, caps = np.argpartition(scores, last), np.ones(len(scores))
+    else:
+        order = np.argsort(scores)
+        last = _filled(caps[order], keep)
     weights = np.zeros(len(scores))
-    weights[order[:last]] = 1 / keep
-    weights[order[last]] = (keep - last) / keep
-    return weights, float(scores[order[last]])
+    weights[order[:last]] = caps[order[:last]]
+    weights[order[last]] = np.clip(keep - weights.sum(), 0, caps[order[last]])
+    return weights / keep, float(scores[order[last]])
 
 
-def trimmed_mean(scores: Array, keep: float) -> tuple[float, float]:
+def trimmed_mean(
+    scores: Array, keep: float, caps: Array | None = None
+) -> tuple[float, float]:
     """The mean of the `keep` lowest scores (3.3), and the highest among them."""
+    if caps is not None:
+        weights, threshold = best_response(scores, keep, caps)
+        return float(weights @ scores.clip(max=threshold)), threshold
     last = ceil(keep) - 1
     lowest = np.partition(scores, last)
-    total = lowest[:last].sum() + (keep - last) * lowest[last]
+    total = lowest[:last].sum(dtype=float) + (keep - last) * float(lowest[last])
     return float(total / keep), float(lowest[last])
 
 
-def project(log_weights: Array, keep: float) -> Array:
-    """The nearest point in KL divergence: scale all weights alike, then cap them."""
-    n = len(log_weights)
-    ranked = np.sort(log_weights)
-    pivot = ranked[n - ceil(keep)]
+def highest_kept(scores: Array, keep: float, caps: Array | None = None) -> float:
+    """The quantile of the scores that has a mass of `keep` at or under it."""
+    with np.errstate(all="ignore"):  # only the mean, which isn't wanted, can overflow
+        return trimmed_mean(scores, keep, caps)[1]
+
+
+def project(log_shares: Array, keep: float, caps: Array | None = None) -> Array:
+    """The nearest point in KL divergence: scale all weights alike, then cap them.
+
+    `log_shares` are the logarithms of the weights over their caps.
+    """
+    if caps is None:
+        ranked, masses = np.sort(log_shares), np.ones(len(log_shares))
+    else:
+        order = np.argsort(log_shares)
+        ranked, masses = log_shares[order], caps[order]
+    from_top = np.cumsum(masses[::-1])
+    pivot = ranked[::-1][min(int(np.searchsorted(from_top, keep)), len(ranked) - 1)]
+    above = from_top[::-1] - masses
     ascending = np.exp(np.clip(ranked - pivot, *LOG_RANGE))
-    below = np.cumsum(ascending)
-    # Scaling row i up to the cap caps all later rows too, and gives this total.
-    totals = np.arange(n - 1, -1, -1) + below / ascending
+    below = np.cumsum(masses * ascending)
+    # Scaling row i up to its cap caps all later rows too, and gives this total.
+    totals = above + below / ascending
     last_free = max(int(np.count_nonzero(totals >= keep)) - 1, 0)
-    factor = (keep - (n - 1 - last_free)) / below[last_free]
-    weights = factor * np.exp(np.clip(log_weights - pivot, *LOG_RANGE))
-    return np.minimum(weights, 1) / keep
+    factor = (keep - above[last_free]) / below[last_free]
+    shares = np.minimum(factor * np.exp(np.clip(log_shares - pivot, *LOG_RANGE)), 1)
+    return shares / keep if caps is None else shares * caps / keep
+
+
+def _filled(masses: Array, keep: float) -> int:
+    """The position at which the masses, taken in order, reach `keep`."""
+    return min(int(np.searchsorted(np.cumsum(masses), keep)), len(masses) - 1)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from .._rows import check_rows, check_weights, pinned
 from .._sklearn import validate_params
 from .._typing import Array, Seed
 from ._interface import CONSTRAINTS, check_gap, open_engine, read_only
@@ -13,7 +15,7 @@ from ._interface import CONSTRAINTS, check_gap, open_engine, read_only
 class Solution:
     """A feasible pair for (3.2) and (3.3). The optimum lies between their values.
 
-    With ``Y = X - center``:
+    With ``Y = X - center``, and each row counted by any `sample_weight`:
 
     Attributes
     ----------
@@ -46,6 +48,7 @@ def solve(
     center: ArrayLike,
     epsilon: float,
     *,
+    sample_weight: ArrayLike | None = None,
     tol: float = 0.01,
     max_iter: int = 10_000,
     backend: str = "auto",
@@ -65,6 +68,9 @@ def solve(
         The point about which moments are taken.
     epsilon : float in [0, 1)
         The share of rows that may be dropped.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The most that each row may count for, relative to the others. `epsilon` is then
+        a share of their total, and whole numbers act as repeated rows.
     tol : float, default=0.01
         The relative gap between the two values at which to stop.
     max_iter : int, default=10000
@@ -90,10 +96,15 @@ def solve(
     >>> round(solution.primal_value, 2), round(solution.dual_value, 2)
     (0.5, 0.5)
     """
-    with open_engine(X, center, backend, n_jobs, random_state) as engine:
-        found = engine.solve((1 - epsilon) * engine.n, tol, max_iter)
+    X, sample_weight = pinned(X, sample_weight)
+    array = check_rows(X)
+    caps = check_weights(sample_weight, array)
+    with open_engine(array, center, backend, n_jobs, random_state, caps) as engine:
+        found = engine.solve((1 - epsilon) * engine.mass, tol, max_iter)
+    weights = np.zeros(array.shape[0])
+    weights[slice(None) if caps is None else caps > 0] = found.weights
     return Solution(
-        weights=read_only(found.weights),
+        weights=read_only(weights),
         dual_factor=read_only(found.factor.T),
         primal_value=found.upper * found.unit * found.unit,
         dual_value=found.lower * found.unit * found.unit,

@@ -1,11 +1,13 @@
 """The directions that the dual player may use."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._rows import Rows
 from .._typing import Array
 from ._krylov import new_directions
+
+# Rounding in float32, which is twice as fast, is far under a gap of this size.
+SINGLE_PRECISION_TOL = 1e-3
 
 
 class Subspace:
@@ -15,8 +17,9 @@ class Subspace:
     there. Weights found here must be checked against the whole spectrum.
     """
 
-    def __init__(self, rows: Rows, dtype: DTypeLike = np.float64) -> None:
-        self._rows, self._dtype = rows, dtype
+    def __init__(self, rows: Rows, tol: float) -> None:
+        self._rows = rows
+        self._dtype = np.float32 if tol >= SINGLE_PRECISION_TOL else np.float64
         self.basis = np.empty((0, rows.d))
         self.coordinates = np.empty((0, rows.n))
 

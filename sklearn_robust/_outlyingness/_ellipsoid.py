@@ -5,10 +5,10 @@ from math import sqrt
 import numpy as np
 from scipy.special import chdtri
 
+from .._robust_mean._columns import TIED_SHARE
 from .._rows import Rows
 from .._typing import Array
-from ._columns import TIED_SHARE
-from ._fences import MIN_GAP_RATIO, center_and_spread, gap_fence, min_width
+from ._gaps import MIN_GAP_RATIO, center_and_spread, gap_fence, min_width
 
 # A covariance is fitted only with this many rows a column, and at most this many
 # columns, past which it would cost more than the robust mean.

@@ -5,13 +5,23 @@ from math import sqrt
 from typing import Self
 
 import numpy as np
+from scipy.special import chdtri
 
+from .._robust_mean._algorithm import RobustMean
+from .._robust_mean._metric import Metric
 from .._rows import Rows
 from .._typing import Array
 from ._ellipsoid import enclosing_ellipsoid
-from ._fences import NEAREST, gap_fence, min_width
-from ._lines import LENGTH_SPREAD
+from ._gaps import NEAREST, center_and_spread, gap_fence, min_width
 
+# The standard deviation of a normal vector's length, in any high dimension.
+LENGTH_SPREAD = sqrt(0.5)
+# Rows enough to place a measure to 4%.
+PROFILE_SAMPLE = 1024
+# A dual's directions with under this share of its top one's mass are not suspect.
+LEAST_MASS = 0.1
+# The directions stored for scoring may take a small share of X's memory, or 8 MB.
+ROWS_PER_DIRECTION, SMALL_PROFILE = 32, 2**21
 # With no outlier to go by, a limit lies this many times farther out than any good row.
 MARGIN = 1.5
 # A heavy tail can explain almost any gap before a row or two. But a row this many times
@@ -37,11 +47,39 @@ class Profile:
     middle: Array
 
     @classmethod
-    def typical(cls, directions: Array, centers: Array, spreads: Array) -> Self:
-        """The profile that leaves its measures in standard deviations."""
-        k = len(directions)
-        limits = np.ones(2 * k + 2 if k else 1)
-        return cls(directions, centers, spreads, limits, np.empty((0, 0)), np.empty(0))
+    def of_fit(
+        cls, result: RobustMean, raw: Rows, metric: Metric, rng: np.random.Generator
+    ) -> Self:
+        """The profile of the rows kept, with its measures in standard deviations."""
+        loop, unit = result.loop, result.loop.pruned.unit
+        kept = raw.where(result.support)
+        drawn = kept.draw(PROFILE_SAMPLE, rng)
+        sample = metric.for_scoring.view(kept.take(drawn))
+        among_near = np.flatnonzero(result.support[loop.pruned.near])[drawn]
+        norms = unit * loop.pruned.norms[among_near]
+        if metric.steps is not None:
+            norms = sample.norms()
+        center, spread = center_and_spread(np.sort(norms))
+        # A tied majority has no spread, but its other values are a step away.
+        usual = max(center / sqrt(chdtri(raw.d, 0.5)), float(metric.steps is not None))
+        lines = [(center, max(spread, LENGTH_SPREAD * usual))]
+
+        room = max(raw.n // ROWS_PER_DIRECTION, SMALL_PROFILE // raw.d, 1)
+        directions = np.empty((0, raw.d))
+        if len(suspects := _suspect_directions(result)[:room]):
+            directions = loop.backend.lift(suspects)
+            if metric.steps is not None:
+                directions = directions * (metric.scale / metric.steps)
+                directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+            for z in np.sort(sample.project(directions)):
+                center, spread = center_and_spread(z)
+                lines.append((center, max(spread, usual)))
+
+        centers, spreads = np.transpose(lines)
+        spreads = np.maximum(spreads, unit * float(np.finfo(np.float32).eps) ** 2)
+        limits = np.ones(2 * len(directions) + 2 if len(directions) else 1)
+        none = np.empty((0, 0)), np.empty(0)
+        return cls(directions.astype(np.float32), centers, spreads, limits, *none)
 
     def outlyingness(self, rows: Rows) -> Array:
         """Each row's largest measure, over its limit."""
@@ -49,11 +87,6 @@ class Profile:
         if len(self.axes):
             worst = np.maximum(worst, _finite(rows.distances(self.axes, self.middle)))
         return worst
-
-    def culprits(self, rows: Rows) -> Array:
-        """For each row, a number for the direction and side on which it is farthest."""
-        measures = self._measures(rows)
-        return measures[2 if len(self.directions) else 0 :].argmax(axis=0)
 
     def separating(self, rows: Rows, good: Array, n_good: int) -> Self:
         """The profile whose limits come nearest to admitting only the `good` rows."""
@@ -73,6 +106,17 @@ class Profile:
                 joint = np.sqrt(np.sum(z[1:] ** 2, axis=0)) - sqrt(k - 0.5)
                 z = np.vstack([z[0], joint / LENGTH_SPREAD, z[1:], -z[1:]])
         return _finite(z)
+
+
+def _suspect_directions(result: RobustMean) -> Array:
+    """The main directions of the duals by which rows lost their weight."""
+    found = [np.empty((0, result.loop.backend.rows.d))]
+    for group in result.loop.groups:
+        if group.factor is not None:
+            lengths = np.linalg.norm(group.factor, axis=1)
+            main = lengths**2 >= LEAST_MASS * lengths.max() ** 2
+            found.append(group.factor[main] / lengths[main, None])
+    return np.vstack(found)
 
 
 def _finite(values: Array) -> Array:
