@@ -119,6 +119,16 @@ def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
         assert not found[1][: len(X) // 20].any()
 
 
+def test_sources_may_be_on_a_device():
+    X, sources = table(400, 4)[0], np.arange(400) % 4
+    model, send = PrivateHeavyTailedMean(50.0, random_state=0), KINDS["array API"]
+    expected = clone(model).fit(X, sources=sources)
+    with config_context(array_api_dispatch=True):
+        model.fit(send(X, None), sources=send(sources, None))
+    assert model.source_weights_ == expected.source_weights_
+    assert_allclose(model.location_, expected.location_)
+
+
 def test_the_solver_centres_sparse_rows_implicitly():
     X = table(400, 60)[0] * (np.random.default_rng(1).random(60) < 0.2)
     center = X.mean(axis=0) + 0.1

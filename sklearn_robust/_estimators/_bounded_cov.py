@@ -1,5 +1,6 @@
 """Theorem 1.2: the robust mean of rows with any tails and a bounded covariance."""
 
+from inspect import unwrap
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -94,6 +95,11 @@ class BoundedCovEstimator(RobustEstimator):
             metric = standardized(raw, self.epsilon, rng)
             return metric, Assumptions(sigma, n_scaling=n_scaling)
         return plain(raw, self.epsilon, rng), Assumptions(sigma)
+
+
+# Python's errors about wrong arguments would name this class, which users never meet.
+BoundedCovEstimator.__init__.__qualname__ = "__init__"
+unwrap(BoundedCovEstimator.fit).__qualname__ = "fit"
 
 
 class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):

@@ -33,7 +33,7 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"{type(self).__name__}.transform() must use the same namespace "
                 "as `fit` did."
             )
-        return shifted(check_rows(X, self), -to_host(self.location_))
+        return shifted(check_rows(X, self, lazy=True), -to_host(self.location_))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Add `location_` back to each row.
@@ -50,7 +50,7 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         # Not checked against the feature names, which `transform` may have dropped.
-        array = check_rows(X)
+        array = check_rows(X, lazy=True)
         if array.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {array.shape[1]} features, but {type(self).__name__} is "

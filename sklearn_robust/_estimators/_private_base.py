@@ -12,7 +12,7 @@ from scipy import special
 from sklearn.utils import assert_all_finite
 
 from .._private_mean._sources import Sources
-from .._rows import Rows, as_rows, check_names, check_vector, take_threads
+from .._rows import Rows, as_rows, check_names, check_vector, in_memory, take_threads
 from .._rows._entries import LARGEST
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
@@ -120,7 +120,7 @@ class PrivateEstimator(Reporting):
 
 def _checked_sources(labels: ArrayLike, n: int, size: int) -> tuple[list[Any], Array]:
     """The sources' names, and each row's position among them."""
-    column = np.asarray(labels)
+    column = np.asarray(in_memory(labels, "sources"))
     if column.shape != (n,):
         raise ValueError(
             f"`sources` needs a label for each of {n} rows; got {column.shape}."

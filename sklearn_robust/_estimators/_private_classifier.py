@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._rows import check_labels, check_rows, find_classes, pinned
+from .._rows import check_labels, check_rows, find_classes, in_memory, pinned
 from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import StrOptions, fit_context, safe_indexing
 from .._typing import Array, Seed
@@ -202,7 +202,8 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
             given = [*self.classes]
             if np.array(given).tolist() != given:
                 raise TypeError("`classes` must be all numbers or all strings.")
-            return find_classes(np.array(given), "`classes`")
+            # Twice each, or scikit-learn warns that so many may be a regression target.
+            return find_classes(np.array(given * 2), "`classes`")
         classes = find_classes(check_labels(y, X), "y")
         warnings.warn(
             "The labels were read from y, so `classes_` can reveal a row that has a "
@@ -219,8 +220,8 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
 
 def _as_stored(y: Any) -> Any:
     """Labels as objects. In an inferred dtype, one row's could change the others."""
-    y = y.compute() if hasattr(y, "compute") else y
-    if hasattr(y, "columns") and y.shape[1] == 1:
+    y = in_memory(y, "y", masked=True)
+    if (hasattr(y, "columns") or np.ma.isMaskedArray(y)) and y.shape[1:] == (1,):
         y = safe_indexing(y, 0, axis=1)
     for method in "to_list", "to_pylist", "tolist":  # polars, Arrow and pandas
         if hasattr(y, method) and getattr(y, "ndim", 1) == 1:

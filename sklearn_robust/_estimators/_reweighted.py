@@ -149,9 +149,18 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     inverse_transform = _delegated("inverse_transform")
 
     @available_if(lambda self: hasattr(self.estimator, "score"))
-    def score(self, X: ArrayLike, y: ArrayLike | None = None, **params: Any) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> float:
         """Call `score` of the fitted estimator."""
         check_is_fitted(self)
+        # Metadata routing reads the signature, and a Pipeline may route a None to it.
+        if sample_weight is not None:
+            params["sample_weight"] = sample_weight
         return self.estimator_.score(X, y, **params)
 
     @available_if(lambda self: hasattr(self.estimator, "transform"))

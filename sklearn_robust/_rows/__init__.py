@@ -16,6 +16,7 @@ from ._validation import (
     check_vector,
     check_weights,
     find_classes,
+    in_memory,
 )
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "check_weights",
     "fast",
     "find_classes",
+    "in_memory",
     "is_foreign",
     "like",
     "pinned",

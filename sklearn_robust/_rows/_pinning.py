@@ -20,8 +20,14 @@ MEMORY_SHARE = 0.5
 def pinned(X: Any, *companions: Any) -> tuple[Any, ...]:
     """X and the vectors that go with its rows, from one run of their graph.
 
-    Input that isn't lazy is left as it is. What is done depends on the shape alone.
+    Input that isn't lazy is left as it is, and a Dask Series or frame becomes pandas'.
+    What is done depends on the shape alone.
     """
+    # Dask optimizes a frame's graph apart from an array's, and warns if given both.
+    companions = tuple(
+        part.compute() if is_dask(part) and hasattr(part, "divisions") else part
+        for part in companions
+    )
     if not is_dask(X):
         return X, *companions
     import dask

@@ -38,9 +38,18 @@ def check_rows(
     *,
     reset: bool = False,
     finite: bool = True,
+    lazy: bool = False,
     name: str = "X",
 ) -> Any:
-    """Validate a table, and its columns against `estimator`'s if there is one."""
+    """Validate a table, and its columns against `estimator`'s if there is one.
+
+    If `lazy`, a Dask array is not computed. It keeps its chunks, and each of them is
+    checked for NaN and infinity when it is.
+    """
+    lazy = lazy and is_dask(X)
+    _require_collected(X, name)
+    if is_dask(X) and not hasattr(X, "chunks"):
+        raise TypeError(f"{name} is not a Dask array. Call its `to_dask_array` method.")
     _require_numbers(X, name)
     _require_unmasked(X, name)
     if estimator is not None and not reset and hasattr(X, "columns"):
@@ -49,29 +58,40 @@ def check_rows(
         estimator = None
     # A cast must not warn about the value in a private row.
     with np.errstate(all="ignore"):
-        array = _dask_array(X, name) if is_dask(X) else _local_array(X, name)
-    require_working_memory(*array.shape)
-    if finite:
-        as_rows(array).check_finite(name)
+        array = _dask_array(X, name, lazy) if is_dask(X) else _local_array(X, name)
+    if lazy:
+        array = array.map_blocks(_finite_chunk, name, meta=array._meta)
+    else:
+        require_working_memory(*array.shape)
+        if finite:
+            as_rows(array).check_finite(name)
     if estimator is not None:
         named = X if hasattr(X, "columns") else array
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return array
 
 
+def in_memory(values: Any, name: str, *, masked: bool = False) -> Any:
+    """Values for each row, computed and on the host. Only if `masked` may any be."""
+    _require_collected(values, name)
+    values = values.compute() if is_dask(values) else to_host(values)
+    if not masked:
+        _require_unmasked(values, name)
+    return values
+
+
 def check_labels(y: Any, X: Any) -> Array:
     """One value of any kind for each row. The values themselves aren't looked at."""
     if y is None:
         raise ValueError("The fit requires y to be passed, but the target y is None.")
-    y = y.compute() if is_dask(y) else y
-    _require_unmasked(y, "y")
-    labels = column_or_1d(to_host(y), warn=True)
+    labels = column_or_1d(in_memory(y, "y"), warn=True)
     check_consistent_length(range(X.shape[0]), labels)
     return labels
 
 
 def check_target(y: Any, X: Any) -> Array:
     """One finite float64 for each row."""
+    y = in_memory(y, "y")
     _require_numbers(y, "y")
     if isinstance(y, Sequence):
         y = np.asarray(y, dtype=float)  # an inferred dtype would tie the rows together
@@ -83,9 +103,8 @@ def check_weights(weights: Any, X: Any) -> Array | None:
     """One finite float64 for each row, with none negative and not all zero."""
     if weights is None:
         return None
-    weights = weights.compute() if is_dask(weights) else to_host(weights)
+    weights = in_memory(weights, "sample_weight")
     _require_numbers(weights, "sample_weight")
-    _require_unmasked(weights, "sample_weight")
     vector, n = np.asarray(weights, dtype=np.float64), X.shape[0]
     if vector.shape not in ((), (n,)):
         raise ValueError(
@@ -164,19 +183,38 @@ def _in_stable_order(X: Any) -> Any:
     return sparse.coo_array(entries, X.shape).tocsr()
 
 
-def _dask_array(X: Any, name: str) -> Any:
-    if not hasattr(X, "chunks"):
-        raise TypeError(f"{name} is not a Dask array. Call its `to_dask_array` method.")
+def _dask_array(X: Any, name: str, lazy: bool) -> Any:
     from ._dask import whole_rows
 
     if X.ndim != 2 or X.dtype not in _DTYPES or not isinstance(X._meta, np.ndarray):
         raise ValueError(
             f"{name} must be 2D, in NumPy chunks of real numbers; got {X}."
         )
-    X = whole_rows(X)
+    if np.ma.isMaskedArray(X._meta):
+        raise ValueError(
+            f"Input {name} has masked chunks. Drop the masked values, or impute them "
+            "with `dask.array.ma.filled`."
+        )
+    if not lazy or np.isnan(X.shape[1]):
+        X = whole_rows(X)
     if not X.size:
         raise ValueError(f"{name} is empty: its shape is {X.shape}.")
     return X
+
+
+def _finite_chunk(chunk: Array, name: str) -> Array:
+    if chunk.size:
+        as_rows(chunk).check_finite(name)
+    return chunk
+
+
+def _require_collected(X: Any, name: str) -> None:
+    # On the type, as a pandas frame has an attribute for each column.
+    if hasattr(type(X), "collect"):
+        raise TypeError(
+            f"Input {name} is a {type(X).__name__}, which holds no values yet. Call "
+            "its `collect` method."
+        )
 
 
 def _require_unmasked(X: Any, name: str) -> None:

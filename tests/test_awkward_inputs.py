@@ -1,0 +1,173 @@
+"""Lazy, masked and routed input gives the plain result, or an error with its cause."""
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_robust import (
+    PrivateHeavyTailedMean,
+    PrivateSCOClassifier,
+    PrivateSCORegressor,
+    Reweighted,
+    RobustMeanBoundedCov,
+    RobustOutlierDetector,
+    RobustSCORegressor,
+    robust_mean,
+)
+from sklearn_robust.privacy import PrivacyBudget
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn_robust.privacy.PrivacyWarning"  # of seeds, and of too few rows
+)
+
+N = 400
+X, NOISE = np.split(np.random.default_rng(0).standard_normal((N, 3)), [2], axis=1)
+Y = X @ [2, -1] + 0.1 * NOISE[:, 0]
+LABELS, SOURCES = 1 * (Y > 0), np.arange(N) % 4
+PRIVATE = {"epsilon": 50.0, "max_iter": 2, "random_state": 0}
+CLASSIFIER = PrivateSCOClassifier(classes=[0, 1], **PRIVATE)
+MEANS = [RobustMeanBoundedCov(), PrivateHeavyTailedMean(50.0)]
+
+
+def dask_series(values):
+    return dd.from_pandas(pd.Series(values), npartitions=2)
+
+
+def refuse_to_compute(*args, **kwargs):
+    raise AssertionError("The array was computed.")
+
+
+@pytest.mark.parametrize("nonfinite", ["raise", "outlier"])
+@pytest.mark.parametrize(
+    "kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array]
+)
+def test_the_mean_function_takes_sparse_rows(kind, nonfinite):
+    rows = X * (NOISE > -0.5)
+    rows[:20] = 100
+    if nonfinite == "outlier":
+        rows[0, 0] = np.nan
+    found = robust_mean(kind(rows), nonfinite=nonfinite, random_state=0)
+    assert_allclose(found, rows[20:].mean(axis=0))
+
+
+@pytest.mark.parametrize("holder", [np.asarray, da.from_array])
+@pytest.mark.parametrize(
+    "model",
+    [
+        RobustSCORegressor(random_state=0),
+        PrivateSCORegressor(**PRIVATE),
+        Reweighted(Ridge(), random_state=0),
+        CLASSIFIER,
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_dask_series_is_a_target(model, holder):
+    y = LABELS if is_classifier(model) else Y
+    found = clone(model).fit(holder(X), dask_series(y))
+    assert_allclose(found.predict(X), clone(model).fit(X, y).predict(X), atol=1e-6)
+
+
+def test_a_dask_series_goes_with_rows_outside_fit():
+    model = PrivateSCORegressor(**PRIVATE).fit(X, Y)
+    assert_array_equal(model.row_weights(X, dask_series(Y)), model.row_weights(X, Y))
+    rows = np.vstack([[1e6, 1e6], X[1:]])
+    _, kept = RobustOutlierDetector().fit_resample(rows, dask_series(Y))
+    assert_array_equal(kept, Y[1:])
+
+
+@pytest.mark.parametrize("method", ["transform", "inverse_transform"])
+@pytest.mark.parametrize("model", MEANS, ids=repr)
+def test_centring_a_dask_array_computes_nothing(model, method):
+    center = getattr(clone(model).fit(X), method)
+    split, with_nan = da.from_array(X, (150, 1)), np.vstack([X, [0, np.nan]])
+    with dask.config.set(scheduler=refuse_to_compute):
+        huge = center(da.zeros((10**13, 2), chunks=(10**12, 2), dtype=np.float32))
+        of_unknown_size = center(split[da.arange(N, chunks=150) < 200])
+        invalid = center(da.from_array(with_nan, 150))
+        with pytest.raises(ValueError, match="expecting 2 features"):
+            center(split[:, :1])
+    assert (huge.shape, huge.dtype) == ((10**13, 2), np.float32)
+    assert_allclose(of_unknown_size.compute(), center(X[:200]))
+    with pytest.raises(ValueError, match="NaN"):
+        invalid.compute()
+
+
+@pytest.mark.parametrize("shape", [(N,), (N, 1)])
+def test_masked_labels_are_ignored_as_unknown_ones_are(shape):
+    masked = np.ma.masked_array(LABELS, Y > 2).reshape(shape)
+    expected = clone(CLASSIFIER).fit(X, masked.ravel().filled(-1))
+    assert_array_equal(clone(CLASSIFIER).fit(X, masked).coef_, expected.coef_)
+
+
+def test_many_given_classes_raise_no_warning(recwarn):
+    model = clone(CLASSIFIER).set_params(classes=range(50)).fit(X, LABELS)
+    assert_array_equal(model.classes_, range(50))
+    assert {warning.category.__name__ for warning in recwarn} == {"PrivacyWarning"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("X", da.ma.masked_greater(da.from_array(X), 2), "masked"),
+        ("X", dask_series(Y), "to_dask_array"),
+        ("X", pl.LazyFrame(X), "LazyFrame.*`collect`"),
+        ("y", pl.LazyFrame(LABELS), "LazyFrame.*`collect`"),
+        ("sources", pl.LazyFrame(SOURCES), "LazyFrame.*`collect`"),
+        ("sources", np.ma.masked_equal(SOURCES, 0), "masked"),
+    ],
+)
+@pytest.mark.parametrize(
+    "model", [PrivateSCORegressor(), CLASSIFIER], ids=["regressor", "classifier"]
+)
+def test_a_refusal_names_its_cause_and_costs_nothing(model, name, value, message):
+    budget = PrivacyBudget(rho=1.0)
+    model = clone(model).set_params(rho=1.0, budget=budget)
+    with pytest.raises((TypeError, ValueError), match=f"{name} .*{message}"):
+        model.fit(**{"X": X, "y": LABELS, name: value})
+    assert budget.n_fits == 0
+
+
+def test_robust_estimators_name_the_same_causes():
+    with pytest.raises(ValueError, match="X has masked"):
+        robust_mean(da.ma.masked_greater(da.from_array(X), 2))
+    with pytest.raises(TypeError, match="X is a LazyFrame"):
+        RobustSCORegressor().fit(pl.LazyFrame(X), Y)
+    with pytest.raises(TypeError, match="sample_weight is a LazyFrame"):
+        RobustMeanBoundedCov().fit(X, sample_weight=pl.LazyFrame(Y * Y))
+
+
+def test_a_column_named_collect_makes_no_frame_lazy():
+    frame = pd.DataFrame(X, columns=["collect", "compute"])
+    assert_allclose(robust_mean(frame), X.mean(axis=0))
+
+
+def test_a_pipeline_scores_reweighted_under_metadata_routing():
+    pipeline = make_pipeline(StandardScaler(), Reweighted(Ridge(), random_state=0))
+    expected = cross_val_score(pipeline, X, Y, cv=2)
+    with config_context(enable_metadata_routing=True):
+        found = cross_val_score(pipeline, X, Y, cv=2, error_score="raise")
+        model = pipeline[-1].set_score_request(sample_weight=True)
+        weighted = pipeline.fit(X, Y).score(X, Y, sample_weight=LABELS)
+    assert_array_equal(found, expected)
+    scaled = pipeline[0].transform(X)
+    assert weighted == model.estimator_.score(scaled, Y, sample_weight=LABELS)
+
+
+@pytest.mark.parametrize("kind", [RobustMeanBoundedCov, RobustOutlierDetector])
+def test_a_wrong_argument_names_no_internal_class(kind):
+    for call in kind, kind().fit:
+        with pytest.raises(TypeError, match="unexpected keyword") as error:
+            call(contamination=0.1)
+        assert "BoundedCovEstimator" not in str(error.value)
