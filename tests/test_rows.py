@@ -2,6 +2,7 @@
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -76,6 +77,18 @@ def test_a_single_threaded_blas_on_the_side_does_not_cost_the_threads():
     _threads._blas.cache_clear()
     with threadpool_limits(2, "blas"), take_threads(None) as threads:
         assert threads.count == 2
+
+
+def test_another_threads_limiter_does_not_undo_the_callers():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before, late = threadpool_info(), ExitStack()
+        # It starts during the fit and ends after it, so it "restores" one thread.
+        with take_threads(None):
+            other.submit(
+                lambda: late.enter_context(threadpool_limits(1, "blas"))
+            ).result()
+        other.submit(late.close).result()
+        assert threadpool_info() == before
 
 
 def test_threads_change_no_result_and_leave_blas_as_it_was(robust):
