@@ -57,28 +57,34 @@ def min_cov_det(X, epsilon):
         return MinCovDet(random_state=0).fit(X).location_
 
 
-def ada_ssp(X, y, all_X, all_y, rng, rho=0.024356):
-    """The predictor of Wang's AdaSSP, told the true range of every column.
+def ada_ssp(X, y, all_X, all_y, rng, unit_rows=True, epsilon=1.0, delta=1e-6):
+    """The predictor of Wang's AdaSSP, with the preparation and noise of his own code.
 
-    It releases XᵀX, its least eigenvalue and Xᵀy, each for a third of ρ, with the noise
-    that replacing a row calls for, and solves a ridge that outweighs the noise.
+    The whole table's exact statistics, which cost it no privacy, centre and scale the
+    columns and the target, so it fits no intercept. Each row is then given length 1.
+    That bends a linear relation, so without `unit_rows` the columns are put in units of
+    their ranges, and all rows are divided by the length of the longest.
     """
-
-    def to_unit_range(values, whole):
-        return (2 * values - whole.min(axis=0) - whole.max(axis=0)) / np.ptp(whole, 0)
+    center = all_X.mean(axis=0)
+    scale = all_X.std(axis=0) if unit_rows else np.ptp(all_X, axis=0)
+    longest = np.linalg.norm((all_X - center) / scale, axis=1).max()
+    offset = all_y.mean()
+    reach = np.abs(all_y - offset).max()
 
     def features(X):
-        return np.column_stack([np.ones(len(X)), to_unit_range(X, all_X)])
+        Z = (X - center) / scale
+        return Z / (np.linalg.norm(Z, axis=1, keepdims=True) if unit_rows else longest)
 
-    bound = np.linalg.norm(features(all_X), axis=1).max()
-    Z, d, sigma = features(X) / bound, X.shape[1] + 1, np.sqrt(3 / (2 * rho))
-    noise = rng.normal(0, np.sqrt(2) * sigma, (d, d))
-    gram = Z.T @ Z + (noise + noise.T) / 2
-    least = max(np.linalg.eigvalsh(Z.T @ Z)[0] + sigma * (rng.normal() - 4), 0)
+    # ZᵀZ, its least eigenvalue and Zᵀy are each released for a third of ε and δ.
+    Z, d, deviations = features(X), X.shape[1], np.sqrt(np.log(6 / delta))
+    sigma, gram = deviations / (epsilon / 3), Z.T @ Z + np.eye(d)
+    least = max(np.linalg.eigvalsh(gram)[0] + sigma * (rng.normal() - deviations), 0)
+    moment = Z.T @ (y - offset) / reach + rng.normal(0, sigma, d)
+    noise = rng.normal(0, sigma, (d, d))
+    # Enough to outweigh the noise 95% of the time.
     ridge = max(sigma * np.sqrt(d * np.log(2 * d * d / 0.05)) - least, 0)
-    moment = Z.T @ to_unit_range(y, all_y) + rng.normal(0, 2 * sigma, d)
-    coef = np.linalg.solve(gram + ridge * np.eye(d), moment) / bound
-    return lambda X: (features(X) @ coef + 1) * np.ptp(all_y) / 2 + all_y.min()
+    coef = np.linalg.solve(gram + (noise + noise.T) / 2 + ridge * np.eye(d), moment)
+    return lambda X: offset + reach * (features(X) @ coef)
 
 
 class ResidualTrimming(LinearRegression):

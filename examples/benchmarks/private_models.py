@@ -41,23 +41,28 @@ def losses_by_privacy(private, reference, X, y):
     return np.median(best), medians[0], np.percentile(losses[0], 90), *medians[1:]
 
 
+def ada_ssp_loss(X, y, unit_rows):
+    """The median test R² that AdaSSP loses to least squares, at ε = 1."""
+    rng, parts = np.random.default_rng(0), splits(X, y)
+    scores = [
+        [
+            r2_score(test[1], ada_ssp(*train, X, y, rng, unit_rows)(test[0]))
+            for train, test in parts
+        ]
+        for _ in range(RUNS)
+    ]
+    return np.median(held_out_scores(LinearRegression(), X, y, runs=1) - scores)
+
+
 def on_tables():
     first, *others = PRIVACY
     columns = "table", "non-private", first, "worst tenth", *others
     tables = model_tables()
-    table("Test R² lost to least squares", *columns, "AdaSSP, ε = 1")
-    rng = np.random.default_rng(0)
+    table("Test R² lost to least squares", *columns, "AdaSSP", "AdaSSP, ranges")
     for name, (X, y) in tables.items():
-        best = held_out_scores(LinearRegression(), X, y, runs=1)
-        theirs = [
-            [
-                r2_score(test[1], ada_ssp(*train, X, y, rng)(test[0]))
-                for train, test in splits(X, y)
-            ]
-            for _ in range(RUNS)
-        ]
+        theirs = (ada_ssp_loss(X, y, unit_rows) for unit_rows in (True, False))
         cells = losses_by_privacy(PrivateSCORegressor, LinearRegression(), X, y)
-        row(name, *cells, np.median(best - theirs), digits=3)
+        row(name, *cells, *theirs, digits=3)
 
     table("Test accuracy lost to scaled logistic regression", *columns)
     private = partial(PrivateSCOClassifier, classes=[False, True])
