@@ -53,8 +53,10 @@ class Recorder:
 
 
 def test_callbacks(estimator):
-    pytest.importorskip("sklearn.callback")
-    recorder = Recorder()
+    class Callback(Recorder, pytest.importorskip("sklearn.callback").FitCallback):
+        pass
+
+    recorder = Callback()
     clone(estimator).set_callbacks(recorder).fit(X, X[:, 0])
     first, *steps, root, last = recorder.events
     assert (first, root, last) == ("setup", "fit", "teardown")
