@@ -157,7 +157,7 @@ def test_a_pipeline_scores_reweighted_under_metadata_routing():
     pipeline = make_pipeline(StandardScaler(), Reweighted(Ridge(), random_state=0))
     expected = cross_val_score(pipeline, X, Y, cv=2)
     with config_context(enable_metadata_routing=True):
-        found = cross_val_score(pipeline, X, Y, cv=2, error_score="raise")
+        found = cross_val_score(pipeline, X, Y, cv=2, params={}, error_score="raise")
         model = pipeline[-1].set_score_request(sample_weight=True)
         weighted = pipeline.fit(X, Y).score(X, Y, sample_weight=LABELS)
     assert_array_equal(found, expected)

@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import sklearn
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -61,6 +62,8 @@ def unknown_chunks(X, _):
     return lazy[lazy[:, 0] > 0]
 
 
+# scikit-learn 1.6 can't copy from array-api-strict's pretended devices to the host.
+DEVICE = "CPU_DEVICE" if sklearn.__version__.startswith("1.6.") else "device1"
 KINDS = {
     "csr": lambda X, _: sparse.csr_array(X),
     "csc matrix": lambda X, _: sparse.csc_matrix(X),
@@ -72,7 +75,7 @@ KINDS = {
     ),
     "dask, unknown": unknown_chunks,
     "array API": lambda X, _: array_api_strict.asarray(
-        X, device=array_api_strict.Device("device1")
+        X, device=array_api_strict.Device(DEVICE)
     ),
     "torch": lambda X, _: pytest.importorskip("torch").asarray(X),
 }
