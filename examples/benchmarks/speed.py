@@ -1,10 +1,16 @@
-"""The time and memory of the robust means and the solver. Run it on an idle machine."""
+"""The time and memory of the robust means and the solver. Run it on an idle machine.
 
+The one argument is the folder that holds review_embeddings.npz.
+"""
+
+import sys
 from functools import partial
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
 from report import peak_bytes, row, seconds, table, timed
+from threadpoolctl import threadpool_limits
 
 from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian, sdp
 from sklearn_robust.datasets import make_contaminated
@@ -53,6 +59,29 @@ def against_the_median():
         row(label(shape), round(1000 * median), *(shell / median), *others, memory)
 
 
+def on_skewed_rows(folder):
+    skewed = partial(make_contaminated, 200000, 50, tails="lognormal", random_state=0)
+    student = make_contaminated(20000, 1000, tails="student", random_state=0)[0]
+    reviews = np.load(folder / "review_embeddings.npz")["reviews"].astype(np.float32)
+    table("The defaults' time over np.median's", "rows", "np.median, ms", "BoundedCov")
+    for name, X in {
+        "log-normal, 200000×50": skewed(0)[0],
+        "the same, with shell": skewed(0.1)[0],
+        "t₃ with shell, 20000×1000": student,
+        "review embeddings, 4000×384": reviews,
+    }.items():
+        median, ours = seconds(partial(np.median, X, axis=0), fits(X)[-1])
+        row(name, round(1000 * median), ours / median)
+
+
+def with_a_generous_epsilon():
+    X, mean, _ = make_contaminated(20000, 1000, 0.02, random_state=0)
+    with threadpool_limits(1):
+        solution, took = timed(partial(sdp.solve, X, mean, 0.3, random_state=0))
+    table("sdp.solve at 20000×1000, ε = 0.3, 2% bad", "seconds of one core", "gap")
+    row(round(took), solution.primal_value / solution.dual_value - 1, digits=3)
+
+
 def scaling():
     table("Time over that at 10000×1000", "shape", *OURS)
     small = data((10000, 1000))
@@ -83,5 +112,7 @@ def against_clarabel():
 
 if __name__ == "__main__":
     against_the_median()
+    on_skewed_rows(Path(sys.argv[1]))
     scaling()
+    with_a_generous_epsilon()
     against_clarabel()
