@@ -7,7 +7,9 @@ import tracemalloc
 import array_api_strict
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from distributed import Client, LocalCluster
@@ -218,6 +220,40 @@ def test_rows_that_change_places_keep_their_weights():
     X, _, is_good = make_contaminated(3000, 20, attack="far", random_state=0)
     found = RobustMeanBoundedCov().fit(shuffled_each_time(X)).location_
     assert_allclose(found, X[is_good].mean(axis=0))
+
+
+@pytest.mark.parametrize("as_y", [lambda y: y, lambda y: y.to_dask_array()])
+def test_separate_runs_of_a_merge_are_refused_with_the_remedy(as_y):
+    X = np.random.default_rng(0).standard_normal((600, 2))
+    frame = pd.DataFrame(
+        {"id": range(600), "a": X[:, 0], "b": X[:, 1], "y": X @ [2, 1]}
+    )
+    left, right = (dd.from_pandas(frame[["id", *c]], 3) for c in ("ab", "y"))
+    merged, model = left.merge(right, on="id"), RobustSCORegressor()
+    with pytest.raises(ValueError, match="Call `persist`"):
+        model.fit(merged[["a", "b"]].to_dask_array(), as_y(merged.y))
+    merged = merged.persist()
+    model.fit(merged[["a", "b"]].to_dask_array(), as_y(merged.y))
+    assert_allclose(model.coef_, [2, 1])
+
+
+@pytest.mark.parametrize("chunk", [np.ones((1, 2)), np.ones((50, 2), np.float32)])
+def test_a_file_takes_no_chunk_that_is_not_as_declared(chunk, monkeypatch):
+    monkeypatch.setattr(_pinning, "free_memory", lambda: 0)
+    lazy = da.from_delayed(dask.delayed(chunk), (50, 2), float)
+    with pytest.raises(ValueError, match="Write it to storage"):
+        PrivateHeavyTailedMean().fit(lazy)
+
+
+def test_a_cluster_reuses_no_earlier_run_of_one_slice():
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    with Client(processes=False, n_workers=1, dashboard_address=None):
+        lazy = shuffled_each_time(np.column_stack([X, X @ [2, -1]]))
+        rows, y = lazy[:, :2], lazy[:, 2]
+        held = rows.persist()
+        held.compute()
+        rows, y = dask.compute(*_pinning.pinned(rows, y))
+    assert_allclose(rows @ [2, -1], y)
 
 
 def note_the_worker(chunk, note):

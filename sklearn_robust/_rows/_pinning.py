@@ -6,9 +6,11 @@ matches targets, sources and weights to rows by position, so it can't work on on
 
 from tempfile import TemporaryFile
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
+from .._typing import Array
 from ._kinds import is_dask
 from ._memory import free_memory
 from ._validation import check_rows
@@ -21,30 +23,71 @@ def pinned(X: Any, *companions: Any) -> tuple[Any, ...]:
     """X and the vectors that go with its rows, from one run of their graph.
 
     Input that isn't lazy is left as it is, and a Dask Series or frame becomes pandas'.
-    What is done depends on the shape alone.
+    What is done depends on no entry of the data.
     """
-    # Dask optimizes a frame's graph apart from an array's, and warns if given both.
-    companions = tuple(
-        part.compute() if is_dask(part) and hasattr(part, "divisions") else part
-        for part in companions
-    )
+    companions = tuple(_matched(part, X) for part in companions)
     if not is_dask(X):
         return X, *companions
     import dask
     import dask.array as da
 
-    array = check_rows(X, finite=False)
     # A cluster's scheduler is a method of its client, and spills to disk by itself.
-    on_cluster = hasattr(dask.base.get_scheduler(collections=[array]), "__self__")
+    on_cluster = hasattr(dask.base.get_scheduler(collections=[X]), "__self__")
+    # Finding unknown sizes runs the graph, and a cluster would reuse part of that run.
+    unsized = isinstance(X, da.Array) and np.isnan(X.shape).any()
+    array = X if on_cluster and unsized else check_rows(X, finite=False)
     if on_cluster or array.nbytes <= MEMORY_SHARE * free_memory():
-        array, *others = dask.persist(array, *companions, traverse=False)
+        fresh = (_renamed(part) for part in (array, *companions))
         # Rows may have changed chunks since their sizes were declared.
         return tuple(
-            part.compute_chunk_sizes() if isinstance(part, da.Array) else part
-            for part in (array, *others)
+            part.compute_chunk_sizes() if is_dask(part) else part
+            for part in dask.persist(*fresh, traverse=False)
         )
     with TemporaryFile() as file:
         copy = np.memmap(file, array.dtype, "w+", shape=array.shape)
-    writing = da.store(array, copy, lock=False, compute=False)
+    checked = array.map_blocks(_as_declared, meta=array._meta)
+    writing = da.store(checked, copy, lock=False, compute=False)
     _, *others = dask.compute(writing, *companions, traverse=False, scheduler="threads")
     return copy, *others
+
+
+def _matched(part: Any, X: Any) -> Any:
+    """A companion of X, unless it has a shuffle of its own."""
+    if not is_dask(part):
+        return part
+    # Dask optimizes a frame's graph apart from an array's, so they share no run.
+    apart = hasattr(part, "divisions")
+    own, shared = _shuffles(part), _shuffles(X)
+    if own != shared or (apart and own):
+        raise ValueError(
+            "X and a vector that goes with its rows come from separate runs of a Dask "
+            "merge or shuffle, which can order the rows differently. Call `persist` on "
+            "the frame before you take them from it, or take slices of one array."
+        )
+    return part.compute() if apart else part
+
+
+def _shuffles(part: Any) -> set[Any]:
+    """The barriers in a graph: each shuffle with no fixed order waits at one."""
+    from dask.utils import key_split
+
+    graph = part.__dask_graph__() if is_dask(part) else ()
+    return {key for key in graph if key_split(key).endswith("barrier")}
+
+
+def _renamed(part: Any) -> Any:
+    """A Dask array under new keys, of which no cluster holds an earlier result."""
+    if not is_dask(part):
+        return part
+    return part.map_blocks(np.asanyarray, name=f"pinned-{uuid4().hex}", meta=part._meta)
+
+
+def _as_declared(chunk: Array, block_info: Any = None) -> Array:
+    """Writing any other chunk would repeat or drop rows, or change their values."""
+    declared = block_info[None]["chunk-shape"], block_info[None]["dtype"]
+    if (chunk.shape, chunk.dtype) != declared:
+        raise ValueError(
+            "X is too large for memory, and its chunks lack the shapes or the dtype "
+            "that Dask declares for them. Write it to storage, and read it from there."
+        )
+    return chunk
