@@ -1,4 +1,4 @@
-"""Poison a real table, and compare four estimates of its mean."""
+"""Poison a real table in two ways, and compare four estimates of its mean."""
 
 import warnings
 
@@ -10,29 +10,29 @@ from sklearn_robust import RobustMeanBoundedCov
 
 clean = load_breast_cancer().data
 mean, spread = clean.mean(axis=0), clean.std(axis=0)
+(n, d), rng = clean.shape, np.random.default_rng(0)
+m, step = n // 9, spread * rng.choice([-1, 1], size=d)
 
-# A tight cluster, two standard deviations off in every column, as a tenth of the rows.
-rng = np.random.default_rng(0)
-offset = 2 * rng.choice([-1, 1], size=clean.shape[1])
-noise = 0.3 * rng.standard_normal((len(clean) // 9, clean.shape[1]))
-X = np.vstack([clean, mean + spread * (offset + noise)])
-is_poison = np.arange(len(X)) >= len(clean)
+attacks = {
+    "clean": clean[:0],
+    # A tight cluster, two standard deviations off in every column.
+    "cluster": mean + 2 * step + 0.3 * spread * rng.standard_normal((m, d)),
+    # Copies of real rows, moved by every distance up to ten, so that there is no gap.
+    "smooth tail": rng.choice(clean, m) + rng.uniform(0, 10, (m, 1)) * step,
+}
+ours = RobustMeanBoundedCov(epsilon=0.1, random_state=0)
+methods = {
+    "mean": lambda X: X.mean(axis=0),
+    "median": lambda X: np.median(X, axis=0),
+    "MinCovDet": lambda X: MinCovDet(random_state=0).fit(X).location_,
+    "RobustMeanBoundedCov": lambda X: ours.fit(X).location_,
+}
+warnings.filterwarnings("ignore", module="sklearn.covariance")  # near-collinear columns
 
-ours = RobustMeanBoundedCov(epsilon=0.1, random_state=0).fit(X)
-with warnings.catch_warnings(action="ignore"):  # it finds these columns near-collinear
-    mcd = MinCovDet(random_state=0).fit(X)
-
-print(f"{len(clean)} real rows of {X.shape[1]} columns, and {is_poison.sum()} poisoned")
+print(f"{n} real rows of {d} columns, and {m} poisoned")
 print("Error is the RMS over columns, in standard deviations.\n")
-print(f"{'':22}{'error':>7}{'poison caught':>16}{'real rows lost':>16}")
-for name, estimate, kept in [
-    ("mean", X.mean(axis=0), None),
-    ("median", np.median(X, axis=0), None),
-    ("MinCovDet", mcd.location_, mcd.support_),
-    ("RobustMeanBoundedCov", ours.location_, ours.support_),
-]:
-    error = np.sqrt(np.mean(((estimate - mean) / spread) ** 2))
-    counts = ("-", "-")
-    if kept is not None:
-        counts = (~kept[is_poison]).sum(), (~kept[~is_poison]).sum()
-    print(f"{name:22}{error:7.3f}{counts[0]:>16}{counts[1]:>16}")
+print(" " * 22, *(f"{name:>12}" for name in attacks))
+for name, method in methods.items():
+    estimates = np.array([method(np.vstack([clean, bad])) for bad in attacks.values()])
+    errors = np.sqrt(np.mean(((estimates - mean) / spread) ** 2, axis=1))
+    print(f"{name:22}", *(f"{error:12.3f}" for error in errors))

@@ -21,8 +21,8 @@ model = RobustMeanBoundedCov(random_state=0).fit(X)
 print(f"{model.stop_reason_}: {(~model.support_).sum()} rows")
 
 # %%
-# They add variance to the top few directions. With no ``sigma`` given the bound is
-# loose, so they are removed because a gap sets them apart.
+# They add variance to the top few directions. A gap sets them apart, so they stay
+# out when the other rows get their weight back.
 SpectrumDisplay.from_estimator(model, X)
 plt.show()
 

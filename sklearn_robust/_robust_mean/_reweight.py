@@ -186,15 +186,18 @@ class Reweighting:
     # Step 2: test the dual's scores.
 
     def _remove_groups(self) -> None:
-        """Take out the groups that stand apart, and keep out those that do harm."""
+        """Take out the groups that stand apart, unless they may be a rare category."""
         while not self._settled and self.n_iter < self.max_iter:
             if not self._remove_a_group():
                 break
             self._report(f"{np.count_nonzero(self.groups[-1].rows)} rows stand apart")
         known, wide = self.assumed.sigma is not None, self.pruned.rows.d >= MANY_COLUMNS
-        if known or self.assumed.suspicious or (wide and self._settled):
+        if known or self.assumed.suspicious or self.assumed.n_scaling is None:
+            return
+        if wide and self._settled:
             return  # however slight, they were all that stood out
-        honest = max(self.spectrum.top, self._one_column)
+        # A scaled column may hold all of its variance in one rare category.
+        honest = TAIL_ALLOWANCE / self.pruned.unit / self.pruned.unit
         if harmless := [g.rows for g in self.groups if g.variance <= honest]:
             self.groups = [g for g in self.groups if g.variance > honest]
             back = np.any(harmless, axis=0)
@@ -270,7 +273,9 @@ class Reweighting:
             rest = inside @ scores / left
             variance = masses @ scores / total - rest
             if self.pruned.total - left > most:
-                if variance <= DOMINANCE * max(rest, self.spectrum.values[1:2].sum()):
+                # By its median, or a few far rows would make any large group dominant.
+                held = (1 - left / total) * np.median(scores[distances > cut])
+                if held <= DOMINANCE * max(rest, self.spectrum.values[1:2].sum()):
                     continue
                 if left < self.pruned.floor:
                     self.oversize = max(self.oversize, total - left)
@@ -283,12 +288,6 @@ class Reweighting:
             self.groups.append(Group(members, factor, max(variance, between)))
             return True
         return False
-
-    @property
-    def _one_column(self) -> float:
-        """The variance that a scaled column may hold, even in one rare category."""
-        scaled = self.assumed.n_scaling is not None
-        return scaled * TAIL_ALLOWANCE / self.pruned.unit / self.pruned.unit
 
     # Step 3: give back.
 
@@ -324,7 +323,10 @@ class Reweighting:
         epsilon, room = self.pruned.bad_share, self.max_shift
         # At the default, a little more than trimming takes from a normal sample.
         added = TAIL_ALLOWANCE / normal_core(1 - epsilon) - 1
-        return room * sqrt(trimmed * epsilon), trimmed * (1 + room * room * added)
+        added *= trimmed
+        if self.assumed.trusted is not None:  # they show what an honest tail adds
+            added = min(added, max(self.noise.top - trimmed, 0))
+        return room * sqrt(trimmed * epsilon), trimmed + room * room * added
 
     def _give_back(self, trimmed: Trimmed) -> None:
         """Go from the trimmed weights toward `alive`, as far as the limits allow."""
