@@ -214,3 +214,18 @@ def test_epsilon_is_a_share_of_the_weight():
     light = np.where(np.arange(1000) < 600, 0.05, 1)
     estimator = RobustMeanBoundedCov(random_state=0).fit(X, sample_weight=light)
     assert_allclose(estimator.location_, X[600:].mean(axis=0))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(30))
+def test_a_tied_majority_gives_a_finite_fit(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.choice([12, 200, 40000]), rng.choice([1, 3, 10])
+    untied = rng.random((n, rng.choice([1, d]))) < rng.choice([1e-4, 0.05, 0.2, 0.45])
+    X = rng.standard_normal(d) + untied * rng.lognormal(0, 1, (n, d)).round(seed % 3)
+    epsilon, max_shift = rng.choice([0.1, 0.45]), rng.choice([0, 1, 4])
+    estimator = fit(X, epsilon, max_shift=max_shift, standardize=bool(seed % 2))
+    assert estimator.weights_.max() <= (1 + 1e-9) / (n * max(1 - 2 * epsilon, 0.5))
+    assert_allclose(estimator.location_, estimator.weights_ @ X)
+    assert np.isfinite(estimator.score_samples(X)).all()
+    assert (estimator.column_error_bounds_ >= 0).all()

@@ -76,8 +76,9 @@ def modes(Z: Array) -> Array:
     middles = ascending[shortest] + lengths[shortest] / 2
     reach = MODE_REACH * lengths[shortest][:, None]
     for _ in range(MODE_STEPS):
-        near = np.abs(Z - middles[:, None]) <= reach
-        middles = np.vecdot(Z, near.astype(Z.dtype)) / np.count_nonzero(near, axis=1)
+        offsets = Z - middles[:, None]  # exactly zero for a tied majority
+        near = (np.abs(offsets) <= reach).astype(Z.dtype)
+        middles += np.vecdot(offsets, near) / np.maximum(near.sum(axis=1), 1)
     return middles
 
 

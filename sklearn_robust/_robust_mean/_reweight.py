@@ -343,6 +343,8 @@ class Reweighting:
             measured = np.array_equal(path.end, self.masses)
             if not measured or np.linalg.norm(self.spectrum.mean - origin) > shift:
                 path = path.within_shift(rows, origin, shift)
+            if path.end.sum() < self.pruned.floor:  # the groups and the trim together
+                path = path.first(0)
             if np.array_equal(path.end, self.masses):
                 break
             self.masses = path.end

@@ -192,7 +192,7 @@ def dual_response(moment: Array, floor: float) -> Array:
     Only the variance over `floor` counts as its gain.
     """
     excess = max(np.linalg.eigvalsh(moment)[-1] - floor, MIN_EXCESS * floor)
-    return _gibbs_factor(MATRIX_STEP * moment / excess)
+    return _gibbs_factor(MATRIX_STEP * moment / (excess or 1))
 
 
 def density_factor(density: Array) -> Array:
