@@ -118,7 +118,7 @@ class Reweighting:
     def run(self) -> None:
         self._measure(self.pruned.rows.masses)
         self.progress(f"measured the spectrum of {len(self.alive)} rows")
-        if self.pruned.good == self.pruned.total:
+        if not (self.pruned.bad and self.spectrum.top):
             return
         of_all = self.spectrum
         if not self._settled:
