@@ -61,7 +61,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         The number of rounds.
     stop_reason_ : str
         "nothing_detectable", "outliers_removed" or "no_bad_rows_allowed"; or, with a
-        warning, "too_many_outliers" or "max_iter".
+        warning, "too_many_outliers", "max_iter" or "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -21,6 +21,8 @@ _PROBLEMS = {
     "allows. If they are bad, raise `epsilon`.",
     "max_iter": "Rows were still losing weight after {max_iter} rounds. Raise "
     "`max_iter`.",
+    "not_converged": "The loss was still falling when the solver's steps ran out, so "
+    "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
 }
 
 

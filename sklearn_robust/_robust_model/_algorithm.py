@@ -69,6 +69,7 @@ def robust_model(
     level = frame.start + frame.reach * fit.model[:, 0] * fit_intercept
     location = rows.where(weights > 0).mean(weights[weights > 0])
     intercept = level - coef @ rows.center
+    reason = reason if fit.converged else "not_converged"
     return RobustModel(coef, intercept, location, weights, n_iter, reason)
 
 

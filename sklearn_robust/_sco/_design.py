@@ -25,6 +25,10 @@ class Basis:
         """A point as coefficients on (1, y)."""
         return point if self.whitener is None else point @ self.whitener
 
+    def whiten(self, gradient: Array) -> Array:
+        """A gradient in the coefficients on (1, y), as one in a point."""
+        return gradient if self.whitener is None else gradient @ self.whitener.T
+
     def coefficients(self, point: Array) -> tuple[Array, Array]:
         """A point as coefficients on y, and intercepts."""
         return self._split(self.unwhiten(point))

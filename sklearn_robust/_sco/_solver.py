@@ -4,19 +4,28 @@ scikit-learn's solvers need scaled columns, which would change the penalty, and 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
+from math import sqrt
 
 import numpy as np
 from scipy.optimize import brentq, minimize
 
 from .._rows import Rows
+from .._rows._entries import Block
 from .._typing import Array
 from ._design import Basis, Design
 from ._losses import HUBER_THRESHOLD, Frame, Huber, KnownLoss, SquaredError
 
 # Up to here a Gram matrix costs less than the iterations that it saves.
 MAX_WHITENED_WIDTH = 512
+# Up to here it is formed anyway if the steps run out. Factoring it takes ten seconds.
+MAX_RESCUED_WIDTH = 4096
 # Directions with less than this share of the top variance are collinear, to rounding.
 COLLINEAR = 1e-13
+# The same once the rows are whitened twice, which keeps as many digits as QR does.
+EXACTLY_COLLINEAR = 1e-26
+# Steps that ran out were enough if their second half gained less than this.
+STALLED = 1e-4
 # L-BFGS stops at this gradient, in units where it starts near 1, or this progress.
 GRADIENT_TOL, PROGRESS_TOL, MAX_STEPS = 1e-7, 1e-11, 500
 # Huber's scale has settled when it changes by under this share, or after these refits.
@@ -64,12 +73,18 @@ class Fit:
     """A model, the loss with any scale that was fitted, and a round basis.
 
     Its features are those of the problem's rows once divided by `spreads`.
+    `gain` is what the second half of the steps gained if they ran out, or else None.
     """
 
     model: Array
     loss: KnownLoss
     spreads: Array
     basis: Basis
+    gain: float | None = None
+
+    @property
+    def converged(self) -> bool:
+        return self.gain is None or self.gain < STALLED
 
 
 def solve(
@@ -80,17 +95,25 @@ def solve(
         problem, weights = problem.take(np.flatnonzero(weights)), weights[weights > 0]
     problem = replace(problem, rows=problem.rows.gathered())
     weights = weights / weights.sum()
-    spreads, basis = _round_basis(problem, weights)
     zero = np.zeros((problem.loss.n_outputs, len(problem.stiffness)))
-    fit = Fit(zero, problem.loss, spreads, basis)
+    wide = problem.rows.d > MAX_WHITENED_WIDTH
+    scaling = _scaled_basis if wide else partial(_round_basis, exact=not rough)
+    fit = Fit(zero, problem.loss, *scaling(problem, weights))
     if start is not None:
         fit = replace(fit, model=start.model, loss=start.loss)
+    fit = _fitted(problem, weights, fit, rough)
+    if rough or fit.gain is None or not wide or problem.rows.d > MAX_RESCUED_WIDTH:
+        return fit
+    fit = Fit(zero, problem.loss, *_round_basis(problem, weights, exact=True))
+    return _fitted(problem, weights, fit, rough)
+
+
+def _fitted(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
     if isinstance(fit.loss, Huber):
         return _with_huber_scale(problem, weights, fit, rough)
     for width in WIDTHS[:1] if rough else WIDTHS:
         loss = problem.loss.smoothed(width * problem.frame.reach)
-        fit = replace(fit, loss=loss)
-        fit = replace(fit, model=_minimise(problem, weights, fit, rough))
+        fit = _minimise(problem, weights, replace(fit, loss=loss), rough)
         if loss is problem.loss:
             break
     return fit
@@ -99,7 +122,9 @@ def solve(
 def _with_huber_scale(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
     """Fit the model and the scale in turns."""
     for _ in range(MAX_RESCALES):
-        fit = replace(fit, model=_minimise(problem, weights, fit, rough))
+        fit = _minimise(problem, weights, fit, rough)
+        if fit.gain is not None:
+            break
         assert isinstance(fit.loss, Huber)
         residuals = problem.raw(fit.model)[0] - problem.y
         last = fit.loss.scale
@@ -110,27 +135,55 @@ def _with_huber_scale(problem: Problem, weights: Array, fit: Fit, rough: bool) -
     return fit
 
 
-def _round_basis(problem: Problem, weights: Array) -> tuple[Array, Basis]:
+def _scaled_basis(problem: Problem, weights: Array) -> tuple[Array, Basis]:
+    """Column scales alone."""
+    squares = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
+    spreads = np.sqrt(squares + problem.stiffness[problem.intercept :])
+    return np.where(spreads > 0, spreads, 1), Basis(problem.intercept)
+
+
+def _round_basis(problem: Problem, weights: Array, exact: bool) -> tuple[Array, Basis]:
     """Column scales, and then a whitener, for the rows' moments plus the penalty."""
     rows, intercept = problem.rows, problem.intercept
-    if rows.d > MAX_WHITENED_WIDTH:
-        squares = rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
-        spreads = np.sqrt(squares + problem.stiffness[intercept:])
-        return np.where(spreads > 0, spreads, 1), Basis(intercept)
-
     mean, gram = rows.moments(weights)
     if intercept:
         gram = np.block([[1, mean], [mean[:, None], gram]])
     gram = gram + np.diag(problem.stiffness)
     spreads = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
     values, vectors = np.linalg.eigh(gram / spreads / spreads[:, None])
+    least = COLLINEAR * (values[-1] or 1)
+    if exact and values[0] < sqrt(least):
+        # Squaring lost half the digits of the thin directions, so measure them again.
+        rough = (vectors / np.sqrt(np.maximum(values, least))).T
+        factor = _root(_moment(problem, weights, rough / spreads))
+        _, sizes, axes = np.linalg.svd(factor @ np.linalg.inv(rough).T)
+        values, vectors, least = sizes**2, axes.T, EXACTLY_COLLINEAR * sizes[0] ** 2
     # Unit scale in a collinear direction leaves the model there as it is.
-    values = np.where(values > COLLINEAR * values[-1], values, 1)
-    whitener = vectors / np.sqrt(values) @ vectors.T
-    return spreads[intercept:], Basis(intercept, whitener)
+    values = np.where(values > least, values, 1)
+    whitener = (vectors / np.sqrt(values)).T
+    return spreads[intercept:], Basis(
+        intercept, whitener if exact else vectors @ whitener
+    )
 
 
-def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Array:
+def _moment(problem: Problem, weights: Array, whitener: Array) -> Array:
+    """Of the whitened features, plus the penalty."""
+    basis = Basis(problem.intercept, whitener)
+
+    def of_block(Y: Block, roots: Array) -> Array:
+        Z = basis.gradients(Y, roots[None])
+        return Z.T @ Z
+
+    penalty = whitener * problem.stiffness @ whitener.T
+    return problem.rows.sum_blocks(of_block, np.sqrt(weights)) + penalty
+
+
+def _root(moment: Array) -> Array:
+    values, vectors = np.linalg.eigh(moment)
+    return (vectors * np.sqrt(np.maximum(values, 0))).T
+
+
+def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
     frame, loss, basis = problem.frame, fit.loss, fit.basis
     design = Design(problem.rows.divided_by(fit.spreads).gathered(), basis)
     units = np.append(np.ones(int(basis.intercept)), fit.spreads)
@@ -147,7 +200,7 @@ def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Array:
         slopes = loss.slopes(problem.y, raw) / frame.slope * weights
         gradient = design.rows.sum_blocks(basis.combine, slopes)
         pull = problem.stiffness * model
-        gradient += basis.unwhiten(pull / units)
+        gradient += basis.whiten(pull / units)
         return value + np.vdot(pull, model) / 2, gradient.ravel()
 
     move = np.zeros(fit.model.size)
@@ -155,15 +208,24 @@ def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Array:
         # The Hessian is the identity here. A second step removes the first's rounding.
         for _ in range(1 if rough else 2):
             move -= objective(move)[1]
-        return model_at(move)
+        return replace(fit, model=model_at(move))
 
     options = {
         "gtol": GRADIENT_TOL,
         "ftol": ROUGH_TOL if rough else PROGRESS_TOL,
         "maxiter": MAX_STEPS,
     }
-    found = minimize(objective, move, jac=True, method="L-BFGS-B", options=options)
-    return model_at(found.x)
+    values: list[float] = []
+    found = minimize(
+        objective,
+        move,
+        jac=True,
+        method="L-BFGS-B",
+        options=options,
+        callback=lambda intermediate_result: values.append(intermediate_result.fun),
+    )
+    gain = values[MAX_STEPS // 2] - found.fun if len(values) >= MAX_STEPS else None
+    return replace(fit, model=model_at(found.x), gain=gain)
 
 
 def _huber_scale(residuals: Array, weights: Array, unit: float) -> float:
