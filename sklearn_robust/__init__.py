@@ -1,6 +1,6 @@
 """scikit-learn estimators for data that can't be trusted or can't be shown."""
 
-from . import audit, datasets, privacy, rates, sdp
+from . import audit, datasets, metrics, privacy, rates, sdp
 from ._estimators._bounded_cov import RobustMeanBoundedCov
 from ._estimators._mean_function import robust_mean
 from ._estimators._outlier_detector import RobustOutlierDetector
@@ -26,6 +26,7 @@ __all__ = [
     "RobustSCORegressor",
     "audit",
     "datasets",
+    "metrics",
     "privacy",
     "rates",
     "robust_mean",

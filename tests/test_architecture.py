@@ -19,6 +19,7 @@ FLOORS = {
     "rates": 1,
     "sdp": 2,
     "_sco": 2,
+    "metrics": 3,
     "_robust_mean": 3,
     "_outlyingness": 4,
     "_private_mean": 4,
