@@ -182,6 +182,7 @@ MODELS = [
     PrivateSCORegressor(fit_intercept=False),
     PrivateSCORegressor(loss="huber", alpha=0.1),
     PrivateSCORegressor(loss="poisson", radius=1.0),
+    PrivateSCORegressor(loss="gamma"),
     PrivateSCORegressor(loss="quantile", clip="coordinate"),
     PrivateSCORegressor(scale=1e-300, clip_radius=1e-100, fit_intercept=False),
     PrivateSCORegressor(scale=1e300, center=-1e308, clip_radius=1e100),

@@ -24,6 +24,7 @@ Y = 3 + SIGNAL + rng.standard_t(3, N) + rng.exponential(size=N)
 COUNTS = rng.poisson(np.exp(SIGNAL / 2 - 1))
 BINARY = 1 * (SIGNAL + rng.logistic(size=N) > 0.5)
 THREE = np.argmax(2 * Z + rng.gumbel(size=(N, 3)), axis=1)
+AMOUNTS = 50 * np.exp(SIGNAL / 2) * rng.gamma(4, size=N)
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
 
 
@@ -63,6 +64,12 @@ class LogLink:
             linear.PoissonRegressor(alpha=0.01, **NEWTON),
             COUNTS,
         ),
+        (regressor(loss="gamma"), linear.GammaRegressor(alpha=0, **NEWTON), AMOUNTS),
+        (
+            regressor(loss="tweedie"),
+            linear.TweedieRegressor(power=1.5, alpha=0, **NEWTON),
+            COUNTS * AMOUNTS,
+        ),
         (regressor(loss=LogLink()), linear.PoissonRegressor(alpha=0, **NEWTON), COUNTS),
         (classifier(), linear.LogisticRegression(C=1e9, **NEWTON), BINARY),
         (
@@ -89,7 +96,7 @@ def test_converges_to_scikit_learn_as_epsilon_grows(ours, theirs, y):
     )
     if hasattr(ours, "predict_proba"):
         assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
-    if ours.loss == "poisson":
+    if ours.loss in ("poisson", "gamma", "tweedie"):
         assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-3)
 
 

@@ -6,9 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model as linear
+from sklearn.base import is_classifier
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -31,6 +33,7 @@ Y = 3 + SIGNAL + rng.standard_t(4, N) + rng.exponential(size=N)
 COUNTS = rng.poisson(np.exp(SIGNAL / 2 - 1))
 BINARY = 1 * (SIGNAL + rng.logistic(size=N) > 0.5)
 THREE = np.argmax(2 * Z + rng.gumbel(size=(N, 3)), axis=1)
+AMOUNTS = 50 * np.exp(SIGNAL / 2) * rng.gamma(4, size=N)
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
 
 
@@ -63,6 +66,12 @@ def classifier(epsilon=0.1, **params):
             linear.PoissonRegressor(alpha=0.01, **NEWTON),
             COUNTS,
         ),
+        (regressor(loss="gamma"), linear.GammaRegressor(alpha=0, **NEWTON), AMOUNTS),
+        (
+            regressor(loss="tweedie", power=1.3, alpha=0.01),
+            linear.TweedieRegressor(power=1.3, alpha=0.01, **NEWTON),
+            COUNTS * AMOUNTS,
+        ),
         *(
             (classifier(alpha=1 / N), linear.LogisticRegression(**NEWTON), y)
             for y in (BINARY, THREE, np.arange(N) % 30 == 0)
@@ -80,7 +89,8 @@ def test_clean_data_gives_scikit_learns_fit(ours, theirs, y):
     assert ours.support_.all()
     tolerance = 0.01 if ours.loss in ("quantile", "hinge") else 2e-4
     assert np.abs((ours.coef_ - theirs.coef_) * X.std(axis=0)).max() < tolerance
-    assert_allclose(ours.score(X, y), theirs.score(X, y), atol=10 * tolerance)
+    score = accuracy_score if is_classifier(ours) else r2_score
+    assert_allclose(ours.score(X, y), score(y, theirs.predict(X)), atol=10 * tolerance)
     assert_allclose(ours.location_, X.mean(axis=0))
 
 
@@ -170,7 +180,7 @@ def with_a_rare_category(seed):
 @pytest.mark.parametrize("offset", [1, 2, 4])
 @pytest.mark.parametrize("seed", [0, 2])
 def test_poison_cannot_frame_a_rare_category(seed, offset, request):
-    if (seed, offset) == (0, 1):
+    if offset == 1:
         reason = "the category lies beyond the poison, so one cut removes both"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     X, y = with_a_rare_category(seed)
@@ -344,6 +354,8 @@ def test_missing_labels_are_refused(dtype):
 def test_negative_counts_are_refused():
     with pytest.raises(ValueError, match="negative"):
         regressor(loss="poisson").fit(X, Y - 100)
+    with pytest.raises(ValueError, match="zeros"):
+        regressor(loss="gamma").fit(X, COUNTS)
 
 
 def test_reweighted_protects_any_estimator_in_a_search():

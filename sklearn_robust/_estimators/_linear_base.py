@@ -11,11 +11,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._rows import as_rows, check_rows
-from .._sco._losses import predicted_labels
+from .._sco._losses import LOG_LINK_LOSSES, predicted_labels
 from .._sklearn import Interval
 from .._typing import Array
 
 QUANTILE = Interval(Real, 0, 1, closed="neither")
+POWER = Interval(Real, 1, 2, closed="both")
 
 
 class LinearModel(BaseEstimator):
@@ -40,6 +41,8 @@ class LinearModel(BaseEstimator):
 class LinearRegressor(RegressorMixin, LinearModel):
     """A linear model of one target."""
 
+    power: float = 1.5  # pickles of 0.1.0 have none
+
     def predict(self, X: ArrayLike) -> Array:
         """Predict the target.
 
@@ -51,14 +54,14 @@ class LinearRegressor(RegressorMixin, LinearModel):
         Returns
         -------
         y : ndarray of shape (n_samples,)
-            ``X @ coef_ + intercept_``, or its exponential for the Poisson loss.
+            ``X @ coef_ + intercept_``, or its exponential for a loss with a log link.
         """
         raw = self._raw_predictions(X)
-        return np.exp(raw) if self.loss == "poisson" else raw
+        return np.exp(raw) if self.loss in LOG_LINK_LOSSES else raw
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.loss == "poisson"
+        tags.target_tags.positive_only = self.loss in LOG_LINK_LOSSES
         return tags
 
 

@@ -10,7 +10,7 @@ from .._sco._losses import REGRESSION_LOSSES, Loss, regression_loss
 from .._sklearn import HasMethods, StrOptions, fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
-from ._linear_base import QUANTILE, LinearRegressor
+from ._linear_base import POWER, QUANTILE, LinearRegressor
 from ._private_linear import PrivateLinearModel
 
 
@@ -34,15 +34,18 @@ class PrivateSCORegressor(PrivateLinearModel, LinearRegressor):
         The δ of differential privacy. With 0, the fit is pure ε-DP.
     rho : float, default=None
         If given, the fit is ρ-zCDP, and `epsilon` is ignored.
-    loss : {"squared_error", "huber", "quantile", "poisson"} or object, \
+    loss : {"squared_error", "huber", "quantile", "poisson", "gamma", "tweedie"} or \
+object, \
 default="squared_error"
         "squared_error" is half the squared residual. "huber" turns linear at 1.35
-        times a scale that is fitted too, as in HuberRegressor. "poisson" has a log
-        link, and takes negative targets for zero. An object must have a method
+        times a scale that is fitted too, as in HuberRegressor. The last three have
+        a log link, and take negative targets for zero. An object must have a method
         ``gradient(y_true, raw_prediction)``, the derivative of a convex loss. It is
         called on one row at a time, which is slow.
     quantile : float in (0, 1), default=0.5
         The quantile that ``loss="quantile"`` predicts.
+    power : float in [1, 2], default=1.5
+        For ``loss="tweedie"``, the power of the mean that the variance grows as.
     alpha : float, default=0.0
         Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss.
     radius : float, default=None
@@ -124,6 +127,7 @@ default="squared_error"
         **PrivateLinearModel._parameter_constraints,
         "loss": [StrOptions(REGRESSION_LOSSES), HasMethods("gradient")],
         "quantile": [QUANTILE],
+        "power": [POWER],
     }
     loss: str | HasGradient
 
@@ -135,6 +139,7 @@ default="squared_error"
         rho: float | None = None,
         loss: str | HasGradient = "squared_error",
         quantile: float = 0.5,
+        power: float = 1.5,
         alpha: float = 0.0,
         radius: float | None = None,
         contamination: float = 0.0,
@@ -156,6 +161,7 @@ default="squared_error"
         self.rho = rho
         self.loss = loss
         self.quantile = quantile
+        self.power = power
         self.alpha = alpha
         self.radius = radius
         self.contamination = contamination
@@ -207,5 +213,5 @@ default="squared_error"
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, str):
-            return regression_loss(self.loss, self.quantile)
+            return regression_loss(self.loss, self.quantile, self.power)
         return CustomLoss.checked(self.loss)

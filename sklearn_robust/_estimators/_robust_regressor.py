@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 from numpy.typing import ArrayLike
 
 from .._rows import check_rows, check_target, pinned
-from .._sco._losses import REGRESSION_LOSSES, regression_loss
+from .._sco._losses import REGRESSION_LOSSES, Tweedie, regression_loss
 from .._sklearn import StrOptions, fit_context
 from .._typing import Seed
-from ._linear_base import QUANTILE, LinearRegressor
+from ._linear_base import POWER, QUANTILE, LinearRegressor
 from ._robust_linear import RobustLinearModel
 
 
@@ -23,12 +23,15 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
     ----------
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows. With 0 it is the ordinary fit.
-    loss : {"squared_error", "huber", "quantile", "poisson"}, default="squared_error"
+    loss : {"squared_error", "huber", "quantile", "poisson", "gamma", "tweedie"}, \
+default="squared_error"
         "squared_error" is half the squared residual. "huber" turns linear at 1.35
-        times a scale that is fitted too, as in HuberRegressor. "poisson" has a log
-        link.
+        times a scale that is fitted too, as in HuberRegressor. The last three have
+        a log link.
     quantile : float in (0, 1), default=0.5
         The quantile that ``loss="quantile"`` predicts.
+    power : float in [1, 2], default=1.5
+        For ``loss="tweedie"``, the power of the mean that the variance grows as.
     alpha : float, default=0.0
         Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss, like ``Ridge(n * alpha)``.
     fit_intercept : bool, default=True
@@ -59,7 +62,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         The number of rounds.
     stop_reason_ : str
         "nothing_detectable", "outliers_removed" or "no_bad_rows_allowed"; or, with a
-        warning, "too_many_outliers" or "max_iter".
+        warning, "too_many_outliers", "max_iter" or "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -86,6 +89,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         **RobustLinearModel._parameter_constraints,
         "loss": [StrOptions(REGRESSION_LOSSES)],
         "quantile": [QUANTILE],
+        "power": [POWER],
     }
     loss: str
 
@@ -95,6 +99,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         *,
         loss: str = "squared_error",
         quantile: float = 0.5,
+        power: float = 1.5,
         alpha: float = 0.0,
         fit_intercept: bool = True,
         max_iter: int = 10,
@@ -105,6 +110,7 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
         self.epsilon = epsilon
         self.loss = loss
         self.quantile = quantile
+        self.power = power
         self.alpha = alpha
         self.fit_intercept = fit_intercept
         self.max_iter = max_iter
@@ -131,9 +137,13 @@ class RobustSCORegressor(RobustLinearModel, LinearRegressor):
             X, y = pinned(X, y)
             array = check_rows(X, fitted, reset=True)
             target = check_target(y, array)
-            if self.loss == "poisson" and target.min() < 0:
-                raise ValueError("The Poisson loss needs targets that aren't negative.")
-            loss = regression_loss(self.loss, self.quantile)
+            loss = regression_loss(self.loss, self.quantile, self.power)
+            if isinstance(loss, Tweedie) and target.min() < 0:
+                raise ValueError(f"The {self.loss} loss takes no negative targets.")
+            if loss == Tweedie(2) and not target.all():
+                raise ValueError(
+                    "The Gamma loss needs positive targets, and y has zeros."
+                )
             model = fitted._fit_model(array, target, loss)
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._robust_mean._algorithm import estimate
 from .._robust_mean._assumptions import Assumptions
-from .._robust_mean._columns import scale_sample_size
+from .._robust_mean._columns import medians_and_scales, scale_sample_size
 from .._robust_mean._groups import EVIDENCE
 from .._robust_mean._metric import Metric, plain, robustly_scaled
 from .._robust_mean._prune import PRUNING_RADIUS
@@ -85,8 +85,11 @@ class Screen:
     @cached_property
     def _target(self) -> Array:
         """The target in robust units. Within a class it is constant."""
-        y = self._dithered.y * (not self._classifying)
-        return (y - np.median(y)) / self.problem.frame.slope
+        y = self.problem.y
+        if self._classifying:
+            return np.zeros(len(y))
+        middle, spread = medians_and_scales(Rows(y[:, None]), self.epsilon, self.rng)
+        return (self._dithered.y - middle) / spread
 
     def near(self, most: float) -> Array:
         """The mask without the rows, at most `most`, too remote for any fit."""

@@ -11,7 +11,7 @@ from math import log
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, huber, logsumexp, softmax, xlogy
+from scipy.special import expit, exprel, huber, logsumexp, softmax
 
 from .._typing import Array
 
@@ -111,19 +111,32 @@ class Quantile(KnownLoss):
         return Frame(center, scale, 0.5)
 
 
-class Poisson(KnownLoss):
-    """Half the Poisson deviance, with a log link. Negative targets count as zero."""
+@dataclass(frozen=True)
+class Tweedie(KnownLoss):
+    """Half the deviance, with a log link: Poisson's at `power` 1, and Gamma's at 2.
+
+    Negative targets count as zero.
+    """
+
+    power: float
 
     def slopes(self, y: Array, raw: Array) -> Array:
-        return np.exp(raw) - np.maximum(y, 0)
+        residuals = np.exp(raw) - np.maximum(y, 0)
+        return residuals * np.exp((1 - self.power) * raw)
 
     def values(self, y: Array, raw: Array, frame: Frame) -> Array:
-        return (np.exp(raw[0]) - y * raw[0] + xlogy(y, y) - y) / frame.slope
+        a, b = 2 - self.power, 1 - self.power
+        # In the log of the prediction over the target, where it is zero at best.
+        unit = np.where(y > 0, y, 1)
+        t = raw[0] - np.log(unit)
+        at_zero = np.exp(a * raw[0]) / (a or 1)
+        values = np.where(y > 0, unit**a * t * (exprel(a * t) - exprel(b * t)), at_zero)
+        return values / frame.slope
 
     def frame(self, center: float, scale: float) -> Frame:
         # The median of counts is often zero, and their mean never is.
         mean = max(center, scale / 2)
-        return Frame(log(mean), 1.0, mean)
+        return Frame(log(mean), 1.0, mean ** (2 - self.power))
 
 
 @dataclass(frozen=True)
@@ -192,17 +205,24 @@ class Hinge(Classification):
         return Frame()
 
 
-REGRESSION_LOSSES = {"squared_error", "huber", "quantile", "poisson"}
+LOG_LINK_LOSSES = "poisson", "gamma", "tweedie"
+REGRESSION_LOSSES = {"squared_error", "huber", "quantile", *LOG_LINK_LOSSES}
 CLASSIFICATION_LOSSES: dict[str, Callable[[int], KnownLoss]] = {
     "log_loss": Logistic,
     "hinge": Hinge,
 }
 
 
-def regression_loss(name: str, quantile: float) -> KnownLoss:
+def regression_loss(name: str, quantile: float, power: float) -> KnownLoss:
     """One of the `REGRESSION_LOSSES`."""
-    plain = {"squared_error": SquaredError(), "huber": Huber(), "poisson": Poisson()}
-    return plain.get(name, Quantile(float(quantile)))
+    return {
+        "squared_error": SquaredError(),
+        "huber": Huber(),
+        "quantile": Quantile(float(quantile)),
+        "poisson": Tweedie(1.0),
+        "gamma": Tweedie(2.0),
+        "tweedie": Tweedie(float(power)),
+    }[name]
 
 
 def predicted_labels(raw: Array) -> Array:
