@@ -142,3 +142,8 @@ def test_refused_poison_is_harmless_and_nan_is_breakdown():
 def test_bad_input_names_its_cause(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         worst_case(*arguments)
+
+
+def test_an_estimate_that_is_never_finite_is_refused():
+    with pytest.raises(ValueError, match="not finite even on the clean rows"):
+        worst_case(lambda X: X[0] * np.nan, np.eye(20))

@@ -101,8 +101,10 @@ def test_a_sentinel_in_one_column_is_removed():
 @pytest.mark.parametrize("tails", ["student", "lognormal"])
 @pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
 def test_honest_heavy_tails_cost_little_and_only_through_the_limit(tails, shape):
-    X = make_contaminated(*shape, 0, tails=tails, random_state=0)[0]
-    assert shift_in_sigmas(fit(X), X) < 0.2
+    X, mean, _ = make_contaminated(*shape, 0, tails=tails, random_state=0)
+    estimator = fit(X)
+    ours, plain = np.linalg.norm([estimator.location_, X.mean(axis=0)] - mean, axis=1)
+    assert shift_in_sigmas(estimator, X) < 0.15 or ours < plain
     assert (~fit(X, max_shift=np.inf).support_).sum() <= 10
 
 

@@ -208,6 +208,20 @@ def test_whole_sample_weights_are_repeated_rows(kind):
     assert_allclose(weighted.weights_, counts * is_good / (counts @ is_good))
 
 
+def test_score_takes_weights_as_repeated_rows():
+    X, counts = student(300, 4), np.random.default_rng(0).integers(0, 4, 300)
+    estimator = fit(X)
+    repeated = estimator.score(X.repeat(counts, axis=0))
+    assert_allclose(estimator.score(X, sample_weight=counts), repeated, 0.02)
+
+
+def test_rows_that_meet_sigma_are_held_back_by_the_limit_alone():
+    X = np.random.default_rng(0).standard_normal((500, 5))
+    detector = RobustOutlierDetector(sigma=5, max_shift=0.1, random_state=0).fit(X)
+    assert detector.stop_reason_ == "shift_limited"
+    assert (detector.predict(X) == 1).all()
+
+
 def test_epsilon_is_a_share_of_the_weight():
     X = np.random.default_rng(0).standard_normal((1000, 20))
     X[:600] += 30

@@ -123,7 +123,8 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     max_shift : float, default=1.0
         How far `location_` may stand from the fully trimmed mean, in units of s₀√ε,
         where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
-        estimator, and infinity removes rows on evidence alone.
+        estimator, and infinity removes rows on evidence alone. From 1 up, rows that
+        meet a `sigma` that you give all keep their weight.
     tol : float, default=0.01
         The relative accuracy of each eigenvalue and SDP solve. A solve stops at
         ``0.05 * min(max_shift, 1)`` if that is larger.
@@ -145,7 +146,7 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
         Sum to 1. None is over the row's share of `sample_weight`, or 1 / n_samples,
         divided by ``1 - min(2 * epsilon, 0.5)``.
     support_ : ndarray of shape (n_samples,)
-        True for rows with at least half of full weight.
+        True for rows with at least half of full weight, if that is not zero.
     objective_ : float
         The top eigenvalue of the reweighted covariance, after any scaling or whitening.
     variance_bound_ : float

@@ -147,7 +147,7 @@ class RobustEstimator(Reporting, ABC):
                 return (
                     f"{result.n_apart} of {raw.n} rows stand apart from the rest, more "
                     f"than epsilon={self.epsilon:g} allows. If they are bad, raise "
-                    "`epsilon`."
+                    "`epsilon`. If they are good, the error bounds may not hold."
                 )
             case "bound_unreachable":
                 return (

@@ -142,7 +142,7 @@ default="squared_error"
                 raise ValueError(f"The {self.loss} loss takes no negative targets.")
             if loss == Tweedie(2) and not target.all():
                 raise ValueError(
-                    "The Gamma loss needs positive targets, and y has zeros."
+                    "The gamma loss needs positive targets, and y has zeros."
                 )
             model = fitted._fit_model(array, target, loss)
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])

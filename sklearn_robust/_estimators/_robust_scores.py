@@ -5,7 +5,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._robust_mean._score import least_second_moment
-from .._rows import as_rows, check_rows, like, pinned, take_threads, to_host
+from .._rows import (
+    as_rows,
+    check_rows,
+    check_weights,
+    like,
+    pinned,
+    take_threads,
+    to_host,
+)
 from .._typing import Array
 from ._centering import Centerer
 from ._robust_base import RobustEstimator
@@ -19,7 +27,9 @@ class RobustCenterer(Centerer, RobustEstimator):
         tags.array_api_support = True
         return tags
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Say how well `location_` serves as the mean of X, which may hold bad rows.
 
         The score is minus the SDP's value at `location_`: about the good rows' variance
@@ -32,6 +42,8 @@ class RobustCenterer(Centerer, RobustEstimator):
             Held-out rows, of which up to 45% may be bad.
         y : ignored
             For scikit-learn's API.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As in `fit`.
 
         Returns
         -------
@@ -39,9 +51,11 @@ class RobustCenterer(Centerer, RobustEstimator):
             Higher is better.
         """
         check_is_fitted(self)
-        array = check_rows(pinned(X)[0], self)
+        X, sample_weight = pinned(X, sample_weight)
+        array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            rows = as_rows(array, threads)
+            caps = check_weights(sample_weight, array)
+            rows = as_rows(array, threads).weighted(caps)
             return -least_second_moment(rows, to_host(self.location_))
 
     def score_samples(self, X: ArrayLike) -> Array:

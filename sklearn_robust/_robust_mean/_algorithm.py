@@ -53,7 +53,7 @@ class RobustMean:
     def ordinary(self) -> Array:
         """The support, and the rows held back with no evidence against them."""
         ordinary = self.support
-        if not self.loop.assumed.bounded:
+        if not self.loop.over_bound:
             ordinary[self.loop.pruned.near] = self.loop.alive > 0
         return ordinary
 
@@ -119,11 +119,8 @@ def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) 
     if loop.assumed.sigma is not None and loop.spectrum.top > slack * loop.noise.top:
         return "bound_unreachable"
     if (loop.masses != loop.alive).any():
-        return (
-            "trimmed_to_bound"
-            if loop.assumed.bounded and loop.max_shift
-            else "shift_limited"
-        )
+        bound = loop.over_bound and loop.max_shift
+        return "trimmed_to_bound" if bound else "shift_limited"
     if pruned.tail.any():
         return "shift_limited"
     return "outliers_removed" if apart else "nothing_detectable"

@@ -16,6 +16,8 @@ MEDIAN_SAMPLE, MAJORITY_MARGIN = 255, 5.0
 # Scales come from this many times n/d rows, so that their noise moves the spectrum less
 # than sampling does, within limits where they are good to about 4% and 1%.
 SCALE_SAMPLE, SCALE_SAMPLE_LIMITS = 10, (512, 8192)
+# Sorting this many entries takes too little time to be worth a sample's noise.
+FEW_ENTRIES = 2**18
 # A scale ignores a 2ε share of its column, within these limits. Ignoring less would let
 # the sample's luck admit bad rows; ignoring more is impossible.
 IGNORED_SHARE = (0.2, 0.5)
@@ -36,7 +38,8 @@ def median_sample_size(epsilon: float) -> int:
 
 def scale_sample_size(rows: Rows, epsilon: float) -> int:
     """How many rows the scales come from."""
-    size = int(np.clip(SCALE_SAMPLE * rows.mass // rows.d, *SCALE_SAMPLE_LIMITS))
+    entries = max(SCALE_SAMPLE * rows.mass, FEW_ENTRIES)
+    size = int(np.clip(entries // rows.d, *SCALE_SAMPLE_LIMITS))
     return min(max(size, median_sample_size(epsilon)), round(rows.mass))
 
 

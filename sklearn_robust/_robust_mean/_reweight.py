@@ -208,7 +208,7 @@ class Reweighting:
         rows = np.flatnonzero(self.alive)
         for dual, basis, Z, center in self._duals():
             drawn, whole = self._drawn, None
-            for factor in _factors(dual, Z):
+            for factor in _factors(dual, Z, self.pruned.bad_share):
                 distances = _distances(factor, Z)
                 if not np.array_equal(drawn, rows):
                     if not len(self._cuts(distances, drawn, factor, weighted=False)):
@@ -232,8 +232,9 @@ class Reweighting:
         n, bulk = Z.shape[1], self.noise.bulk
         yield dual_response(second_moment(Z, np.full(n, 1 / n)), bulk), basis, Z, center
 
-        basis = self._wide_spectrum(bulk).over(bulk)
-        Z, center = self._probed = self._sampled(basis)
+        if len(wider := self._wide_spectrum(bulk).over(bulk)) != len(basis):
+            basis, (Z, center) = wider, self._sampled(wider)
+        self._probed = Z, center
         keep = (1 - PROBE_SHARE * self.pruned.bad_share) * n
         game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         yield density_factor(game.density), basis, Z, center
@@ -377,6 +378,11 @@ class Reweighting:
     # Spectra.
 
     @property
+    def over_bound(self) -> bool:
+        """Whether the rows alive have more variance than the assumptions allow."""
+        return self.assumed.bounded and self.alive_spectrum.top > self.noise.top
+
+    @property
     def _settled(self) -> bool:
         return self.spectrum.top <= self.noise.top
 
@@ -432,14 +438,23 @@ def _about(Z: Array, center: Array) -> Array:
     return Z - center.astype(Z.dtype)[:, None]
 
 
-def _factors(dual: Array, Z: Array) -> list[Array]:
-    """A dual's, and each side of its main axis, as one tail can mask the other."""
+def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:
+    """A dual's own, and single lines on which no other tail masks a group."""
     masses = np.vecdot(dual, dual)
     main = dual[[masses.argmax()]]
     main = main * np.copysign(1, main @ Z.sum(axis=1))
     if len(dual) == 1:
-        return [main, -main]
-    return [main, -main, dual] if masses.max() > 1 / 2 else [dual, main, -main]
+        yield from (main, -main)
+        return
+    yield from (main, -main, dual) if masses.max() > 1 / 2 else (dual, main, -main)
+    # Fisher's discriminant between the rows that score highest and the others. With
+    # nearly a dimension for each such row, it would set any rows apart.
+    if 2 * len(Z) > epsilon * Z.shape[1]:
+        return
+    scores = dual_scores(dual, Z)
+    line = np.linalg.lstsq(Z @ Z.T, Z @ (scores >= np.quantile(scores, 1 - epsilon)))[0]
+    if line.any():
+        yield line[None] / np.linalg.norm(line)
 
 
 def _distances(factor: Array, Z: Array) -> Array:

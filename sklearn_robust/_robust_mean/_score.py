@@ -24,5 +24,5 @@ def least_second_moment(raw: Rows, point: Array) -> float:
     rng = np.random.default_rng(0)
     scale = medians_and_scales(raw, TRIMMED_SHARE, rng)[1]
     engine = Engine(raw.about(point).divided_by(scale), "auto", rng)
-    found = engine.solve(max((1 - TRIMMED_SHARE) * raw.n, 1), TOL, MAX_ITER)
+    found = engine.solve(max((1 - TRIMMED_SHARE) * raw.mass, 1), TOL, MAX_ITER)
     return found.upper * found.unit * found.unit

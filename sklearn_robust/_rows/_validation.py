@@ -49,7 +49,7 @@ def check_rows(
     lazy = lazy and is_dask(X)
     _require_collected(X, name)
     if is_dask(X) and not hasattr(X, "chunks"):
-        raise TypeError(f"{name} is not a Dask array. Call its `to_dask_array` method.")
+        raise TypeError(f"{name} is a Dask frame. Call its `to_dask_array` method.")
     _require_numbers(X, name)
     _require_unmasked(X, name)
     if estimator is not None and not reset and hasattr(X, "columns"):

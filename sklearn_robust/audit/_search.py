@@ -38,7 +38,8 @@ class WorstCase:
     attack : str
         The family that the attack started from, in words.
     rows : ndarray of shape (n_poison, n_features)
-        Its rows, in the units of X. Append them to X to repeat it.
+        Its rows, in the units of X. Append them to X to repeat it, unless the estimator
+        depends on its seed or on the rows' order, which the search shuffles.
     targets : ndarray of shape (n_poison,) or None
         Their targets or labels, for a regressor or a classifier.
     sizes : ndarray of shape (n_sizes,)

@@ -90,6 +90,8 @@ class Location(Victim):
 
     def _calibrate(self) -> float:
         self._bias = self._offset(self._table)
+        if not np.isfinite(self._bias).all():
+            raise ValueError("The estimate is not finite even on the clean rows.")
         return float(np.linalg.norm(self._bias))
 
     def attacks(self) -> Iterator[Attack]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._random import make_rng
@@ -88,6 +89,8 @@ class WorstCaseDisplay:
         ax.set_yscale("symlog", linthresh=LINEAR_UP_TO, linscale=3)
         ax.set(xlabel="size of the attack", ylabel="largest error found", xscale="log")
         ax.set_ylim(bottom=0)
+        ax.set_yticks(LINEAR_UP_TO * np.arange(1, 5) / 5, minor=True)
+        ax.yaxis.set_minor_formatter("{x:g}")
         for axis in ax.xaxis, ax.yaxis:
             axis.set_major_formatter("{x:g}")
         ax.legend()
