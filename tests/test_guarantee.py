@@ -69,13 +69,11 @@ def test_the_solver_matters(stand_in, monkeypatch):
     def one_iteration(*args, **kwargs):
         return play(*args, **kwargs | {"max_iter": 1})
 
-    def by_distance(loop, spectrum):
+    def by_distance(loop, *args):
         norms = loop.pruned.norms
         weights = best_response(norms, loop.pruned.keep)[0]
         masses, trimmed = loop._masses(weights), loop._spectrum(weights)
-        return replace(
-            trim(loop, spectrum), masses=masses, spectrum=trimmed, scores=norms
-        )
+        return replace(trim(loop, *args), masses=masses, spectrum=trimmed, scores=norms)
 
     if stand_in == "one iteration":
         monkeypatch.setattr(_reweight, "play", one_iteration)

@@ -111,7 +111,7 @@ class Profile:
 def _suspect_directions(result: RobustMean) -> Array:
     """The main directions of the duals by which rows lost their weight."""
     found = [np.empty((0, result.loop.backend.rows.d))]
-    for group in result.loop.groups:
+    for group in result.loop.apart.groups:
         if group.factor is not None:
             lengths = np.linalg.norm(group.factor, axis=1)
             main = lengths**2 >= LEAST_MASS * lengths.max() ** 2

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array, Progress, silent
+from ._alive import Alive
 from ._assumptions import Assumptions
 from ._metric import Metric
 from ._prune import Pruned, count_plausible, prune
@@ -54,15 +55,15 @@ class RobustMean:
         """The support, and the rows held back with no evidence against them."""
         ordinary = self.support
         if not self.loop.over_bound:
-            ordinary[self.loop.pruned.near] = self.loop.alive > 0
+            ordinary[self.loop.pruned.near] = self.loop.alive.masses > 0
         return ordinary
 
     @property
     def groups(self) -> Array:
         """A number for each set of rows that lost weight together, and otherwise −1."""
         near = self.loop.pruned.near
-        numbers = np.where(self.shares < 1, len(self.loop.groups), -1)
-        for number, group in enumerate(self.loop.groups):
+        numbers = np.where(self.shares < 1, len(self.loop.apart.groups), -1)
+        for number, group in enumerate(self.loop.apart.groups):
             numbers[np.flatnonzero(near)[group.rows]] = number
         return numbers
 
@@ -81,12 +82,14 @@ def estimate(
 ) -> RobustMean:
     """Weights for rows of which an ε share may be bad, judged in a given metric."""
     pruned = prune(metric.view(raw), epsilon, assumed.sigma)
-    loop = Reweighting(pruned, assumed, max_shift, tol, max_iter, rng, progress)
+    loop = Reweighting(
+        Alive(pruned, assumed, tol, rng), max_shift, tol, max_iter, progress
+    )
     loop.run()
 
     masses = np.zeros(raw.n)
     masses[pruned.near] = loop.masses
-    apart = pruned.total - loop.alive.sum() + loop.oversize
+    apart = pruned.total - loop.alive.masses.sum() + loop.apart.oversize
     if epsilon > 0 and pruned.good == pruned.total:
         apart = _glaring(loop)
     return RobustMean(
@@ -106,7 +109,7 @@ def _glaring(loop: Reweighting) -> float:
     norms = loop.pruned.norms
     limit = GLARING * np.median(norms) or np.inf
     noisy = loop.spectrum.top <= loop.noise.top
-    return 0.0 if noisy else float(loop.alive @ (norms > limit))
+    return 0.0 if noisy else float(loop.alive.masses @ (norms > limit))
 
 
 def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) -> str:
@@ -118,7 +121,7 @@ def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) 
         return "no_bad_rows_allowed"
     if loop.assumed.sigma is not None and loop.spectrum.top > slack * loop.noise.top:
         return "bound_unreachable"
-    if (loop.masses != loop.alive).any():
+    if (loop.masses != loop.alive.masses).any():
         bound = loop.over_bound and loop.max_shift
         return "trimmed_to_bound" if bound else "shift_limited"
     if pruned.tail.any():

@@ -11,6 +11,9 @@ from .._typing import Array
 TRACY_WIDOM = 4.4
 # A squared robust scale from m normal rows has a variance of about this over m.
 SCALE_NOISE = 5.0
+# Real tails may hold this many times the variance that a dual or a normal law accounts
+# for. A larger factor leaves few more clean tables alone, and lets more poison in.
+TAIL_ALLOWANCE = 1.45
 
 
 @dataclass(frozen=True)

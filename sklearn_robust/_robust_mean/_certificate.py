@@ -37,9 +37,11 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
     plausible, spectrum = loop.masses, loop.spectrum
     spread = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     sigma, widest = pruned.unit * sqrt(loop.noise.top), spread
-    if not known and (loop.masses < loop.alive).any():
-        plausible = np.maximum(loop.masses, loop.alive)
-        spectrum = loop.alive_spectrum if (plausible == loop.alive).all() else None
+    if not known and (loop.masses < loop.alive.masses).any():
+        plausible = np.maximum(loop.masses, loop.alive.masses)
+        spectrum = (
+            loop.alive.spectrum if (plausible == loop.alive.masses).all() else None
+        )
         widest = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     columns = _column_deviations(loop, raw, metric, plausible, spectrum)
     # A part of some rows has at most their variance over its share of them.

@@ -1,0 +1,158 @@
+"""Where to look for a group that stands apart, and whether ε has room to remove it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import sqrt
+
+import numpy as np
+
+from .._typing import Array
+from ..sdp._game import density_factor, dual_response, dual_scores, play, second_moment
+from ._alive import MAX_GAME_LENGTH, ROUGH_GAP, Alive, about
+from ._assumptions import TAIL_ALLOWANCE
+from ._groups import Tail
+from ._noise import MANY_COLUMNS
+from ._prune import count_plausible
+
+# A dual that may drop only this share of ε can't drop a large group, and shows it.
+PROBE_SHARE = 1 / 3
+# A group larger than ε allows is a kind of good row, unless it holds this many times
+# the variance of the rest.
+DOMINANCE = 3.0
+
+
+@dataclass(frozen=True)
+class Group:
+    """A mask of rows, the dual's `factor` that showed them, and their `variance`."""
+
+    rows: Array
+    factor: Array | None
+    variance: float = np.inf
+
+
+@dataclass
+class Apart:
+    """Moves `groups` out of the rows `alive`.
+
+    `oversize` is the mass of one that stands apart, but is too large to remove.
+    """
+
+    alive: Alive
+    groups: list[Group] = field(default_factory=list)
+    oversize: float = 0.0
+
+    def remove_a_group(self) -> bool:
+        """Test the distances under one dual after another, and last under M = I/d."""
+        alive, pruned = self.alive, self.alive.pruned
+        rows, drawn = np.flatnonzero(alive.masses), alive.drawn
+        for dual, basis, Z, center in self._duals():
+            whole = None
+            for factor in _factors(dual, Z, pruned.bad_share):
+                distances = _distances(factor, Z)
+                if not np.array_equal(drawn, rows):
+                    if not len(self._cuts(distances, drawn, factor, weighted=False)):
+                        continue
+                    if whole is None:
+                        whole = alive.backend.rows.take(rows).project(basis)
+                        whole = about(whole.astype(np.float32), center)
+                    distances = _distances(factor, whole)
+                if self._remove_by(distances, rows, factor @ basis):
+                    return True
+        return self._remove_by(pruned.norms[rows] / sqrt(pruned.rows.d), rows, None)
+
+    def spare_categories(self) -> None:
+        """Put back the groups that add no more variance than one scaled column has."""
+        alive, assumed, pruned = self.alive, self.alive.assumed, self.alive.pruned
+        if assumed.sigma is not None or assumed.suspicious or assumed.n_scaling is None:
+            return
+        if pruned.rows.d >= MANY_COLUMNS and alive.settled:
+            return  # however slight, they were all that stood out
+        honest = TAIL_ALLOWANCE / pruned.unit / pruned.unit
+        if harmless := [g.rows for g in self.groups if g.variance <= honest]:
+            self.groups = [g for g in self.groups if g.variance > honest]
+            back = np.any(harmless, axis=0)
+            alive.measure(np.where(back, pruned.rows.masses, alive.masses))
+
+    def _duals(self) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Those of SDPs on the sample that may drop no row, and then a few.
+
+        With all of ε to spend, a dual would have no more cause to point at a group.
+        """
+        basis, Z, center = self.alive.sampled(self.alive.faint)
+        n, bulk = Z.shape[1], self.alive.noise.bulk
+        yield dual_response(second_moment(Z, np.full(n, 1 / n)), bulk), basis, Z, center
+
+        basis, Z, center = self.alive.sampled(bulk)
+        keep = (1 - PROBE_SHARE * self.alive.pruned.bad_share) * n
+        game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        yield density_factor(game.density), basis, Z, center
+
+    def _cuts(
+        self, distances: Array, rows: Array, factor: Array | None, weighted: bool = True
+    ) -> Array:
+        """The distances beyond which a group stands apart, the clearest first."""
+        alive = self.alive
+        if factor is None:
+            widest = 1 / alive.pruned.rows.d
+        else:
+            widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
+        masses = alive.masses[rows] if weighted else np.ones(len(rows))
+        usual = alive.masses.sum() / np.count_nonzero(alive.masses)
+        counts = alive.noise.row_worths[rows] * masses * (usual / masses.mean())
+        normal_spread = sqrt(widest * alive.noise.bulk / 2)
+        return Tail(distances, masses, counts, normal_spread).cuts()
+
+    def _remove_by(self, distances: Array, rows: Array, factor: Array | None) -> bool:
+        """Remove the clearest group that some rows' distances show, if ε has room."""
+        alive = self.alive
+        masses, scores = alive.masses[rows], distances**2
+        total, most = masses.sum(), count_plausible(alive.pruned.bad)
+        for cut in self._cuts(distances, rows, factor):
+            inside = masses * (distances <= cut)
+            left = inside.sum()
+            rest = inside @ scores / left
+            variance = masses @ scores / total - rest
+            if alive.pruned.total - left > most:
+                # By its median, or a few far rows would make any large group dominant.
+                held = (1 - left / total) * np.median(scores[distances > cut])
+                if held <= DOMINANCE * max(rest, alive.spectrum.values[1:2].sum()):
+                    continue
+                if left < alive.pruned.floor:
+                    self.oversize = max(self.oversize, total - left)
+                    continue
+            members = np.zeros(len(alive.masses), dtype=bool)
+            members[rows] = distances > cut
+            before, self.oversize = alive.spectrum.mean, 0.0
+            alive.measure(alive.masses * ~members)
+            between = (
+                np.sum((alive.spectrum.mean - before) ** 2) * left / (total - left)
+            )
+            self.groups.append(Group(members, factor, max(variance, between)))
+            return True
+        return False
+
+
+def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:
+    """A dual's own, and single lines on which no other tail masks a group."""
+    masses = np.vecdot(dual, dual)
+    main = dual[[masses.argmax()]]
+    main = main * np.copysign(1, main @ Z.sum(axis=1))
+    if len(dual) == 1:
+        yield from (main, -main)
+        return
+    yield from (main, -main, dual) if masses.max() > 1 / 2 else (dual, main, -main)
+    # Fisher's discriminant between the rows that score highest and the others. With
+    # nearly a dimension for each such row, it would set any rows apart.
+    if 2 * len(Z) > epsilon * Z.shape[1]:
+        return
+    scores = dual_scores(dual, Z)
+    line = np.linalg.lstsq(Z @ Z.T, Z @ (scores >= np.quantile(scores, 1 - epsilon)))[0]
+    if line.any():
+        yield line[None] / np.linalg.norm(line)
+
+
+def _distances(factor: Array, Z: Array) -> Array:
+    """√(zᵀMz), which has a sign along a single axis."""
+    if len(factor) == 1:
+        return (factor[0].astype(Z.dtype) @ Z).astype(float)
+    return np.sqrt(dual_scores(factor, Z))
