@@ -53,6 +53,14 @@ def test_flags_no_category(seed, shares):
     assert (RobustOutlierDetector(random_state=0).fit_predict(X) == 1).all()
 
 
+@pytest.mark.parametrize("nudge", [1e-17, 1e-3])
+def test_rows_just_off_zero_do_not_frame_a_category(nudge):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.arange(900) < 50, rng.standard_normal((900, 3))])
+    X[-80:, 0] = nudge * rng.uniform(1, 2, 80)
+    assert (RobustOutlierDetector(random_state=0).fit_predict(X)[:50] == 1).all()
+
+
 @pytest.mark.parametrize("n_bad", [0, 20])
 @pytest.mark.parametrize("decay", [1.3, 3])
 def test_a_table_of_dummies_alone(decay, n_bad):

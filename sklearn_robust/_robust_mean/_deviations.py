@@ -43,7 +43,9 @@ def medians_and_deviations(
         # The sample holds too few of their other values.
         drawn = rows.draw(max(sample.n, TIED_ENTRIES // rows.d), rng)
         statistic = partial(_tied_deviations, drawn, epsilon)
-        deviation[tied] = rows.about(center).of_columns(tied, statistic)
+        deviation[tied], step = rows.about(center).of_columns(tied, statistic)
+        # Bad rows just off the tied value would shrink the scale, and frame a category.
+        scale[tied] = np.maximum(scale[tied], step)
     deviation = np.where(deviation > np.finfo(rows.dtype).tiny, deviation, scale)
     return center, deviation, np.where(tied, scale, deviation) if tied.any() else None
 
@@ -62,10 +64,11 @@ def _column_statistics(epsilon: float, columns: Array) -> Array:
 
 
 def _tied_deviations(drawn: Array, epsilon: float, rows: Rows) -> Array:
-    """For columns that are mostly zero, whose scale is their usual other value.
+    """The deviations and steps of columns that are mostly zero.
 
-    Bad rows may hold most of those, but they don't change the step of an indicator or
-    a count. If all but ε of a column is a few whole steps, only those count.
+    Their scale is their usual other value. Bad rows may hold most of those, but they
+    don't change the step of an indicator or a count. If all but ε of a column is a few
+    whole steps, only those count. If not, its step is zero.
     """
     sample = replace(rows.take(drawn), caps=None)
     usual, step, n_seen = sample.sorted_columns(partial(_usual_and_step, epsilon))
@@ -75,10 +78,11 @@ def _tied_deviations(drawn: Array, epsilon: float, rows: Rows) -> Array:
     far, *sums = rows.divided_by(usual).column_sums(_near_sums)
     found = usual * _deviation(rows.mass - far, *sums)
     if not step.any():
-        return found
+        return np.stack([found, step])
     off, *sums = rows.divided_by(np.where(step > 0, step, 1)).column_sums(_whole_sums)
     counted = (step > 0) & (off <= epsilon * rows.mass)
-    return np.where(counted, step * _deviation(np.array(rows.mass), *sums), found)
+    found = np.where(counted, step * _deviation(np.array(rows.mass), *sums), found)
+    return np.stack([found, step * counted])
 
 
 def _usual_and_step(epsilon: float, columns: Array) -> Array:
