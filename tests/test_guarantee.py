@@ -241,3 +241,12 @@ def test_a_tied_majority_gives_a_finite_fit(seed):
     assert_allclose(estimator.location_, estimator.weights_ @ X)
     assert np.isfinite(estimator.score_samples(X)).all()
     assert (estimator.column_error_bounds_ >= 0).all()
+
+
+@pytest.mark.parametrize("share", [0.015, 0.06])
+def test_rare_dummies_in_any_unit_hide_no_poison(share):
+    rng = np.random.default_rng(0)
+    X = np.hstack([rng.standard_normal((700, 3)), rng.random((700, 5)) < share])
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    found = worst_case(RobustMeanBoundedCov(), X, epsilon=0.095, random_state=0)
+    assert found.error < 1.24  # the guarantee, had the scales been known

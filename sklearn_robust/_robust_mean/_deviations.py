@@ -28,6 +28,8 @@ REACH = 4.0
 TIED_ENTRIES = 2**20
 # A whole number of steps, to the precision of float32.
 STEP_TOL = 1e-4
+# An honest row may fall in this many rare categories, however few the table has.
+RARE_PER_ROW = 2
 
 
 def medians_and_deviations(
@@ -42,7 +44,8 @@ def medians_and_deviations(
     if (tied := n_untied < sample.n / 2).any():
         # The sample holds too few of their other values.
         drawn = rows.draw(max(sample.n, TIED_ENTRIES // rows.d), rng)
-        statistic = partial(_tied_deviations, drawn, epsilon)
+        on_ties = _on_ties(rows.about(center).take(drawn), tied, epsilon)
+        statistic = partial(_tied_deviations, drawn, on_ties, epsilon)
         deviation[tied], step = rows.about(center).of_columns(tied, statistic)
         # Bad rows just off the tied value would shrink the scale, and frame a category.
         scale[tied] = np.maximum(scale[tied], step)
@@ -63,7 +66,17 @@ def _column_statistics(epsilon: float, columns: Array) -> Array:
     return np.vstack([found, scales * _deviation(counts, *sums)])
 
 
-def _tied_deviations(drawn: Array, epsilon: float, rows: Rows) -> Array:
+def _on_ties(rows: Rows, tied: Array, epsilon: float) -> Array:
+    """All rows but those, at most ε of them, that are off zero in most `tied` columns.
+
+    Poison that ignores the ties is such, and would set every one of those scales.
+    """
+    counts = rows.map_rows(lambda Y: (Y != 0) @ tied.astype(np.float32))
+    usual = np.sort(counts)[count_good(rows.n, epsilon) - 1]
+    return counts <= max(usual, tied.sum() / 2, RARE_PER_ROW)
+
+
+def _tied_deviations(drawn: Array, on_ties: Array, epsilon: float, rows: Rows) -> Array:
     """The deviations and steps of columns that are mostly zero.
 
     Their scale is their usual other value. Bad rows may hold most of those, but they
@@ -71,7 +84,14 @@ def _tied_deviations(drawn: Array, epsilon: float, rows: Rows) -> Array:
     whole steps, only those count. If not, its step is zero.
     """
     sample = replace(rows.take(drawn), caps=None)
-    usual, step, n_seen = sample.sorted_columns(partial(_usual_and_step, epsilon))
+    statistic = partial(_usual_and_step, epsilon)
+    usual, step, n_seen = first = sample.where(on_ties).sorted_columns(statistic)
+    if not (on_ties.all() or step.all()):
+        # The rows left out may be honest, and all that a rare category has.
+        again = sample.sorted_columns(statistic)
+        usual, step, n_seen = np.where(
+            (n_seen == 0) | ((step == 0) & (again[1] > 0)), again, first
+        )
     if len(drawn) < round(rows.mass) and (rare := n_seen < FEW_UNTIED).any():
         usual = np.where(rare, rare_scales(rows), usual)
     usual = np.where(usual > 0, usual, 1)
@@ -86,10 +106,12 @@ def _tied_deviations(drawn: Array, epsilon: float, rows: Rows) -> Array:
 
 
 def _usual_and_step(epsilon: float, columns: Array) -> Array:
-    """The non-zeros' median size, the step that repeated ones share, and their count.
+    """The non-zeros' median size, their step, and their count.
 
     If ε can't cover all the non-zeros, the largest that it leaves limits their size.
-    Repeated poison would break the step, so a repeated 1 is taken for it regardless.
+    The step is the smallest size that repeats, if the others are multiples or few.
+    Too small a step costs an honest category, but too large a one hides poison at any
+    distance. Poison can forge a step, so a repeated 1 is taken for it regardless.
     """
     sizes = np.sort(np.abs(columns))
     counts = np.count_nonzero(sizes, axis=1)
@@ -98,8 +120,10 @@ def _usual_and_step(epsilon: float, columns: Array) -> Array:
     usual = np.where(left > 0, np.minimum(usual, REACH * left), usual)
     repeated = sizes[:, 1:] * (sizes[:, 1:] == sizes[:, :-1])
     least = repeated.min(axis=1, where=repeated > 0, initial=np.inf, keepdims=True)
-    shared = _is_whole(repeated / least).all(axis=1) & np.isfinite(least[:, 0])
-    step = np.where((repeated == 1).any(axis=1), 1, np.where(shared, least[:, 0], 0))
+    shared = _is_whole(repeated / least).all(axis=1)
+    discrete = shared | (np.count_nonzero(np.diff(sizes), axis=1) <= FEW_UNTIED)
+    step = np.where(discrete & np.isfinite(least[:, 0]), least[:, 0], 0)
+    step = np.where((repeated == 1).any(axis=1), 1, step)
     return np.stack([usual, step, counts])
 
 
