@@ -17,22 +17,26 @@ from sklearn_robust import RobustMeanBoundedCov
 from sklearn_robust.audit import worst_case
 
 POISON = 0.095
+# Each method, and whether its columns come in the clean rows' standard deviations.
+# The geometric median needs a scale, and no user under attack would have this one.
 METHODS = {
-    "RobustMeanBoundedCov": RobustMeanBoundedCov(),
-    "coordinate median": partial(coordinate_median, epsilon=0.1),
-    "geometric median": partial(geometric_median, epsilon=0.1),
+    "ours": (RobustMeanBoundedCov(), False),
+    "ours, max_shift=0": (RobustMeanBoundedCov(max_shift=0), False),
+    "ours, true scales": (RobustMeanBoundedCov(), True),
+    "coordinate median": (partial(coordinate_median, epsilon=0.1), True),
+    "geometric median, true scales": (partial(geometric_median, epsilon=0.1), True),
 }
 
 
-def errors(method, X):
-    # The geometric median has units, so its users would scale the columns first.
+def errors(method, scaled, X):
     X = X[:, np.ptp(X, axis=0) > 0]
-    found = worst_case(method, X / X.std(axis=0), epsilon=POISON, random_state=0)
+    X = X / X.std(axis=0) if scaled else X
+    found = worst_case(method, X, epsilon=POISON, random_state=0)
     return found.clean_error, found.error
 
 
 def audited(method, tables):
-    return np.array(Parallel(-1)(delayed(errors)(method, X) for X in tables))
+    return np.array(Parallel(-1)(delayed(errors)(*method, X) for X in tables))
 
 
 def continuous(X):
