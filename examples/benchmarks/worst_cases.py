@@ -21,7 +21,6 @@ POISON = 0.095
 # The geometric median needs a scale, and no user under attack would have this one.
 METHODS = {
     "ours": (RobustMeanBoundedCov(), False),
-    "ours, max_shift=0": (RobustMeanBoundedCov(max_shift=0), False),
     "ours, true scales": (RobustMeanBoundedCov(), True),
     "coordinate median": (partial(coordinate_median, epsilon=0.1), True),
     "geometric median, true scales": (partial(geometric_median, epsilon=0.1), True),
