@@ -60,6 +60,16 @@ def shift_in_sigmas(estimator, X):
 
 
 @pytest.mark.parametrize("name", TABLES)
+def test_clean_tables_are_untouched(name, request):
+    if name == "breast_cancer":
+        reason = "a few honest rows in its long tails lose weight"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    estimator = fit(TABLES[name])
+    assert estimator.stop_reason_ == "nothing_detectable"
+    assert_allclose(estimator.location_, TABLES[name].mean(axis=0))
+
+
+@pytest.mark.parametrize("name", TABLES)
 def test_clean_tables_hardly_move(name):
     estimator = fit(TABLES[name])
     assert estimator.support_.mean() > 0.995
@@ -96,6 +106,16 @@ def test_a_sentinel_in_one_column_is_removed():
     support = fit(X).support_
     assert not support[:300].any()
     assert support[300:].mean() > 0.999
+
+
+@pytest.mark.parametrize("tails", ["student", "lognormal"])
+@pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
+def test_honest_heavy_tails_are_left_alone(tails, shape, request):
+    if shape[1] in {"student": (1, 100, 2000), "lognormal": (1, 5)}[tails]:
+        reason = "`max_shift` holds an honest tail back, as it would a smooth attack"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    X = make_contaminated(*shape, 0, tails=tails, random_state=0)[0]
+    assert (~fit(X).support_).sum() <= 10
 
 
 @pytest.mark.parametrize("tails", ["student", "lognormal"])

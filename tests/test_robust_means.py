@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian
+from sklearn_robust._robust_mean import _reweight
 from sklearn_robust._robust_mean._certificate import error_bound
 from sklearn_robust.datasets import make_contaminated
 
@@ -90,6 +91,20 @@ def test_objective_is_the_top_eigenvalue(shape, tails):
     exact = top_variance(X, estimator.weights_)
     krylov = min(shape) > 512
     assert_allclose(estimator.objective_, exact, rtol=0.05 if krylov else 1e-5)
+
+
+@pytest.mark.xfail(
+    reason="a group that stands apart is removed before the solve",
+    raises=AssertionError,
+    strict=True,
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_solver_decides_which_rows_may_go(robust, monkeypatch):
+    X = make_contaminated(1000, 50, random_state=0)[0]
+    play = _reweight.play
+    # A solver that may drop nothing must leave the planted rows in.
+    monkeypatch.setattr(_reweight, "play", lambda Z, _, **kw: play(Z, Z.shape[1], **kw))
+    assert robust().fit(X).support_.all()
 
 
 @pytest.mark.parametrize("form", ["scalar", "vector", "matrix"])

@@ -375,6 +375,14 @@ def test_reweighted_protects_any_estimator_in_a_search():
     assert_allclose(ridge.estimator_.coef_, clean.coef_, atol=0.02)
 
 
+@pytest.mark.xfail(reason="a few honest rows go with the poison", strict=True)
+def test_reweighted_gives_exactly_the_clean_fit():
+    X, y = linear_rows()
+    A, b = add_leverage_poison(X, y, 0.08, offset=4, random_state=0)
+    ridge = Reweighted(linear.Ridge(50), random_state=0).fit(A, b)
+    assert_allclose(ridge.estimator_.coef_, linear.Ridge(50).fit(X, y).coef_)
+
+
 def test_reweighted_transformer():
     frame = pd.DataFrame(np.vstack([X, X[:100] + 1000]), columns=list("abc"))
     pipeline = make_pipeline(Reweighted(StandardScaler())).set_output(
