@@ -12,6 +12,7 @@ import numpy as np
 from .._rows import Rows
 from .._rows._entries import Block, map_entries
 from .._typing import Array
+from ..sdp._simplex import highest_kept
 from ._columns import (
     FEW_UNTIED,
     centers_and_scales,
@@ -28,8 +29,6 @@ REACH = 4.0
 TIED_ENTRIES = 2**20
 # A whole number of steps, to the precision of float32.
 STEP_TOL = 1e-4
-# An honest row may fall in this many rare categories, however few the table has.
-RARE_PER_ROW = 2
 
 
 def medians_and_deviations(
@@ -72,8 +71,8 @@ def _on_ties(rows: Rows, tied: Array, epsilon: float) -> Array:
     Poison that ignores the ties is such, and would set every one of those scales.
     """
     counts = rows.map_rows(lambda Y: (Y != 0) @ tied.astype(np.float32))
-    usual = np.sort(counts)[count_good(rows.n, epsilon) - 1]
-    return counts <= max(usual, tied.sum() / 2, RARE_PER_ROW)
+    usual = highest_kept(counts, count_good(rows.n, epsilon))
+    return counts <= max(usual, tied.sum() / 2)
 
 
 def _tied_deviations(drawn: Array, on_ties: Array, epsilon: float, rows: Rows) -> Array:
@@ -85,13 +84,11 @@ def _tied_deviations(drawn: Array, on_ties: Array, epsilon: float, rows: Rows) -
     """
     sample = replace(rows.take(drawn), caps=None)
     statistic = partial(_usual_and_step, epsilon)
-    usual, step, n_seen = first = sample.where(on_ties).sorted_columns(statistic)
+    usual, step, n_seen = of_all = sample.sorted_columns(statistic)
     if not (on_ties.all() or step.all()):
-        # The rows left out may be honest, and all that a rare category has.
-        again = sample.sorted_columns(statistic)
-        usual, step, n_seen = np.where(
-            (n_seen == 0) | ((step == 0) & (again[1] > 0)), again, first
-        )
+        # Only where poison may have broken the step, as honest rows can be left out.
+        of_tied = sample.where(on_ties).sorted_columns(statistic)
+        usual, step, n_seen = np.where((step > 0) | (of_tied[2] == 0), of_all, of_tied)
     if len(drawn) < round(rows.mass) and (rare := n_seen < FEW_UNTIED).any():
         usual = np.where(rare, rare_scales(rows), usual)
     usual = np.where(usual > 0, usual, 1)
