@@ -244,10 +244,7 @@ def test_a_tied_majority_gives_a_finite_fit(seed):
 
 
 @pytest.mark.parametrize("share", [0.015, 0.06])
-def test_rare_dummies_in_any_unit_hide_no_poison(share, request):
-    if share == 0.06:
-        reason = "poison that repeats a value just off the tied one forges a small step"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_rare_dummies_in_any_unit_hide_no_poison(share):
     rng = np.random.default_rng(0)
     X = np.hstack([rng.standard_normal((700, 3)), rng.random((700, 5)) < share])
     X = (X - X.mean(axis=0)) / X.std(axis=0)
@@ -255,9 +252,13 @@ def test_rare_dummies_in_any_unit_hide_no_poison(share, request):
     assert found.error < 1.24  # the guarantee, had the scales been known
 
 
-def test_rare_counts_that_occur_together_hide_no_poison():
+@pytest.mark.parametrize("unit", [1, 3])
+def test_rare_counts_that_occur_together_hide_no_poison(unit, request):
+    if unit != 1:
+        reason = "their honest rows look like poison that ignores the ties"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     rng = np.random.default_rng(0)
     counts = (rng.random((900, 1)) < 0.04) * rng.integers(1, 3, (900, 3))
-    X = np.hstack([rng.standard_normal((900, 4)), counts])
+    X = np.hstack([rng.standard_normal((900, 4)), unit * counts])
     found = worst_case(RobustMeanBoundedCov(), X, epsilon=0.095, random_state=0)
     assert found.error < 1.24

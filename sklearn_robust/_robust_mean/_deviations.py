@@ -29,6 +29,8 @@ REACH = 4.0
 TIED_ENTRIES = 2**20
 # A whole number of steps, to the precision of float32.
 STEP_TOL = 1e-4
+# An honest row may fall in this many rare categories, however few the table has.
+RARE_PER_ROW = 2
 
 
 def medians_and_deviations(
@@ -72,7 +74,7 @@ def _on_ties(rows: Rows, tied: Array, epsilon: float) -> Array:
     """
     counts = rows.map_rows(lambda Y: (Y != 0) @ tied.astype(np.float32))
     usual = highest_kept(counts, count_good(rows.n, epsilon))
-    return counts <= max(usual, tied.sum() / 2)
+    return counts <= max(usual, tied.sum() / 2, RARE_PER_ROW)
 
 
 def _tied_deviations(drawn: Array, on_ties: Array, epsilon: float, rows: Rows) -> Array:
@@ -84,11 +86,12 @@ def _tied_deviations(drawn: Array, on_ties: Array, epsilon: float, rows: Rows) -
     """
     sample = replace(rows.take(drawn), caps=None)
     statistic = partial(_usual_and_step, epsilon)
-    usual, step, n_seen = of_all = sample.sorted_columns(statistic)
-    if not (on_ties.all() or step.all()):
-        # Only where poison may have broken the step, as honest rows can be left out.
-        of_tied = sample.where(on_ties).sorted_columns(statistic)
-        usual, step, n_seen = np.where((step > 0) | (of_tied[2] == 0), of_all, of_tied)
+    usual, step, n_seen = first = sample.where(on_ties).sorted_columns(statistic)
+    if not (on_ties.all() or (step == 1).all()):
+        # The rows left out may be honest, and all that a rare category has.
+        again = sample.sorted_columns(statistic)
+        better = (n_seen == 0) | np.where(step > 0, again[1] == 1, again[1] > 0)
+        usual, step, n_seen = np.where(better, again, first)
     if len(drawn) < round(rows.mass) and (rare := n_seen < FEW_UNTIED).any():
         usual = np.where(rare, rare_scales(rows), usual)
     usual = np.where(usual > 0, usual, 1)
