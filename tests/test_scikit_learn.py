@@ -93,6 +93,11 @@ def test_round_trip_in_a_pipeline(robust):
 def test_warnings_point_at_the_caller(estimator):
     X = make_contaminated(100, 2, 0.3, attack="far", random_state=0)[0]
     y = np.arange(100) < 5
+    if isinstance(estimator, RobustSCORegressor | RobustSCOClassifier):
+        # They warn only of far rows that contradict the others.
+        offsets = X - np.median(X, axis=0)
+        far = np.linalg.norm(offsets, axis=1) > 10
+        y = (offsets @ offsets[far][0] > 0) & ~far
     with pytest.warns(UserWarning, match="epsilon|too few|seed|labels") as caught:
         clone(estimator).set_params(random_state=0).fit(X, y)
     assert {warning.filename for warning in caught} == {__file__}

@@ -1,15 +1,17 @@
 """Linear classification that survives poisoned rows."""
 
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import compute_class_weight
 
-from .._rows import check_labels, check_rows, find_classes, pinned
+from .._rows import check_labels, check_rows, check_weights, find_classes, pinned
 from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import Interval, StrOptions, fit_context
-from .._typing import Seed
+from .._typing import Array, Seed
 from ._linear_base import LinearClassifier
 from ._robust_linear import RobustLinearModel
 
@@ -17,9 +19,8 @@ from ._robust_linear import RobustLinearModel
 class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
     """Linear classifier that survives planted rows and targeted label flips.
 
-    It is logistic regression or a linear SVM, screened as :class:`RobustSCORegressor`
-    is, within each class. It also drops labels that are wrong more often, and more
-    confidently, than a logistic model allows.
+    It is logistic regression or a linear SVM, trimmed as :class:`RobustSCORegressor`
+    is. No class loses more than half of its rows to the trimming.
 
     Parameters
     ----------
@@ -34,12 +35,18 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         that units don't matter. It keeps the fit to separable classes finite.
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is not penalised.
+    class_weight : dict or "balanced", default=None
+        Multiplies the weights of each class's rows, as in LogisticRegression. `epsilon`
+        is then a share of the total weight.
+    max_shift : float, default=1.0
+        How far trimmed rows may move the decision boundary when they are given back.
+        Lower is safer, and higher keeps more of the honest rows.
     max_iter : int, default=10
-        The most rounds of looking at the gradients and refitting.
+        The most rounds of trimming. No more than two are ever needed.
     n_jobs : int, default=None
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
-        Seeds the row samples and Krylov's start vectors.
+        Seeds the row samples.
     verbose : int, default=0
         Whether to print each round. scikit-learn's callbacks are told of them too.
 
@@ -52,16 +59,18 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts.
     weights_ : ndarray of shape (n_samples,)
-        Sum to 1. The model is the ordinary fit with these weights.
+        Sum to 1. The model is the ordinary fit with these weights. If even that is past
+        `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int
-        The number of rounds.
+        The number of rounds of trimming.
     stop_reason_ : str
-        "nothing_detectable", "outliers_removed" or "no_bad_rows_allowed"; or, with a
-        warning, "too_many_outliers", "max_iter" or "not_converged".
+        "nothing_detectable", "outliers_removed", "shift_limited" or
+        "no_bad_rows_allowed"; or, with a warning, "too_many_outliers" or
+        "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -87,8 +96,11 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         **RobustLinearModel._parameter_constraints,
         "alpha": [StrOptions({"auto"}), Interval(Real, 0, None, closed="left")],
         "loss": [StrOptions(set(CLASSIFICATION_LOSSES))],
+        "class_weight": [dict, StrOptions({"balanced"}), None],
     }
     loss: str
+    # Pickles of 0.1.0 have none.
+    class_weight: Mapping[Any, float] | str | None = None
 
     def __init__(
         self,
@@ -97,6 +109,8 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         loss: str = "log_loss",
         alpha: float | str = "auto",
         fit_intercept: bool = True,
+        class_weight: Mapping[Any, float] | str | None = None,
+        max_shift: float = 1.0,
         max_iter: int = 10,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -106,13 +120,17 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         self.loss = loss
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.max_shift = max_shift
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Find the poison, and fit the other rows.
 
         Parameters
@@ -121,17 +139,37 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
             The rows, of which up to an `epsilon` share may be arbitrary.
         y : array-like of shape (n_samples,)
             Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Whole weights act as repeats. `epsilon` is a share of the total weight.
 
         Returns
         -------
         self : RobustSCOClassifier
         """
         with self._fitting() as fitted:
-            X, y = pinned(X, y)
+            X, y, sample_weight = pinned(X, y, sample_weight)
             array = check_rows(X, fitted, reset=True)
             labels = check_labels(y, array)
             fitted.classes_ = classes = find_classes(labels, "y")
             loss = CLASSIFICATION_LOSSES[self.loss](len(classes))
-            model = fitted._fit_model(array, np.searchsorted(classes, labels), loss)
+            positions = np.searchsorted(classes, labels)
+            weights = check_weights(sample_weight, array)
+            weights = self._weights(classes, labels, positions, weights)
+            model = fitted._fit_model(array, positions, weights, loss)
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
+
+    def _weights(
+        self, classes: Array, labels: Array, positions: Array, weights: Array | None
+    ) -> Array:
+        """The product of each row's own weight and its class's."""
+        weights = np.ones(len(labels)) if weights is None else weights
+        totals = np.bincount(positions, weights)
+        if np.count_nonzero(totals) < 2:
+            raise ValueError("Only 1 class has any weight; a classifier needs two.")
+        if self.class_weight == "balanced":
+            return weights / np.where(totals > 0, totals, 1)[positions]
+        factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
+        if not (np.isfinite(factors) & (factors > 0)).all():
+            raise ValueError("`class_weight` must hold positive, finite numbers.")
+        return weights * factors[positions]

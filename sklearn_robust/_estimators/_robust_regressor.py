@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from .._rows import check_rows, check_target, pinned
+from .._rows import check_rows, check_target, check_weights, pinned
 from .._sco._losses import REGRESSION_LOSSES, Tweedie, regression_loss
 from .._sklearn import StrOptions, fit_context
 from .._typing import Seed
@@ -15,9 +15,9 @@ from ._robust_linear import RobustLinearModel
 class RobustSCORegressor(RobustLinearModel, LinearRegressor):
     """Linear regression that survives poison in the features as well as the target.
 
-    The robust mean looks for groups that stand apart, among the rows and among their
-    gradients. A group is dropped only if the other rows are fitted clearly better
-    without it, so on clean data this is the ordinary fit. Columns need no scaling.
+    It trims the rows that pull the fit hardest, and then gives them back for as long as
+    they move it little. On clean rows with light tails this is the ordinary fit.
+    Columns need no scaling.
 
     Parameters
     ----------
@@ -36,12 +36,16 @@ default="squared_error"
         Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss, like ``Ridge(n * alpha)``.
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is not penalised.
+    max_shift : float, default=1.0
+        How far trimmed rows may move the predictions when they are given back, in units
+        of √epsilon times the residuals' scale. Lower is safer, and higher keeps more of
+        an honest heavy tail.
     max_iter : int, default=10
-        The most rounds of looking at the gradients and refitting.
+        The most rounds of trimming. No more than two are ever needed.
     n_jobs : int, default=None
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
-        Seeds the row samples and Krylov's start vectors.
+        Seeds the row samples.
     verbose : int, default=0
         Whether to print each round. scikit-learn's callbacks are told of them too.
 
@@ -52,17 +56,18 @@ default="squared_error"
     intercept_ : float
         The intercept.
     weights_ : ndarray of shape (n_samples,)
-        Sum to 1. The model is the ordinary fit with these weights, less any rare column
-        whose larger entries were all dropped.
+        Sum to 1. The model is the ordinary fit with these weights. If even that is past
+        `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int
-        The number of rounds.
+        The number of rounds of trimming.
     stop_reason_ : str
-        "nothing_detectable", "outliers_removed" or "no_bad_rows_allowed"; or, with a
-        warning, "too_many_outliers", "max_iter" or "not_converged".
+        "nothing_detectable", "outliers_removed", "shift_limited" or
+        "no_bad_rows_allowed"; or, with a warning, "too_many_outliers", "rare_events"
+        or "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -102,6 +107,7 @@ default="squared_error"
         power: float = 1.5,
         alpha: float = 0.0,
         fit_intercept: bool = True,
+        max_shift: float = 1.0,
         max_iter: int = 10,
         n_jobs: int | None = None,
         random_state: Seed = None,
@@ -113,13 +119,16 @@ default="squared_error"
         self.power = power
         self.alpha = alpha
         self.fit_intercept = fit_intercept
+        self.max_shift = max_shift
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Find the poison, and fit the other rows.
 
         Parameters
@@ -128,13 +137,15 @@ default="squared_error"
             The rows, of which up to an `epsilon` share may be arbitrary.
         y : array-like of shape (n_samples,)
             Their targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Whole weights act as repeats. `epsilon` is a share of the total weight.
 
         Returns
         -------
         self : RobustSCORegressor
         """
         with self._fitting() as fitted:
-            X, y = pinned(X, y)
+            X, y, sample_weight = pinned(X, y, sample_weight)
             array = check_rows(X, fitted, reset=True)
             target = check_target(y, array)
             loss = regression_loss(self.loss, self.quantile, self.power)
@@ -144,6 +155,7 @@ default="squared_error"
                 raise ValueError(
                     "The gamma loss needs positive targets, and y has zeros."
                 )
-            model = fitted._fit_model(array, target, loss)
+            weights = check_weights(sample_weight, array)
+            model = fitted._fit_model(array, target, weights, loss)
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self

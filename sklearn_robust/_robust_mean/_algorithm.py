@@ -58,15 +58,6 @@ class RobustMean:
             ordinary[self.loop.pruned.near] = self.loop.alive.masses > 0
         return ordinary
 
-    @property
-    def groups(self) -> Array:
-        """A number for each set of rows that lost weight together, and otherwise −1."""
-        near = self.loop.pruned.near
-        numbers = np.where(self.shares < 1, len(self.loop.apart.groups), -1)
-        for number, group in enumerate(self.loop.apart.groups):
-            numbers[np.flatnonzero(near)[group.rows]] = number
-        return numbers
-
 
 def estimate(
     raw: Rows,

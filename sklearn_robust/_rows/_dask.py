@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import dask
-import dask.array as da
 import numpy as np
 
 from .._typing import Array
@@ -62,18 +61,6 @@ class DaskRows(Rows):
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
         return self._reduce(lambda rows, w: rows.moment_times(w, directions), weights)
-
-    def mapped(
-        self, function: Callable[..., Array], width: int, *values: Array
-    ) -> Rows:
-        def apply(rows: Rows, *own: Array) -> Array:
-            return rows.mapped(function, width, *own).X
-
-        parts = [
-            da.from_delayed(task, (height, width), np.float32)
-            for task, height in self._tasks(apply, values)
-        ]
-        return DaskRows(da.concatenate(parts), threads=self.threads)
 
     def _fold(
         self,

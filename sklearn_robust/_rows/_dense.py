@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from tempfile import TemporaryFile
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from sklearn.utils import assert_all_finite
 from .._typing import Array
 from ._blocks import MIN_BLOCK_LINES, Blocks
 from ._entries import Block, careful_norms, dense, largest, map_entries, row_squares
-from ._memory import require_memory
 
 # Lengths within this factor of 1 can be squared and summed in float32 as they are.
 SAFE_MAGNITUDE = 2.0**20
@@ -235,28 +233,6 @@ class Rows(Blocks):
         if self._wide:
             return self._join(lambda Y: largest(Y, 0), wide=True)
         return self._fold(lambda Y: largest(Y, 0), wide=False, merge=np.maximum)
-
-    def mapped(
-        self, function: Callable[..., Block], width: int, *values: Array
-    ) -> "Rows":
-        """New float32 rows, from a function of each block and its rows' `values`.
-
-        They are stored as X is: in a temporary file if X is in a file.
-        """
-        shape = self.n, width
-        if isinstance(getattr(self.X, "base", None), np.memmap):
-            with TemporaryFile() as file:
-                out: Array = np.memmap(file, np.float32, "w+", shape=shape)
-        else:
-            require_memory(4 * self.n * width, "A working copy of X")
-            out = np.empty(shape, np.float32)
-
-        def fill(Y: Array, positions: Array, *own: Array) -> Array:
-            out[positions[0] : positions[-1] + 1] = function(Y, *own)
-            return np.zeros(1)
-
-        self._fold(fill, np.arange(self.n), *values, wide=False, min_lines=1)
-        return Rows(np.asarray(out), threads=self.threads)
 
     def map_rows(self, function: Callable[..., Array], *values: Array) -> Array:
         """Values for each row, from a function of a block and its rows' `values`."""

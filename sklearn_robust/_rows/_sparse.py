@@ -139,13 +139,6 @@ class SparseRows(Rows):
         prints = [hash((Y.indices[s].tobytes(), Y.data[s].tobytes())) for s in spans]
         return np.unique(prints, return_counts=True)[1]
 
-    def mapped(
-        self, function: Callable[..., Block], width: int, *values: Array
-    ) -> Rows:
-        blocks = self._apply(function, values, self._spans(False, 1), False)
-        parts = [sparse.csr_array(block) for block in blocks]
-        return SparseRows(sparse.vstack(parts, format="csr"), threads=self.threads)
-
     @cached_property
     def _split(self) -> tuple[Self, Array] | None:
         """The view centred in its half-full columns, and the rest of the centre.

@@ -67,6 +67,10 @@ class Problem:
         """The problem on some rows."""
         return replace(self, rows=self.rows.take(index), y=self.y[index])
 
+    def gathered(self) -> "Problem":
+        """The same problem, quicker to read again if it is small."""
+        return replace(self, rows=self.rows.gathered())
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -93,7 +97,7 @@ def solve(
     """Minimise the weighted mean loss plus the penalty."""
     if not weights.all():
         problem, weights = problem.take(np.flatnonzero(weights)), weights[weights > 0]
-    problem = replace(problem, rows=problem.rows.gathered())
+    problem = problem.gathered()
     weights = weights / weights.sum()
     zero = np.zeros((problem.loss.n_outputs, len(problem.stiffness)))
     wide = problem.rows.d > MAX_WHITENED_WIDTH

@@ -1,0 +1,156 @@
+"""Give trimmed rows their weight back, as far as no set of good rows could regret it.
+
+The excess of a model f over the trimmed fit f₀ is the mean of ℓᵢ(f) − ℓᵢ(f₀) without
+its ε lowest terms. Whichever rows are the bad ones, the good rows' risk rises by no
+more than that. It is limited to `max_shift`²·ε times the trimmed risk. For squared
+error this is a shift in the predictions of `max_shift`·s₀√ε, as for a mean, except that
+a shift which helps more rows than ε could fake is free.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import lgamma, log
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .._sco._design import Design
+from .._sco._losses import Hinge, KnownLoss, Logistic
+from .._sco._solver import Fit
+from .._typing import Array
+from ._table import Table
+
+# A trimmed row may well be bad, so its residual may grow by this factor for nothing. It
+# may also be good, so a model that extrapolates wildly to it must not pass.
+LEEWAY = 1.5
+# A rough fit to noiseless rows leaves about this much risk.
+EXACT = 1e-6
+# The share of clean normal tables in which sampling noise may pass for bad rows.
+FALSE_ALARMS = 0.05
+# Fits tried between holding no row back and holding all.
+CHECKPOINTS = 10
+
+
+@dataclass(frozen=True)
+class Limit:
+    """On the excess over the `trimmed` fit to a `sample`, with these `shares`."""
+
+    table: Table
+    sample: Table
+    trimmed: Fit
+    shares: Array
+    max_shift: float
+
+    def held_back(self, shares: Array, fit: Fit | None) -> tuple[Array, Fit]:
+        """Hold back ever more of the trimmed rows, until a fit is within the limit."""
+        table, doubted = self.table, (self.shares < 1) & (shares > 0)
+        mass, left, fit = table.masses[doubted].sum(), shares, fit or table.fit(shares)
+        tried = [(self.excess(table.problem.raw(fit.model)), left, fit)]
+        for step in range(1, CHECKPOINTS + 1):
+            if tried[-1][0] <= self.allowed or not mass:
+                break
+            scores = np.where(left > 0, self._influence(fit), np.inf)
+            held = min(np.ceil(mass * (step / CHECKPOINTS) ** 2), mass)
+            left = shares * table.without_highest(np.where(doubted, scores, -1), held)
+            fit = table.fit(left)
+            tried.append((self.excess(table.problem.raw(fit.model)), left, fit))
+        return min(tried, key=lambda trial: trial[0])[1:]
+
+    @np.errstate(all="ignore")
+    def _influence(self, fit: Fit) -> Array:
+        """How much each row's weight in a fit changes the risk of the untrimmed rows.
+
+        A rare category has large residuals in the trimmed fit, but little of this.
+        """
+        problem = self.table.problem
+        slopes = (
+            fit.loss.slopes(problem.y, problem.raw(fit.model)) / problem.frame.slope
+        )
+        design = Design(problem.rows.divided_by(fit.spreads), fit.basis)
+        weighted = np.where(self.shares > 1 / 2, slopes * self.table.masses, 0)
+        gradient = design.rows.sum_blocks(design.basis.combine, weighted)
+        influence = np.abs(np.vecdot(slopes.T, design.predict(gradient).T))
+        return np.fmin(influence, np.finfo(float).max)
+
+    def nearest(self, model: Array) -> Array:
+        """The model, or the last point within the limit on the way to it."""
+        if self.excess(raw := self.table.problem.raw(model)) <= self.allowed:
+            return model
+
+        def over(log_part: float) -> float:
+            between = self._raw + np.exp(log_part) * (raw - self._raw)
+            return self.excess(between) - self.allowed
+
+        least = np.log(np.finfo(float).tiny)
+        part = np.exp(brentq(over, least, 0)) if over(least) < 0 else 0.0
+        return self.trimmed.model + part * (model - self.trimmed.model)
+
+    def excess(self, raw: Array) -> float:
+        table, before = self.table, self._losses
+        if table.classifying:
+            # Trimming makes a classifier sure of itself, which is no shift of boundary.
+            raw = raw * (self._size(self._raw) / (self._size(raw) or 1))
+        after = table.losses(self._loss, raw)
+        moved = (np.sqrt(after) - LEEWAY * np.sqrt(before)).clip(0) ** 2
+        rises = np.where(
+            (self.shares > 1 / 2) | (after < before), after - before, moved
+        )
+        counted = table.without_highest(-rises, table.bad)
+        return float((table.masses * counted) @ rises / table.total)
+
+    @cached_property
+    def allowed(self) -> float:
+        table, sample = self.table, self.sample
+        trimmed = sample.total * np.average(self.shares <= 1 / 2, weights=table.masses)
+        noise = min(self.max_shift, 1) ** 2 * by_chance(sample, self.trimmed, trimmed)
+        share = self.max_shift**2 * table.bad / table.total + noise
+        return share * (self._risk + EXACT)
+
+    def _size(self, raw: Array) -> float:
+        return self.table.mean(np.abs(raw).sum(axis=0), self.shares)
+
+    @cached_property
+    def _loss(self) -> KnownLoss:
+        """The hinge's slope is full or nil, so that any change would seem large."""
+        loss = self.trimmed.loss
+        return Logistic(loss.n_classes) if isinstance(loss, Hinge) else loss
+
+    @cached_property
+    def _raw(self) -> Array:
+        return self.table.problem.raw(self.trimmed.model)
+
+    @cached_property
+    def _losses(self) -> Array:
+        return self.table.losses(self._loss, self._raw)
+
+    @cached_property
+    def _risk(self) -> float:
+        risk = typical_risk(self.table, self._loss, self._losses, self.shares)
+        # A quarter of guessing's is the least that leaves clean logistic rows alone.
+        return risk / 4 if self.table.classifying else risk
+
+
+def typical_risk(table: Table, loss: KnownLoss, losses: Array, shares: Array) -> float:
+    """What a rise in the risk is measured against."""
+    if table.classifying:
+        # Their own risk can be near zero, so that any change is a large share of it.
+        even_odds = np.zeros((loss.n_outputs, len(losses)))
+        return float(table.losses(loss, even_odds)[0])
+    events = table.strata[-1]
+    return table.take(events).mean(losses[events], shares[events])
+
+
+def by_chance(table: Table, fit: Fit, k: float) -> float:
+    """The share of risk that the k most awkward of n normal rows add to the others.
+
+    It is Bonferroni's bound on what they add to the sum of squares, times the leverage.
+    """
+    n, stiffness = table.total, table.problem.stiffness
+    held = stiffness[table.problem.intercept :] / fit.spreads**2
+    p = len(stiffness) - held.sum()
+    exponent = 2 * (log_choose(n, k) - log(FALSE_ALARMS)) / max(n - p - k, 1)
+    return float(np.expm1(min(exponent, -log(EXACT))) * p / n)
+
+
+def log_choose(n: float, k: float) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

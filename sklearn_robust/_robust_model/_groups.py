@@ -1,0 +1,111 @@
+"""Groups of rows that stand apart, and whether they harm the other rows' fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._robust_mean._apart import DOMINANCE
+from .._robust_mean._groups import Tail
+from .._robust_mean._prune import count_plausible
+from .._sco._solver import Fit
+from .._typing import Array
+from ._give_back import EXACT, by_chance, typical_risk
+from ._leverage import Bulk
+from ._table import Table
+
+# A group is harmless if it raises the other rows' risk by under this share.
+HARMLESS = 0.005
+# Each group costs a refit, and the limit on the shift deals with any others.
+MAX_GROUPS = 4
+
+
+def standing_apart(table: Table, views: list[Array]) -> list[Array]:
+    """Masks of rows beyond a valley in one of some distances, within their stratum.
+
+    The smallest comes first, as it takes the fewest honest rows along.
+    """
+    groups: list[Array] = []
+    left, most = np.ones(len(table.masses), dtype=bool), count_plausible(table.bad)
+    strata = table.strata
+    while strata and len(groups) < MAX_GROUPS:
+        found = []
+        for index in strata:
+            own = index[left[index]]
+            for distances in views:
+                beyond = [own[distances[own] > c] for c in _cuts(table, distances, own)]
+                beyond = [rows for rows in beyond if table.masses[rows].sum() <= most]
+                found += [(index, rows) for rows in sorted(beyond, key=len)[-1:]]
+        strata = [index for index in strata if any(index is at for at, _ in found)]
+        if found:
+            rows = min((rows for _, rows in found), key=lambda r: table.masses[r].sum())
+            left[rows] = False
+            groups.append(np.isin(np.arange(len(left)), rows))
+    return groups
+
+
+def without_harmful(table: Table, groups: list[Array], *, proven: bool) -> Array:
+    """The shares once all groups are out, and each is back unless it harms the rest.
+
+    In a regression, any but `proven` outliers may do the harm that chance would.
+    """
+    shares = np.ones(len(table.masses)) - np.any(groups, axis=0)
+    fit = table.fit(shares) if groups else None
+    for group in groups:
+        assert fit is not None
+        trial = table.fit(shares + group)
+        judges, tolerance = shares, HARMLESS
+        if table.classifying:
+            judges = shares * _is_elsewhere(table, group, trial.model - fit.model)
+        elif not proven:
+            tolerance += by_chance(table, fit, table.masses[group].sum())
+        if not judges.any() or _is_harmless(table, judges, fit, trial, tolerance):
+            shares, fit = shares + group, trial
+    return shares
+
+
+def _is_elsewhere(table: Table, group: Array, change: Array) -> Array:
+    """The rows whose predictions change under half as much as the group's.
+
+    Other classes' rows in the same place always gain from its absence, honest or not.
+    """
+    changes = table.problem.raw(change)
+    own = np.median(changes[:, group], axis=1)
+    return own @ changes < own @ own / 2
+
+
+def is_overwhelmed(table: Table, bulk: Bulk) -> bool:
+    """Whether a group too large for ε stands apart, and ruins the other rows' fit."""
+    distances, y = table.problem.rows.divided_by(bulk.half).norms(), table.problem.y
+    offsets = np.abs(y - table.quantile(y, 1 / 2))
+    if not table.classifying and (half := table.quantile(offsets, 1 / 2)):
+        distances = np.hypot(distances, offsets / half)
+    # So many rows can widen the columns' scales, until the penalty hides the others.
+    stiffness = table.problem.stiffness.copy()
+    stiffness[table.problem.intercept :] *= bulk.half.clip(max=1) ** 2
+    table = replace(table, problem=replace(table.problem, stiffness=stiffness))
+    # No classifier is ruined by more than its typical risk, which is that of guessing.
+    ruin = 1 / DOMINANCE if table.classifying else DOMINANCE
+    for cut in _cuts(table, distances, np.arange(len(y))):
+        near, everything = (distances <= cut) * 1.0, np.ones(len(y))
+        if table.masses @ (1 - near) > count_plausible(table.bad):
+            fits = table.fit(near), table.fit(everything)
+            if not _is_harmless(table, near, *fits, ruin):
+                return True
+    return False
+
+
+def _cuts(table: Table, distances: Array, rows: Array) -> Array:
+    distances, masses = distances[rows], table.masses[rows]
+    spread = np.subtract(*np.quantile(distances, [0.9, 0.1])) / 4
+    return Tail(distances, masses, masses / masses.mean(), spread).cuts()
+
+
+def _is_harmless(
+    table: Table, shares: Array, fit: Fit, trial: Fit, tolerance: float
+) -> bool:
+    """Whether the rows of a fit lose little when a trial fit replaces it."""
+    losses = table.losses(fit.loss, table.problem.raw(fit.model))
+    weights = table.masses * shares
+    harm = table.problem.risk(replace(fit, model=trial.model), weights)
+    harm -= table.problem.risk(fit, weights)
+    return harm <= tolerance * typical_risk(table, fit.loss, losses, shares) + EXACT

@@ -1,0 +1,93 @@
+"""What the columns alone say: which rows are far, and which columns few rows carry.
+
+A far row gets less weight, as in Mallows's estimator. A column that few rows carry gets
+a ridge instead, since bad rows could make its honest ones look far.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from .._rows import Rows
+from .._rows._entries import largest
+from .._sco._losses import Tweedie
+from .._typing import Array
+from ._table import Table
+
+# A column's bulk is all but this many times ε of it, so bad rows alone can't widen it.
+OUTSIDE_BULK = 1.25
+# Rows lose weight from this many times the bulk's reach, which is 3 normal deviations.
+FAR = 2.0
+# The ridge on a column that few rows carry, as a share of its variance. No ε share of
+# rows can then be fitted exactly.
+RIDGE = 0.2
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """How far from its median each column's bulk reaches, and how far its half does.
+
+    A reach is infinite if too few rows differ from the median to outvote the bad ones.
+    """
+
+    reach: Array
+    half: Array
+
+    @classmethod
+    def of(cls, sample: Rows, epsilon: float) -> "Bulk":
+        return cls(*sample.sorted_columns(partial(_reaches, epsilon)))
+
+    def distances(self, table: Table) -> Array:
+        """Each row's largest entry, in units where it is far from 1 on."""
+        rows = table.problem.rows.divided_by(FAR * self.reach)
+        far = rows.map_rows(partial(largest, axis=1))
+        # Among many columns most rows are far in one, so take at most 2ε of them.
+        usual = table.quantile(far, max(1 - 2 * table.epsilon, 1 / 2))
+        return (far / max(usual, 1)).clip(1)
+
+    def ridged(self, table: Table, shares: Array, *, everywhere: bool = True) -> Table:
+        """The table with a ridge, in which trimmed rows still vote for no effect.
+
+        A tenth of it goes `everywhere`, since few rows may carry a sum of columns.
+        """
+        problem, weights = table.problem, table.masses / table.total
+        weights = weights * (RIDGE + 1 - shares)
+        ridge = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
+        common = np.isfinite(self.reach)
+        ridge[common] = everywhere * RIDGE / 10 * self.reach[common] ** 2
+        stiffness = problem.stiffness + np.append(
+            np.zeros(int(problem.intercept)), ridge
+        )
+        return replace(table, problem=replace(problem, stiffness=stiffness))
+
+
+def _reaches(epsilon: float, columns: Array) -> Array:
+    n, outside = columns.shape[1], min(OUTSIDE_BULK * epsilon, 1 / 2)
+    sizes = np.sort(np.abs(columns - columns[:, [(n - 1) // 2]]))
+    shares = 1 - outside, 1 - outside - epsilon, 1 / 2
+    reach, inner, half = (sizes[:, ceil(share * n) - 1] for share in shares)
+    return np.where([inner > 0, half > 0], [reach, half], np.inf)
+
+
+def target_distances(table: Table) -> Array:
+    """Each target's distance from the median, in units where it is far from 1 on."""
+    y = table.problem.y
+    if table.classifying:
+        return np.ones(len(y))
+    if isinstance(table.problem.loss, Tweedie):
+        y = np.sqrt(y)  # their spread is meant to grow with their size
+    usual = table.strata[-1]
+    table = table.take(usual)
+    offsets = y[usual] - (middle := table.quantile(y[usual], 1 / 2))
+    outside = min(OUTSIDE_BULK * table.epsilon, 1 / 2)
+    both = table.quantile(np.abs(offsets), 1 - outside)
+    # A skewed target has a short side, where a row is far sooner.
+    below, above = (
+        np.clip(table.quantile(sign * offsets, max(1 - outside, 3 / 4)), both / 4, both)
+        for sign in (-1, 1)
+    )
+    with np.errstate(all="ignore"):
+        distances = np.fmax((middle - y) / below, (y - middle) / above) / FAR
+    return np.fmax(distances, 1)

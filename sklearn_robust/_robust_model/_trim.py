@@ -1,0 +1,203 @@
+"""The trimmed fit, which no ε share of rows can lead far astray.
+
+A rival of a model f is a model g that fits the bulk of the rows better: its gain is the
+mean of ℓᵢ(f) − ℓᵢ(g) without the ε highest and the ε lowest terms, as in Oliveira and
+Resende, "Trimmed sample means for robust uniform mean estimation and regression". Bad
+rows can neither make nor hide such a gain. The rows trimmed are those with the largest
+gradients, at the best rival, along g − f.
+
+The top of the gradients' spectrum would not do for g − f. A far cluster bends the fit
+and the whitening, until its own gradients look ordinary.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._sco._design import Basis, Design
+from .._sco._solver import Fit
+from .._typing import Array, Progress
+from ..sdp._simplex import highest_kept
+from ._leverage import Bulk
+from ._table import Table
+
+# The second round meets what the first one's fit hid. More gain nothing on real tables.
+ROUNDS = 2
+# So many rows serve as starts, which all but surely puts one in any large cluster.
+ROW_STARTS = 8
+# How many of the best rivals take each further step.
+SURVIVORS = 8, 4, 2, 2
+
+
+@dataclass(frozen=True)
+class Trimmed:
+    """The trimmed fit, and the changes to it that the best rivals wanted."""
+
+    fit: Fit
+    directions: list[Array]
+
+    def positions(self, table: Table) -> list[Array]:
+        """Where the rows lie along each of those directions."""
+        design = Design(table.problem.rows, Basis(table.problem.intercept))
+        return [design.predict(direction) for direction in self.directions]
+
+    def residuals(self, table: Table, change: Array | float = 0) -> Array:
+        """The size of each row's deviance residual, after a change to the model."""
+        raw = table.problem.raw(self.fit.model + change)
+        return np.sqrt(table.losses(self.fit.loss, raw))
+
+    def leverages(self, table: Table) -> Array:
+        return np.sqrt(sum(np.vecdot(p.T, p.T) for p in self.positions(table)))
+
+
+def trim(
+    table: Table, shares: Array, bulk: Bulk, max_iter: int, progress: Progress
+) -> Trimmed:
+    """Fit with a ridge, from Mallows's shares of full weight, and spend ε."""
+    ridged = bulk.ridged(table, shares)
+    found = Trimmed(ridged.fit(shares), [])
+    for number in range(min(ROUNDS, max_iter)):
+        direction = Search(ridged, shares, found.fit).best()
+        found = Trimmed(found.fit, [*found.directions, direction])
+        scores = found.residuals(table, direction) * found.leverages(table)
+        kept = shares * trimmed_shares(table, scores)
+        ridged = bulk.ridged(table, kept)
+        found = replace(found, fit=ridged.fit(kept))
+        progress(f"round {number + 1}: trimmed the gradients")
+
+    # A ridge also hides a real signal in the difference of two correlated columns.
+    free = bulk.ridged(table, kept, everywhere=False).fit(kept)
+    before, after = (
+        table.losses(found.fit.loss, table.problem.raw(fit.model))
+        for fit in (found.fit, free)
+    )
+    inner = without_extremes(table, before - after)
+    if table.mean(after, inner) < (1 - table.epsilon / 2) * table.mean(before, inner):
+        return replace(found, fit=free)
+    return found
+
+
+def without_extremes(table: Table, gains: Array) -> Array:
+    """The rows' shares without the ε highest gains and the ε lowest."""
+    highest = min(table.bad, table.total / 4)
+    return table.without_highest(gains, highest) * table.without_highest(
+        -gains, table.bad
+    )
+
+
+def trimmed_shares(table: Table, scores: Array) -> Array:
+    """Without the ε highest scores, but with the lower half of every stratum."""
+    scores = scores.copy()
+    for index in table.strata:
+        own = scores[index]
+        middle = highest_kept(own, table.masses[index].sum() / 2, table.masses[index])
+        scores[index] = own * (own > middle)
+    return np.maximum(table.without_highest(scores, table.bad), scores == 0)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A `move` from the fit, its `changes` to the predictions, and each row's gain."""
+
+    move: Array
+    changes: Array
+    gains: Array
+
+
+@dataclass(frozen=True)
+class Search:
+    """For the rivals of a fit, in which rows have these shares of full weight."""
+
+    table: Table
+    shares: Array
+    fit: Fit
+
+    @np.errstate(over="ignore", invalid="ignore")  # a wild rival simply loses
+    def best(self) -> Array:
+        """The change to the model. Trim and descend in turns, from many starts."""
+        still = Rival(0 * self.fit.model, 0 * self._raw, self._losses)
+        rivals = [
+            self._step(still, self.table.without_highest(scores, self.table.bad))
+            for scores in self._starts()
+        ]
+        for count in (*SURVIVORS, 0):
+            judged = sorted(map(self._judged, rivals), key=lambda found: -found[0])
+            rivals = [self._step(rival, bulk) for _, rival, bulk in judged[:count]]
+        return self._unwhitened(judged[0][1].move)
+
+    @cached_property
+    def _design(self) -> Design:
+        rows = self.table.problem.rows.divided_by(self.fit.spreads).gathered()
+        return Design(rows, self.fit.basis)
+
+    @cached_property
+    def _units(self) -> Array:
+        return np.append(np.ones(int(self.fit.basis.intercept)), self.fit.spreads)
+
+    @cached_property
+    def _raw(self) -> Array:
+        return self.table.problem.raw(self.fit.model)
+
+    @cached_property
+    def _losses(self) -> Array:
+        return self.table.losses(self.fit.loss, self._raw)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.table.masses * self.shares / (self.table.masses @ self.shares)
+
+    def _unwhitened(self, move: Array) -> Array:
+        return self.fit.basis.unwhiten(move) / self._units
+
+    def _slopes(self, changes: Array | float, bulk: Array) -> Array:
+        problem = self.table.problem
+        slopes = self.fit.loss.slopes(problem.y, self._raw + changes)
+        return np.where(bulk > 0, slopes * (bulk / problem.frame.slope), 0)
+
+    def _starts(self) -> list[Array]:
+        """Scores whose highest rows might be the bad ones."""
+        design, weights = self._design, self._weights
+        slopes, leverages = self._slopes(0, self.shares), design.lengths**2
+        signal = (
+            self._raw - self._raw @ weights[:, None]
+        ) / self.table.problem.frame.reach
+        along = np.vecdot(slopes.T, signal.T)
+        starts = [slopes[0], -slopes[0], along, -along]
+        starts += [
+            self.shares * leverages,
+            leverages * np.vecdot(slopes.T, slopes.T),
+        ]
+        starts += [self.shares * np.vecdot(signal.T, signal.T)]
+        # Evenly spaced by leverage, so that neither a seed nor the rows' order matters.
+        order = np.argsort(leverages)
+        spacing = np.cumsum((weights * leverages)[order])
+        marks = (np.arange(ROW_STARTS) + 1 / 2) / ROW_STARTS * spacing[-1]
+        chosen = order[np.searchsorted(spacing, marks), None] == np.arange(len(order))
+        points = design.rows.sum_blocks(design.basis.combine, chosen * 1.0)
+        return [*starts, *(self.shares * design.predict(points))]
+
+    def _step(self, rival: Rival, bulk: Array) -> Rival:
+        """One of steepest descent on some rows, as long as the secant rule says."""
+        design, problem = self._design, self.table.problem
+        bulk = bulk * self._weights
+        slopes = self._slopes(rival.changes, bulk)
+        pull = problem.stiffness * (self.fit.model + self._unwhitened(rival.move))
+        downhill = -design.rows.sum_blocks(design.basis.combine, slopes)
+        downhill -= design.basis.whiten(pull / self._units)
+        along = design.predict(downhill)
+        changes = problem.frame.reach * along
+        bend = np.vdot(self._slopes(rival.changes + changes, bulk) - slopes, along)
+        bend += np.sum(problem.stiffness * self._unwhitened(downhill) ** 2)
+        length = np.vdot(downhill, downhill) / bend if bend > 0 else 0.0
+        changes = rival.changes + length * changes
+        losses = self.table.losses(self.fit.loss, self._raw + changes)
+        gains = self.shares * (self._losses - losses)
+        return Rival(rival.move + length * downhill, changes, gains)
+
+    def _judged(self, rival: Rival) -> tuple[float, Rival, Array]:
+        """Its trimmed gain, less its penalty, and the rows that are left."""
+        table, model = self.table, self.fit.model + self._unwhitened(rival.move)
+        bulk = without_extremes(table, rival.gains)
+        gain = (table.masses * bulk) @ rival.gains / (table.masses @ self.shares)
+        return gain - np.sum(table.problem.stiffness * model**2) / 2, rival, bulk
