@@ -104,39 +104,42 @@ def _reweight(
     mallows = far**-4.0 * target_distances(table) ** -8.0
     sample, index = table.sample(max(size, SAMPLE_ROWS_PER_COLUMN * d), rng)
     trimmed = trim(sample, mallows[index], bulk, max_iter, progress)
-    residuals, leverages = trimmed.residuals(table), trimmed.leverages(table)
-    scores = residuals * np.hypot(leverages, table.quantile(leverages, 1 / 2) or 1)
-    kept = mallows * trimmed_shares(table, scores)
-    limit = Limit(table, sample, trimmed.fit, kept, max_shift)
+    trimmed = replace(trimmed, table=table)
+    # A row that no rival cares about can still have a wild target.
+    usual = table.quantile(trimmed.leverages, 1 / 2) or 1
+    scores = np.sqrt(trimmed.losses) * np.hypot(trimmed.leverages, usual)
 
-    plain = solve(problem, table.masses, rough=False)
+    ordinary, fit = np.ones(len(far)), solve(problem, table.masses, rough=False)
     few = outliers(table, rng)
-    views = [scores * far, *_signed_views(table, trimmed, plain)]
-    groups = [few] if few.any() else standing_apart(table, views)
-    ordinary = without_harmful(table, groups, proven=bool(few.any()))
+    views = [scores * far, *_signed_views(trimmed, fit)]
+    if groups := [few] if few.any() else standing_apart(table, views):
+        ordinary = without_harmful(table, groups, fit, proven=bool(few.any()))
+    if not ordinary.all():
+        fit = solve(problem, table.masses * ordinary, rough=False)
 
-    shares, fit = limit.held_back(ordinary, plain if ordinary.all() else None)
-    if fit is not plain:
+    limit = Limit(trimmed, sample, mallows * trimmed_shares(table, scores), max_shift)
+    shares = ordinary
+    if limited := limit.excess(problem.raw(fit.model)) > limit.allowed:
+        shares, fit = limit.held_back(ordinary, fit)
         fit = solve(problem, table.masses * shares, fit, rough=False)
-    model = limit.nearest(fit.model)
+        fit = replace(fit, model=limit.nearest(fit.model))
     progress(f"gave back weight: {np.count_nonzero(shares < 1)} rows have less")
 
     reason = "nothing_detectable" if ordinary.all() else "outliers_removed"
-    if model is not fit.model or (shares < ordinary).any():
+    if limited:
         reason = "shift_limited"
     if table.rare_events:
         reason = "rare_events"
     if is_overwhelmed(sample, bulk):
         reason = "too_many_outliers"
-    return shares, replace(fit, model=model), len(trimmed.directions), reason
+    return shares, fit, len(trimmed.directions), reason
 
 
-def _signed_views(table: Table, trimmed: Trimmed, plain: Fit) -> list[Array]:
+def _signed_views(trimmed: Trimmed, plain: Fit) -> list[Array]:
     """Residuals, and positions along the ways in which the fit is pulled, both ways."""
-    problem, fit = table.problem, trimmed.fit
-    if fit.loss.n_outputs > 1:
+    problem, loss, raw = trimmed.table.problem, trimmed.fit.loss, trimmed.raw
+    if loss.n_outputs > 1:
         return []
-    raw = problem.raw(fit.model)
-    residuals = np.sign(fit.loss.slopes(problem.y, raw)) * trimmed.residuals(table)
-    lines = residuals, problem.raw(plain.model) - raw, *trimmed.positions(table)
+    residuals = np.sign(loss.slopes(problem.y, raw)) * np.sqrt(trimmed.losses)
+    lines = residuals, problem.raw(plain.model) - raw, *trimmed.positions
     return [sign * line[0] for line in lines for sign in (1, -1)]

@@ -19,14 +19,17 @@ from .._sco._losses import Hinge, KnownLoss, Logistic
 from .._sco._solver import Fit
 from .._typing import Array
 from ._table import Table
+from ._trim import Trimmed
 
 # A trimmed row may well be bad, so its residual may grow by this factor for nothing. It
 # may also be good, so a model that extrapolates wildly to it must not pass.
 LEEWAY = 1.5
 # A rough fit to noiseless rows leaves about this much risk.
 EXACT = 1e-6
-# The share of clean normal tables in which sampling noise may pass for bad rows.
-FALSE_ALARMS = 0.05
+# The level of each test. Noise then passes for bad rows in about 5% of small tables.
+FALSE_ALARMS = 0.03
+# A classifier's unit of shift. It is the least that leaves clean logistic rows alone.
+BOUNDARY_SHIFT = 0.5
 # Fits tried between holding no row back and holding all.
 CHECKPOINTS = 10
 
@@ -35,16 +38,19 @@ CHECKPOINTS = 10
 class Limit:
     """On the excess over the `trimmed` fit to a `sample`, with these `shares`."""
 
-    table: Table
+    trimmed: Trimmed
     sample: Table
-    trimmed: Fit
     shares: Array
     max_shift: float
 
-    def held_back(self, shares: Array, fit: Fit | None) -> tuple[Array, Fit]:
+    @property
+    def table(self) -> Table:
+        return self.trimmed.table
+
+    def held_back(self, shares: Array, fit: Fit) -> tuple[Array, Fit]:
         """Hold back ever more of the trimmed rows, until a fit is within the limit."""
         table, doubted = self.table, (self.shares < 1) & (shares > 0)
-        mass, left, fit = table.masses[doubted].sum(), shares, fit or table.fit(shares)
+        mass, left = table.masses[doubted].sum(), shares
         tried = [(self.excess(table.problem.raw(fit.model)), left, fit)]
         for step in range(1, CHECKPOINTS + 1):
             if tried[-1][0] <= self.allowed or not mass:
@@ -78,18 +84,18 @@ class Limit:
             return model
 
         def over(log_part: float) -> float:
-            between = self._raw + np.exp(log_part) * (raw - self._raw)
+            between = self.trimmed.raw + np.exp(log_part) * (raw - self.trimmed.raw)
             return self.excess(between) - self.allowed
 
         least = np.log(np.finfo(float).tiny)
         part = np.exp(brentq(over, least, 0)) if over(least) < 0 else 0.0
-        return self.trimmed.model + part * (model - self.trimmed.model)
+        return self.trimmed.fit.model + part * (model - self.trimmed.fit.model)
 
     def excess(self, raw: Array) -> float:
         table, before = self.table, self._losses
         if table.classifying:
             # Trimming makes a classifier sure of itself, which is no shift of boundary.
-            raw = raw * (self._size(self._raw) / (self._size(raw) or 1))
+            raw = raw * (self._size(self.trimmed.raw) / (self._size(raw) or 1))
         after = table.losses(self._loss, raw)
         moved = (np.sqrt(after) - LEEWAY * np.sqrt(before)).clip(0) ** 2
         rises = np.where(
@@ -101,10 +107,11 @@ class Limit:
     @cached_property
     def allowed(self) -> float:
         table, sample = self.table, self.sample
-        trimmed = sample.total * np.average(self.shares <= 1 / 2, weights=table.masses)
-        noise = min(self.max_shift, 1) ** 2 * by_chance(sample, self.trimmed, trimmed)
-        share = self.max_shift**2 * table.bad / table.total + noise
-        return share * (self._risk + EXACT)
+        out = sample.total * np.average(self.shares <= 1 / 2, weights=table.masses)
+        noise = min(self.max_shift, 1) ** 2 * by_chance(sample, self.trimmed.fit, out)
+        shift = self.max_shift * (BOUNDARY_SHIFT if table.classifying else 1)
+        risk = typical_risk(table, self._loss, self._losses, self.shares)
+        return (shift**2 * table.bad / table.total + noise) * (risk + EXACT)
 
     def _size(self, raw: Array) -> float:
         return self.table.mean(np.abs(raw).sum(axis=0), self.shares)
@@ -112,22 +119,12 @@ class Limit:
     @cached_property
     def _loss(self) -> KnownLoss:
         """The hinge's slope is full or nil, so that any change would seem large."""
-        loss = self.trimmed.loss
+        loss = self.trimmed.fit.loss
         return Logistic(loss.n_classes) if isinstance(loss, Hinge) else loss
 
     @cached_property
-    def _raw(self) -> Array:
-        return self.table.problem.raw(self.trimmed.model)
-
-    @cached_property
     def _losses(self) -> Array:
-        return self.table.losses(self._loss, self._raw)
-
-    @cached_property
-    def _risk(self) -> float:
-        risk = typical_risk(self.table, self._loss, self._losses, self.shares)
-        # A quarter of guessing's is the least that leaves clean logistic rows alone.
-        return risk / 4 if self.table.classifying else risk
+        return self.table.losses(self._loss, self.trimmed.raw)
 
 
 def typical_risk(table: Table, loss: KnownLoss, losses: Array, shares: Array) -> float:

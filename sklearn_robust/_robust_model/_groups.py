@@ -43,16 +43,17 @@ def standing_apart(table: Table, views: list[Array]) -> list[Array]:
     return groups
 
 
-def without_harmful(table: Table, groups: list[Array], *, proven: bool) -> Array:
+def without_harmful(
+    table: Table, groups: list[Array], plain: Fit, *, proven: bool
+) -> Array:
     """The shares once all groups are out, and each is back unless it harms the rest.
 
     In a regression, any but `proven` outliers may do the harm that chance would.
     """
     shares = np.ones(len(table.masses)) - np.any(groups, axis=0)
-    fit = table.fit(shares) if groups else None
+    fit = table.fit(shares)
     for group in groups:
-        assert fit is not None
-        trial = table.fit(shares + group)
+        trial = plain if (shares + group).all() else table.fit(shares + group)
         judges, tolerance = shares, HARMLESS
         if table.classifying:
             judges = shares * _is_elsewhere(table, group, trial.model - fit.model)

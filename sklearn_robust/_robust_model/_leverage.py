@@ -66,7 +66,7 @@ class Bulk:
 def _reaches(epsilon: float, columns: Array) -> Array:
     n, outside = columns.shape[1], min(OUTSIDE_BULK * epsilon, 1 / 2)
     sizes = np.sort(np.abs(columns - columns[:, [(n - 1) // 2]]))
-    shares = 1 - outside, 1 - outside - epsilon, 1 / 2
+    shares = 1 - outside, max(1 - outside - epsilon, 1 / 4), 1 / 2
     reach, inner, half = (sizes[:, ceil(share * n) - 1] for share in shares)
     return np.where([inner > 0, half > 0], [reach, half], np.inf)
 

@@ -42,6 +42,8 @@ def outliers(table: Table, rng: np.random.Generator) -> Array:
         tails = betainc((n - p - ks) / 2, (ks - found) / 2, sums[ks] / sums[found])
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(tails) + [log_choose(n - found, int(k) - found) for k in ks]
+        # Large subsets overlap, so Bonferroni's bound is the more cautious for them.
+        logs -= np.log(ks - found) / 2
         if not (logs < log(FALSE_ALARMS)).any():
             break
         found = int(ks[np.nanargmin(logs)])

@@ -32,23 +32,31 @@ SURVIVORS = 8, 4, 2, 2
 
 @dataclass(frozen=True)
 class Trimmed:
-    """The trimmed fit, and the changes to it that the best rivals wanted."""
+    """A fit and the `directions` of its best rivals, as a table's rows see them."""
 
+    table: Table
     fit: Fit
     directions: list[Array]
 
-    def positions(self, table: Table) -> list[Array]:
-        """Where the rows lie along each of those directions."""
-        design = Design(table.problem.rows, Basis(table.problem.intercept))
-        return [design.predict(direction) for direction in self.directions]
+    @cached_property
+    def raw(self) -> Array:
+        return self.table.problem.raw(self.fit.model)
 
-    def residuals(self, table: Table, change: Array | float = 0) -> Array:
-        """The size of each row's deviance residual, after a change to the model."""
-        raw = table.problem.raw(self.fit.model + change)
-        return np.sqrt(table.losses(self.fit.loss, raw))
+    @cached_property
+    def losses(self) -> Array:
+        return self.table.losses(self.fit.loss, self.raw)
 
-    def leverages(self, table: Table) -> Array:
-        return np.sqrt(sum(np.vecdot(p.T, p.T) for p in self.positions(table)))
+    @cached_property
+    def positions(self) -> list[Array]:
+        """Where the rows lie along each direction."""
+        design = Design(self.table.problem.rows, Basis(self.table.problem.intercept))
+        return np.split(
+            design.predict(np.vstack(self.directions)), len(self.directions)
+        )
+
+    @cached_property
+    def leverages(self) -> Array:
+        return np.linalg.norm(np.vstack(self.positions), axis=0)
 
 
 def trim(
@@ -56,26 +64,25 @@ def trim(
 ) -> Trimmed:
     """Fit with a ridge, from Mallows's shares of full weight, and spend ε."""
     ridged = bulk.ridged(table, shares)
-    found = Trimmed(ridged.fit(shares), [])
+    fit, directions = ridged.fit(shares), []
     for number in range(min(ROUNDS, max_iter)):
-        direction = Search(ridged, shares, found.fit).best()
-        found = Trimmed(found.fit, [*found.directions, direction])
-        scores = found.residuals(table, direction) * found.leverages(table)
-        kept = shares * trimmed_shares(table, scores)
+        directions.append(Search(ridged, shares, fit).best())
+        rival = Trimmed(
+            table, replace(fit, model=fit.model + directions[-1]), directions
+        )
+        kept = shares * trimmed_shares(table, np.sqrt(rival.losses) * rival.leverages)
         ridged = bulk.ridged(table, kept)
-        found = replace(found, fit=ridged.fit(kept))
+        fit = ridged.fit(kept)
         progress(f"round {number + 1}: trimmed the gradients")
 
     # A ridge also hides a real signal in the difference of two correlated columns.
+    held = Trimmed(table, fit, directions)
     free = bulk.ridged(table, kept, everywhere=False).fit(kept)
-    before, after = (
-        table.losses(found.fit.loss, table.problem.raw(fit.model))
-        for fit in (found.fit, free)
-    )
-    inner = without_extremes(table, before - after)
-    if table.mean(after, inner) < (1 - table.epsilon / 2) * table.mean(before, inner):
-        return replace(found, fit=free)
-    return found
+    losses = replace(held, fit=replace(fit, model=free.model)).losses
+    inner = without_extremes(table, held.losses - losses)
+    gain = table.mean(held.losses - losses, inner)
+    real = gain > table.epsilon / 2 * table.mean(held.losses, inner)
+    return replace(held, fit=free) if real else held
 
 
 def without_extremes(table: Table, gains: Array) -> Array:
