@@ -87,6 +87,21 @@ def ada_ssp(X, y, all_X, all_y, rng, unit_rows=True, epsilon=1.0, delta=1e-6):
     return lambda X: offset + reach * (features(X) @ coef)
 
 
+class MMEstimator(LinearRegression):
+    """Yohai's MM-estimator, as statsmodels has it, at 95% efficiency."""
+
+    def fit(self, X, y):
+        from statsmodels.robust.resistant_linear_model import RLMDetSMM
+
+        # Its starts divide by each column's median deviation, which a dummy lacks.
+        spread = np.flatnonzero(np.median(np.abs(X - np.median(X, axis=0)), axis=0))
+        design = np.column_stack([np.ones(len(X)), X])
+        model = RLMDetSMM(y, design, col_indices=1 + spread, include_endog=True)
+        self.intercept_, *coef = model.fit().params
+        self.coef_ = np.array(coef)
+        return self
+
+
 class ResidualTrimming(LinearRegression):
     """Least squares that drops the tenth of the rows it fits worst, and refits."""
 

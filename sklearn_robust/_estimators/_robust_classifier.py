@@ -154,22 +154,20 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
             loss = CLASSIFICATION_LOSSES[self.loss](len(classes))
             positions = np.searchsorted(classes, labels)
             weights = check_weights(sample_weight, array)
-            weights = self._weights(classes, labels, positions, weights)
-            model = fitted._fit_model(array, positions, weights, loss)
+            factors = self._class_weights(classes, np.bincount(positions, weights))
+            model = fitted._fit_model(
+                array, positions, loss, weights, factors[positions]
+            )
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 
-    def _weights(
-        self, classes: Array, labels: Array, positions: Array, weights: Array | None
-    ) -> Array:
-        """The product of each row's own weight and its class's."""
-        weights = np.ones(len(labels)) if weights is None else weights
-        totals = np.bincount(positions, weights)
+    def _class_weights(self, classes: Array, totals: Array) -> Array:
+        """Each class's factor, given the total weight of its rows."""
         if np.count_nonzero(totals) < 2:
             raise ValueError("Only 1 class has any weight; a classifier needs two.")
         if self.class_weight == "balanced":
-            return weights / np.where(totals > 0, totals, 1)[positions]
-        factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
+            return totals.max() / np.where(totals > 0, totals, np.inf)
+        factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
         if not (np.isfinite(factors) & (factors > 0)).all():
             raise ValueError("`class_weight` must hold positive, finite numbers.")
-        return weights * factors[positions]
+        return factors

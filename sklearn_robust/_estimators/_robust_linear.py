@@ -5,17 +5,21 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from .._random import make_rng
 from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._robust_model._algorithm import RobustModel, robust_model
 from .._rows import as_rows, take_threads
 from .._sco._losses import KnownLoss
-from .._sklearn import Interval
+from .._sco._solver import MAX_WHITENED_WIDTH
+from .._sklearn import Interval, validate_params
 from .._typing import Array, Seed
 from ._fitting import Reporting
 from ._robust_base import ROBUST_CONSTRAINTS
+from ._summary import Summary
 
 _PROBLEMS = {
     "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
@@ -25,6 +29,12 @@ _PROBLEMS = {
     "from that, lower `epsilon` to under half of their share.",
     "not_converged": "The loss was still falling when the solver's steps ran out, so "
     "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
+}
+_BIASES = {
+    "shift_limited": "rows were held back to stay within `max_shift`, which biases the "
+    "fit if they are honest, and may leave some poison if they aren't",
+    "too_many_outliers": "more rows stand apart than `epsilon` allows",
+    "not_converged": "the solver did not converge",
 }
 
 
@@ -44,15 +54,24 @@ class RobustLinearModel(Reporting):
     max_iter: int
     n_jobs: int | None
     random_state: Seed
+    _standard_errors: Array | None = None
 
     def _fit_model(
-        self, X: Any, y: Array, weights: Array | None, loss: KnownLoss
+        self,
+        X: Any,
+        y: Array,
+        loss: KnownLoss,
+        sample_weight: Array | None,
+        class_weight: Array | float = 1.0,
     ) -> RobustModel:
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        repeats = weights if (weights % 1 == 0).all() else np.ones(len(y))
         with take_threads(self.n_jobs) as threads:
             model = robust_model(
                 as_rows(X, threads, precise=True),
                 y,
-                np.ones(len(y)) if weights is None else weights,
+                weights * class_weight,
+                repeats,
                 loss,
                 float(self.epsilon),
                 max_shift=float(self.max_shift),
@@ -71,4 +90,55 @@ class RobustLinearModel(Reporting):
         self.location_ = model.location
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason
+        self._standard_errors = model.errors
+        self._degrees_of_freedom = float(repeats @ model.shares - model.coef.shape[1])
         return model
+
+    @validate_params(
+        {"level": [Interval(Real, 0, 1, closed="neither")]},
+        prefer_skip_nested_validation=True,
+    )
+    def summary(self, level: float = 0.95) -> Summary:
+        """Give the coefficients with their standard errors and confidence intervals.
+
+        They count the sampling error of the rows that were kept. They don't count the
+        bias from a penalty, from poison that stayed or from honest rows that went, and
+        this warns if the fit shows signs of the last two.
+
+        Parameters
+        ----------
+        level : float in (0, 1), default=0.95
+            The share of fits in which each interval is to cover the true value.
+
+        Returns
+        -------
+        table : Bunch
+            The arrays `term`, `estimate`, `std_error`, `lower` and `upper`, and `label`
+            if there are over two classes. It prints as a table, and
+            ``pandas.DataFrame(table)`` makes a data frame of it. The interval of a term
+            that the rows leave free is infinite.
+        """
+        check_is_fitted(self)
+        if (errors := self._standard_errors) is None:
+            raise ValueError(
+                "This model has no standard errors. They need a fit of at most "
+                f"{MAX_WHITENED_WIDTH} coefficients in all, made after release 0.1.0."
+            )
+        if doubt := _BIASES.get(self.stop_reason_):
+            warnings.warn(f"The intervals may not cover, as {doubt}.", stacklevel=3)
+        k, width = errors.shape
+        estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
+        names = (f"x{j}" for j in range(self.n_features_in_))
+        terms = ["intercept", *getattr(self, "feature_names_in_", names)][-width:]
+        freedom = self._degrees_of_freedom - (len(estimates.T) == width)
+        estimates, errors = estimates[:, -width:].ravel(), errors.ravel()
+        errors = np.where(freedom >= 1, errors, np.inf)
+        margins = stdtrit(max(freedom, 1), (1 + level) / 2) * errors
+        return Summary(
+            **({"label": np.repeat(self.classes_, width)} if k > 1 else {}),
+            term=np.tile(terms, k),
+            estimate=estimates,
+            std_error=errors,
+            lower=estimates - margins,
+            upper=estimates + margins,
+        )

@@ -156,6 +156,6 @@ default="squared_error"
                     "The gamma loss needs positive targets, and y has zeros."
                 )
             weights = check_weights(sample_weight, array)
-            model = fitted._fit_model(array, target, weights, loss)
+            model = fitted._fit_model(array, target, loss, weights)
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self

@@ -21,6 +21,7 @@ from .._typing import Array, Progress
 from ._give_back import Limit
 from ._groups import is_overwhelmed, standing_apart, without_harmful
 from ._leverage import Bulk, target_distances
+from ._sandwich import standard_errors
 from ._small import outliers
 from ._table import SAMPLE_ENTRIES, Table, as_counts, merged, standardized
 from ._trim import Trimmed, trim, trimmed_shares
@@ -33,10 +34,14 @@ SAMPLE_ROWS_PER_COLUMN = 50
 
 @dataclass(frozen=True)
 class RobustModel:
-    """A model in the user's units, and each row's share of its full weight in it."""
+    """A model in the user's units, and each row's share of its full weight in it.
+
+    Each output has standard `errors`, for its intercept, if any, and its coefficients.
+    """
 
     coef: Array
     intercept: Array
+    errors: Array | None
     location: Array
     shares: Array
     weights: Array
@@ -48,6 +53,7 @@ def robust_model(
     raw: Rows,
     y: Array,
     weights: Array,
+    repeats: Array,
     loss: KnownLoss,
     epsilon: float,
     *,
@@ -58,7 +64,10 @@ def robust_model(
     rng: np.random.Generator,
     progress: Progress,
 ) -> RobustModel:
-    """The model of rows of which an ε share may be bad. `alpha` is None for "auto"."""
+    """The model of rows of which an ε share may be bad.
+
+    Each row is so many `repeats` of independent ones. `alpha` is None for "auto".
+    """
     used = weights > 0
     problem = standardized(
         raw.weighted(weights), y[used], loss, epsilon, alpha, fit_intercept, rng
@@ -85,7 +94,13 @@ def robust_model(
     location = rows.where(shares[used] > 0).mean(weights[shares > 0])
     intercept = level - coef @ rows.center
     reason = reason if fit.converged else "not_converged"
-    return RobustModel(coef, intercept, location, shares, weights, n_iter, reason)
+    terms = np.diag(np.append(1, 1 / rows.scale))
+    terms[0, 1:] = -rows.center / rows.scale
+    terms = frame.reach * terms[1 - fit_intercept :, 1 - fit_intercept :]
+    errors = standard_errors(problem, fit, weights[used], repeats[used], terms)
+    return RobustModel(
+        coef, intercept, errors, location, shares, weights, n_iter, reason
+    )
 
 
 def _reweight(

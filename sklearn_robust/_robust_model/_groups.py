@@ -48,18 +48,22 @@ def without_harmful(
 ) -> Array:
     """The shares once all groups are out, and each is back unless it harms the rest.
 
-    In a regression, any but `proven` outliers may do the harm that chance would.
+    Unless they are `proven` outliers, they may do the harm that chance would.
     """
     shares = np.ones(len(table.masses)) - np.any(groups, axis=0)
     fit = table.fit(shares)
     for group in groups:
         trial = plain if (shares + group).all() else table.fit(shares + group)
-        judges, tolerance = shares, HARMLESS
+        judges = shares
         if table.classifying:
             judges = shares * _is_elsewhere(table, group, trial.model - fit.model)
-        elif not proven:
-            tolerance += by_chance(table, fit, table.masses[group].sum())
-        if not judges.any() or _is_harmless(table, judges, fit, trial, tolerance):
+            # Chance gives rows a surprising label, but not a remote place.
+            norms = table.problem.rows.norms()
+            proven = np.median(norms[group]) > table.quantile(norms, 1 - table.epsilon)
+        noise = 0 if proven else by_chance(table, fit, table.masses[group].sum())
+        if not judges.any() or _is_harmless(
+            table, judges, fit, trial, HARMLESS + noise
+        ):
             shares, fit = shares + group, trial
     return shares
 
@@ -97,7 +101,7 @@ def is_overwhelmed(table: Table, bulk: Bulk) -> bool:
 
 def _cuts(table: Table, distances: Array, rows: Array) -> Array:
     distances, masses = distances[rows], table.masses[rows]
-    spread = np.subtract(*np.quantile(distances, [0.9, 0.1])) / 4
+    spread = np.subtract(*np.quantile(distances, [0.9, 0.1])) / 4 or EXACT
     return Tail(distances, masses, masses / masses.mean(), spread).cuts()
 
 

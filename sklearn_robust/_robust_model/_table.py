@@ -152,7 +152,9 @@ def merged(
     """
     # Not a matrix product, whose rounding depends on where a row lies in its block.
     line = rng.standard_normal(problem.rows.d)
-    keys = problem.rows.map_rows(lambda Y: (Y * line).sum(axis=1)) + 1j * problem.y
+    keys = problem.rows.map_rows(lambda Y: (Y * line).sum(axis=1))
+    if len(np.unique(keys)) < len(keys):  # or else the targets needn't be sorted
+        keys = keys + 1j * problem.y
     _, index, places = np.unique(keys, return_index=True, return_inverse=True)
     # The keys' order makes even the rounding the same for any order of the rows. But
     # many rows are quicker to read as they are stored.

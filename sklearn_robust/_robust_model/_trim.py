@@ -139,10 +139,6 @@ class Search:
         return Design(rows, self.fit.basis)
 
     @cached_property
-    def _units(self) -> Array:
-        return np.append(np.ones(int(self.fit.basis.intercept)), self.fit.spreads)
-
-    @cached_property
     def _raw(self) -> Array:
         return self.table.problem.raw(self.fit.model)
 
@@ -155,7 +151,7 @@ class Search:
         return self.table.masses * self.shares / (self.table.masses @ self.shares)
 
     def _unwhitened(self, move: Array) -> Array:
-        return self.fit.basis.unwhiten(move) / self._units
+        return self.fit.basis.unwhiten(move) / self.fit.units
 
     def _slopes(self, changes: Array | float, bulk: Array) -> Array:
         problem = self.table.problem
@@ -191,7 +187,7 @@ class Search:
         slopes = self._slopes(rival.changes, bulk)
         pull = problem.stiffness * (self.fit.model + self._unwhitened(rival.move))
         downhill = -design.rows.sum_blocks(design.basis.combine, slopes)
-        downhill -= design.basis.whiten(pull / self._units)
+        downhill -= design.basis.whiten(pull / self.fit.units)
         along = design.predict(downhill)
         changes = problem.frame.reach * along
         bend = np.vdot(self._slopes(rival.changes + changes, bulk) - slopes, along)

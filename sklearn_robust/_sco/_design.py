@@ -33,14 +33,19 @@ class Basis:
         """A point as coefficients on y, and intercepts."""
         return self._split(self.unwhiten(point))
 
+    def features(self, Y: Block) -> Array:
+        """Each z of a block, if there is a whitener."""
+        assert self.whitener is not None
+        axes, offsets = self._split(self.whitener)
+        Z = Y @ axes.T
+        Z += offsets
+        return Z
+
     def lengths(self, Y: Block) -> Array:
         """The length of each z of a block."""
         if self.whitener is None:
             return np.sqrt(row_squares(Y) + self.intercept)
-        axes, offsets = self._split(self.whitener)
-        Z = Y @ axes.T
-        Z += offsets
-        return np.sqrt(row_squares(Z))
+        return np.sqrt(row_squares(self.features(Y)))
 
     def combine(self, Y: Block, slopes: Array) -> Array:
         """The sum of a block's gradients, as a point, from one thin product."""

@@ -87,6 +87,11 @@ class Fit:
     gain: float | None = None
 
     @property
+    def units(self) -> Array:
+        """What each of the model's features is divided by, with the intercept's."""
+        return np.append(np.ones(int(self.basis.intercept)), self.spreads)
+
+    @property
     def converged(self) -> bool:
         return self.gain is None or self.gain < STALLED
 
@@ -190,8 +195,7 @@ def _root(moment: Array) -> Array:
 def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
     frame, loss, basis = problem.frame, fit.loss, fit.basis
     design = Design(problem.rows.divided_by(fit.spreads).gathered(), basis)
-    units = np.append(np.ones(int(basis.intercept)), fit.spreads)
-    origin = problem.raw(fit.model)
+    units, origin = fit.units, problem.raw(fit.model)
 
     def model_at(move: Array) -> Array:
         return fit.model + basis.unwhiten(move.reshape(fit.model.shape)) / units
