@@ -146,6 +146,14 @@ def speed():
         ours, *theirs = seconds(*(partial(model.fit, *rows) for model in models))
         row(name, *(ours / np.array(theirs)))
 
+    table("Time to fit a classifier", "shape", "classes", "over LogisticRegression's")
+    for n, d, k in (20000, 100, 2), (5000, 20, 10), (5000, 20, 100):
+        scores = X[:n, :d] @ rng.standard_normal((d, k)) / np.sqrt(d)
+        rows = X[:n, :d].copy(), np.argmax(scores + rng.gumbel(size=(n, k)), axis=1)
+        models = RobustSCOClassifier(), linear.LogisticRegression()
+        ours, theirs = seconds(*(partial(model.fit, *rows) for model in models))
+        row(f"{n}×{d}", k, ours / theirs, digits=1)
+
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
