@@ -161,3 +161,27 @@ def test_bad_weights_are_refused():
         classifier().fit(X, BINARY, BINARY)
     with pytest.raises(ValueError, match="positive, finite"):
         classifier(class_weight={0: np.nan}).fit(X, BINARY)
+
+
+def test_weights_that_leave_no_room_for_a_bad_row_give_a_warning():
+    labels = np.where(np.arange(len(X)) == 0, 2, BINARY)
+    with pytest.warns(ConvergenceWarning, match="so uneven"):
+        classifier(class_weight="balanced").fit(X, labels)
+
+
+@pytest.mark.parametrize("code", [99, 999_999, -999_999, 1e300])
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma"])
+def test_a_missing_value_code_under_a_log_link(loss, code):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 3))
+    y = rng.gamma(4, np.exp(X[:, 0] / 2))
+    X[:5, 0] = code
+    model = regressor(loss=loss).fit(X, y)
+    assert not model.support_[:5].any()
+    assert_allclose(model.coef_, [0.5, 0, 0], atol=0.1)
+
+
+def test_a_rare_category_with_one_label_is_harmless():
+    category = np.arange(300) < 15
+    table = np.column_stack([X[:300, 0], category])
+    assert classifier().fit(table, BINARY[:300] * ~category).coef_[0, 1] < -2

@@ -59,16 +59,34 @@ def test_intervals_cover(n, loss, n_bad):
     assert 0.92 <= np.mean(covered) < 0.995
 
 
-def test_only_whole_sample_weights_count_as_more_rows():
-    plain = regressor().fit(X, Y).summary().std_error
-    for weight, factor in (4, 0.5), (4.5, 1):
-        errors = regressor().fit(X, Y, np.full(len(Y), weight)).summary().std_error
-        assert_allclose(errors, factor * plain, rtol=0.01)
-    plain, weighted = (
-        classifier(class_weight=weights).fit(X, BINARY).summary().std_error
-        for weights in (None, {0: 4, 1: 4})
-    )
-    assert_allclose(weighted, plain, rtol=1e-4)
+@pytest.mark.parametrize("unit", [1, 0.37])
+def test_exposures_as_weights_match_statsmodels(unit):
+    rng = np.random.default_rng(0)
+    exposure = rng.integers(50, 500, len(X))
+    claims = rng.poisson(exposure * np.exp(X[:, 0] / 2 - 3))
+    theirs = sm.GLM(claims, DESIGN, sm.families.Poisson(), exposure=exposure).fit()
+    ours = regressor(loss="poisson").fit(X, claims / exposure, unit * exposure)
+    assert_allclose(ours.summary().std_error, theirs.bse, rtol=0.1)
+
+
+@pytest.mark.parametrize("alpha", [0.01, 0.3])
+def test_intervals_count_the_bias_of_a_penalty(alpha):
+    table = regressor(alpha=alpha).fit(X, Y).summary()
+    unbiased = sm.OLS(Y, DESIGN).fit().params
+    assert np.abs(table.estimate - unbiased).max() > 1
+    assert ((table.lower < unbiased) & (unbiased < table.upper)).all()
+
+
+def test_separation_and_thin_tails_have_no_finite_interval():
+    category = np.arange(len(X)) < 200
+    table = np.column_stack([X[:, 0], category])
+    counts = regressor(loss="poisson").fit(table, COUNTS * ~category).summary()
+    assert_array_equal(np.isinf(counts.upper), [False, False, True])
+    for model in (
+        classifier(alpha=0).fit(X, X[:, 0] > 0),
+        regressor(0, loss="quantile", quantile=0.99).fit(X[:100], Y[:100]),
+    ):
+        assert np.isinf(model.summary().upper).all()
 
 
 def test_a_term_that_the_rows_leave_free_has_no_finite_interval():

@@ -42,7 +42,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         How far trimmed rows may move the decision boundary when they are given back.
         Lower is safer, and higher keeps more of the honest rows.
     max_iter : int, default=10
-        The most rounds of trimming. No more than two are ever needed.
+        The most rounds of trimming. The fit takes two, unless this is 1.
     n_jobs : int, default=None
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
@@ -62,7 +62,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         Sum to 1. The model is the ordinary fit with these weights. If even that is past
         `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
-        True for rows with at least half of full weight.
+        True for rows that keep at least half of their weight, if they had any.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int
@@ -155,9 +155,8 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
             positions = np.searchsorted(classes, labels)
             weights = check_weights(sample_weight, array)
             factors = self._class_weights(classes, np.bincount(positions, weights))
-            model = fitted._fit_model(
-                array, positions, loss, weights, factors[positions]
-            )
+            weights = factors[positions] * (1 if weights is None else weights)
+            model = fitted._fit_model(array, positions, loss, weights)
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 
@@ -166,7 +165,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         if np.count_nonzero(totals) < 2:
             raise ValueError("Only 1 class has any weight; a classifier needs two.")
         if self.class_weight == "balanced":
-            return totals.max() / np.where(totals > 0, totals, np.inf)
+            return 1 / np.where(totals > 0, totals, np.inf)
         factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
         if not (np.isfinite(factors) & (factors > 0)).all():
             raise ValueError("`class_weight` must hold positive, finite numbers.")

@@ -30,6 +30,10 @@ _PROBLEMS = {
     "not_converged": "The loss was still falling when the solver's steps ran out, so "
     "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
 }
+_UNEVEN = (
+    "The weights are so uneven that epsilon={epsilon:g} of them is less than one row "
+    "that counts. This is the ordinary fit, which is not robust."
+)
 _BIASES = {
     "shift_limited": "rows were held back to stay within `max_shift`, which biases the "
     "fit if they are honest, and may leave some poison if they aren't",
@@ -57,21 +61,14 @@ class RobustLinearModel(Reporting):
     _standard_errors: Array | None = None
 
     def _fit_model(
-        self,
-        X: Any,
-        y: Array,
-        loss: KnownLoss,
-        sample_weight: Array | None,
-        class_weight: Array | float = 1.0,
+        self, X: Any, y: Array, loss: KnownLoss, weights: Array | None
     ) -> RobustModel:
-        weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        repeats = weights if (weights % 1 == 0).all() else np.ones(len(y))
+        weights = np.ones(len(y)) if weights is None else weights
         with take_threads(self.n_jobs) as threads:
             model = robust_model(
                 as_rows(X, threads, precise=True),
                 y,
-                weights * class_weight,
-                repeats,
+                weights,
                 loss,
                 float(self.epsilon),
                 max_shift=float(self.max_shift),
@@ -81,7 +78,15 @@ class RobustLinearModel(Reporting):
                 rng=make_rng(self.random_state),
                 progress=self._progress,
             )
-        if problem := _PROBLEMS.get(model.stop_reason):
+        problem = _PROBLEMS.get(model.stop_reason)
+        enough = self.epsilon * np.count_nonzero(weights) >= 1
+        if (
+            model.stop_reason == "no_bad_rows_allowed"
+            and enough
+            and (weights % 1).any()
+        ):
+            problem = _UNEVEN
+        if problem:
             warnings.warn(
                 problem.format_map(vars(self)), ConvergenceWarning, stacklevel=4
             )
@@ -91,7 +96,6 @@ class RobustLinearModel(Reporting):
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason
         self._standard_errors = model.errors
-        self._degrees_of_freedom = float(repeats @ model.shares - model.coef.shape[1])
         return model
 
     @validate_params(
@@ -101,9 +105,10 @@ class RobustLinearModel(Reporting):
     def summary(self, level: float = 0.95) -> Summary:
         """Give the coefficients with their standard errors and confidence intervals.
 
-        They count the sampling error of the rows that were kept. They don't count the
-        bias from a penalty, from poison that stayed or from honest rows that went, and
-        this warns if the fit shows signs of the last two.
+        They count the sampling error of the rows that were kept, and the bias from any
+        penalty. Each row is one observation, whatever its weight. They don't count the
+        bias from poison that stayed or from honest rows that went, and this warns if
+        the fit shows signs of either.
 
         Parameters
         ----------
@@ -130,7 +135,7 @@ class RobustLinearModel(Reporting):
         estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         names = (f"x{j}" for j in range(self.n_features_in_))
         terms = ["intercept", *getattr(self, "feature_names_in_", names)][-width:]
-        freedom = self._degrees_of_freedom - (len(estimates.T) == width)
+        freedom = np.count_nonzero(self.support_) - width
         estimates, errors = estimates[:, -width:].ravel(), errors.ravel()
         errors = np.where(freedom >= 1, errors, np.inf)
         margins = stdtrit(max(freedom, 1), (1 + level) / 2) * errors

@@ -41,7 +41,7 @@ default="squared_error"
         of √epsilon times the residuals' scale. Lower is safer, and higher keeps more of
         an honest heavy tail.
     max_iter : int, default=10
-        The most rounds of trimming. No more than two are ever needed.
+        The most rounds of trimming. The fit takes two, unless this is 1.
     n_jobs : int, default=None
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
@@ -59,7 +59,7 @@ default="squared_error"
         Sum to 1. The model is the ordinary fit with these weights. If even that is past
         `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
-        True for rows with at least half of full weight.
+        True for rows that keep at least half of their weight, if they had any.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int

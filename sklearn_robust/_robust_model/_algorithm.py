@@ -20,7 +20,7 @@ from .._sco._solver import Fit, solve
 from .._typing import Array, Progress
 from ._give_back import Limit
 from ._groups import is_overwhelmed, standing_apart, without_harmful
-from ._leverage import Bulk, target_distances
+from ._leverage import Bulk, mallows_shares
 from ._sandwich import standard_errors
 from ._small import outliers
 from ._table import SAMPLE_ENTRIES, Table, as_counts, merged, standardized
@@ -53,7 +53,6 @@ def robust_model(
     raw: Rows,
     y: Array,
     weights: Array,
-    repeats: Array,
     loss: KnownLoss,
     epsilon: float,
     *,
@@ -64,10 +63,7 @@ def robust_model(
     rng: np.random.Generator,
     progress: Progress,
 ) -> RobustModel:
-    """The model of rows of which an ε share may be bad.
-
-    Each row is so many `repeats` of independent ones. `alpha` is None for "auto".
-    """
+    """The model of rows of which an ε share may be bad. `alpha` is None for "auto"."""
     used = weights > 0
     problem = standardized(
         raw.weighted(weights), y[used], loss, epsilon, alpha, fit_intercept, rng
@@ -97,7 +93,7 @@ def robust_model(
     terms = np.diag(np.append(1, 1 / rows.scale))
     terms[0, 1:] = -rows.center / rows.scale
     terms = frame.reach * terms[1 - fit_intercept :, 1 - fit_intercept :]
-    errors = standard_errors(problem, fit, weights[used], repeats[used], terms)
+    errors = standard_errors(problem, fit, weights[used], terms)
     return RobustModel(
         coef, intercept, errors, location, shares, weights, n_iter, reason
     )
@@ -116,7 +112,7 @@ def _reweight(
     columns = replace(problem.rows, caps=table.caps).sample(size, rng)
     bulk = Bulk.of(columns, table.epsilon)
     far = bulk.distances(table)
-    mallows = far**-4.0 * target_distances(table) ** -8.0
+    mallows = mallows_shares(table, far)
     sample, index = table.sample(max(size, SAMPLE_ROWS_PER_COLUMN * d), rng)
     trimmed = trim(sample, mallows[index], bulk, max_iter, progress)
     trimmed = replace(trimmed, table=table)
@@ -150,11 +146,14 @@ def _reweight(
     return shares, fit, len(trimmed.directions), reason
 
 
+@np.errstate(all="ignore")  # a far row may overflow a log link
 def _signed_views(trimmed: Trimmed, plain: Fit) -> list[Array]:
     """Residuals, and positions along the ways in which the fit is pulled, both ways."""
     problem, loss, raw = trimmed.table.problem, trimmed.fit.loss, trimmed.raw
     if loss.n_outputs > 1:
         return []
-    residuals = np.sign(loss.slopes(problem.y, raw)) * np.sqrt(trimmed.losses)
+    residuals = np.where(loss.slopes(problem.y, raw) > 0, 1, -1) * np.sqrt(
+        trimmed.losses
+    )
     lines = residuals, problem.raw(plain.model) - raw, *trimmed.positions
     return [sign * line[0] for line in lines for sign in (1, -1)]

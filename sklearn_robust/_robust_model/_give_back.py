@@ -111,7 +111,7 @@ class Limit:
         noise = min(self.max_shift, 1) ** 2 * by_chance(sample, self.trimmed.fit, out)
         shift = self.max_shift * (BOUNDARY_SHIFT if table.classifying else 1)
         risk = typical_risk(table, self._loss, self._losses, self.shares)
-        return (shift**2 * table.bad / table.total + noise) * (risk + EXACT)
+        return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
 
     def _size(self, raw: Array) -> float:
         return self.table.mean(np.abs(raw).sum(axis=0), self.shares)

@@ -110,7 +110,6 @@ def _is_harmless(
 ) -> bool:
     """Whether the rows of a fit lose little when a trial fit replaces it."""
     losses = table.losses(fit.loss, table.problem.raw(fit.model))
-    weights = table.masses * shares
-    harm = table.problem.risk(replace(fit, model=trial.model), weights)
-    harm -= table.problem.risk(fit, weights)
+    after = table.losses(fit.loss, table.problem.raw(trial.model))
+    harm = table.mean(after - losses, shares)
     return harm <= tolerance * typical_risk(table, fit.loss, losses, shares) + EXACT

@@ -71,7 +71,14 @@ def _reaches(epsilon: float, columns: Array) -> Array:
     return np.where([inner > 0, half > 0], [reach, half], np.inf)
 
 
-def target_distances(table: Table) -> Array:
+def mallows_shares(table: Table, far: Array) -> Array:
+    """Each row's share of full weight, which falls faster than its pull can grow."""
+    shares = far**-4.0 * _target_distances(table) ** -8.0
+    # Through a log link, the pull outgrows any power.
+    return shares * (far < FAR) if isinstance(table.problem.loss, Tweedie) else shares
+
+
+def _target_distances(table: Table) -> Array:
     """Each target's distance from the median, in units where it is far from 1 on."""
     y = table.problem.y
     if table.classifying:

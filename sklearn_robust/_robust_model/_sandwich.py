@@ -2,7 +2,8 @@
 
 H is the Hessian, and gᵢ a row's gradient over 1 − its leverage. This is the HC3 of
 MacKinnon and White, "Some heteroskedasticity-consistent covariance matrix estimators
-with improved finite sample properties", which needs no equal variances.
+with improved finite sample properties", which needs no equal variances. A penalty's
+bias, H⁻¹ times its gradient, is added in quadrature.
 """
 
 import numpy as np
@@ -14,44 +15,47 @@ from .._sco._solver import MAX_WHITENED_WIDTH, Fit, Problem
 from .._typing import Array
 from ._give_back import EXACT
 
+# A direction is free if all the rows together bend the loss by less than this share of
+# what one usually does. Such is a repeated column, or one that separates the classes.
+FLAT = 0.1
+
 
 def standard_errors(
-    problem: Problem, fit: Fit, weights: Array, repeats: Array, terms: Array
+    problem: Problem, fit: Fit, weights: Array, terms: Array
 ) -> Array | None:
     """Those of ``fit.model @ terms.T``, or None if the model is too large.
 
-    Each row stands for `repeats` independent ones. An error is infinite if the rows
-    leave that term free.
+    Each row is one observation, whatever its weight. A free term's error is infinite.
     """
     if fit.model.size > MAX_WHITENED_WIDTH or fit.basis.whitener is None:
         return None
-    k, whitener = len(fit.model), fit.basis.whitener / fit.units
-    basis = Basis(problem.intercept, whitener)
-    hessian, meat = _moments(problem, fit, basis, weights / weights.sum(), repeats)
-    hessian += np.kron(np.eye(k), whitener * problem.stiffness @ whitener.T)
+    kept, (k, p), loss = np.flatnonzero(weights), fit.model.shape, fit.loss
+    if isinstance(loss, Quantile) and len(kept) * (0.5 - abs(loss.quantile - 0.5)) <= p:
+        return np.full((k, p), np.inf)  # the fit can pass through all the rows beyond
+    whitener = fit.basis.whitener / fit.units
+    basis, weights = Basis(problem.intercept, whitener), weights[kept] / weights.sum()
+    hessian, meat = _moments(problem.take(kept), fit, basis, weights)
+    pull = basis.whiten(problem.stiffness * fit.model).ravel()
+    meat += np.outer(pull, pull)
 
     # The log loss has no level of its own, and its fit sums to zero over the classes.
-    outputs = np.eye(k) - (k > 1 and not isinstance(fit.loss, Hinge)) / k
-    lines = np.kron(outputs, terms @ whitener.T)
+    outputs = np.eye(k) - (k > 1 and not isinstance(loss, Hinge)) / k
+    lines = np.kron(outputs, basis.whiten(terms))
     sizes = np.abs(lines).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
     values, vectors = np.linalg.eigh(hessian)
-    lines, flat = lines / sizes @ vectors, values <= EXACT**2 * values[-1]
+    lines, flat = lines / sizes @ vectors, values * len(kept) < FLAT
     influence = lines[:, ~flat] / values[~flat] @ vectors.T[~flat]
     errors = sizes[:, 0] * np.sqrt(np.vecdot(influence @ meat, influence).clip(0))
     free = np.linalg.norm(lines[:, flat], axis=1) > np.sqrt(EXACT)
-    return np.where(free, np.inf, errors).reshape(k, -1)
+    return np.where(free, np.inf, errors).reshape(k, p)
 
 
-def _moments(
-    problem: Problem, fit: Fit, basis: Basis, weights: Array, repeats: Array
-) -> Array:
+def _moments(problem: Problem, fit: Fit, basis: Basis, weights: Array) -> Array:
     """The mean loss's Hessian, and the sum of its gradients' outer products."""
-    kept = np.flatnonzero(weights)
-    problem, weights, repeats = problem.take(kept), weights[kept], repeats[kept]
     raw, frame = problem.raw(fit.model), problem.frame
-    step = _bandwidth(problem, fit, raw, repeats.sum())
+    step = _bandwidth(problem, fit, raw)
 
-    def of_block(Y: Block, y: Array, raw: Array, w: Array, repeats: Array) -> Array:
+    def of_block(Y: Block, y: Array, raw: Array, w: Array) -> Array:
         def slopes(change: Array | float) -> Array:
             return fit.loss.slopes(y, raw + change) * (w / frame.slope)
 
@@ -59,20 +63,20 @@ def _moments(
             return (slopes.T[:, :, None] * Z[:, None]).reshape(len(Z), -1)
 
         Z = basis.features(Y)
-        leverages = np.vecdot(Z, Z) * (w / repeats)
+        leverages = np.vecdot(Z, Z) * w
         # A row that alone sets a term has no residual, so the term counts as free.
         w = w * (leverages < 1 - EXACT)
         bends = (slopes(e) - slopes(-e) for e in step * np.eye(len(raw))[:, :, None])
         hessian = [Z.T @ gradients(bend * (frame.reach / step / 2)) for bend in bends]
-        G = gradients(slopes(0) / np.maximum(1 - leverages, EXACT) / np.sqrt(repeats))
+        G = gradients(slopes(0) / np.maximum(1 - leverages, EXACT))
         return np.stack([np.vstack(hessian), G.T @ G])
 
-    return problem.rows.sum_blocks(of_block, problem.y, raw, weights, repeats)
+    return problem.rows.sum_blocks(of_block, problem.y, raw, weights)
 
 
-def _bandwidth(problem: Problem, fit: Fit, raw: Array, n: float) -> float:
+def _bandwidth(problem: Problem, fit: Fit, raw: Array) -> float:
     """The step of the secant. At a kink it gives a density, by Powell's estimator."""
-    least = np.sqrt(EXACT) * problem.frame.reach
+    least, rate = np.sqrt(EXACT) * problem.frame.reach, len(problem.y) ** (-1 / 5)
     if isinstance(fit.loss, Quantile):
-        return max(least, 3 * np.median(np.abs(raw - problem.y)) * n ** (-1 / 5))
-    return n ** (-1 / 5) if isinstance(fit.loss, Hinge) else least
+        return max(least, 3 * np.median(np.abs(raw - problem.y)) * rate)
+    return rate if isinstance(fit.loss, Hinge) else least

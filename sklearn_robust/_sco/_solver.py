@@ -56,13 +56,6 @@ class Problem:
         design = Design(self.rows, Basis(self.intercept))
         return self.frame.start + self.frame.reach * design.predict(model)
 
-    def risk(self, fit: "Fit", weights: Array) -> float:
-        """The weighted mean loss plus the penalty."""
-        with np.errstate(all="ignore"):  # a row with no weight may overflow
-            values = fit.loss.values(self.y, self.raw(fit.model), self.frame)
-            mean = np.average(values[weights > 0], weights=weights[weights > 0])
-            return float(mean + np.sum(self.stiffness * fit.model**2) / 2)
-
     def take(self, index: Array) -> "Problem":
         """The problem on some rows."""
         return replace(self, rows=self.rows.take(index), y=self.y[index])
