@@ -16,8 +16,8 @@ from worst_cases import POISON
 from sklearn_robust import RobustSCOClassifier, RobustSCORegressor
 from sklearn_robust.audit import worst_case
 
-# An audit is about 400 fits, so tables are cut short, and the curve sees only some.
-MAX_ROWS, STRIDE = 1000, 8
+# An audit is about 400 fits, so tables are cut short, and slow runs see only some.
+MAX_ROWS = 1000
 COSTLY = 0.03
 
 
@@ -54,17 +54,24 @@ def compare(score, tables, models):
     return zip(*audits, strict=True)
 
 
-def mm_losses(X, y, attacks):
-    """The MM-estimator is too slow to search against, so it meets the others' worst."""
+def replayed(model, X, y, attacks):
+    """What a model loses on clean rows, and to the worst of some attacks."""
     poisoned = [(np.vstack([X, a.rows]), np.append(y, a.targets)) for a in attacks]
     best, lost = scaled(linear.LinearRegression()).fit(X, y).score(X, y), []
     for rows in (X, y), *poisoned:
         with warnings.catch_warnings(action="ignore"):
             try:
-                lost.append(best - scaled(MMEstimator()).fit(*rows).score(X, y))
+                lost.append(best - scaled(model).fit(*rows).score(X, y))
             except (np.linalg.LinAlgError, ZeroDivisionError, ValueError):
                 lost.append(np.nan)
     return lost[0], max(lost)
+
+
+def compare_with_slow_peer(tables, models, name, peer):
+    """The peer is too slow to search against, so it meets the others' worst attacks."""
+    pairs = zip(tables, compare("R²", tables, models), strict=True)
+    lost = np.array(Parallel(-1)(delayed(replayed)(peer, *t, a) for t, a in pairs))
+    report(f"{name}, {len(models)} attacks", *lost[np.isfinite(lost[:, 0])].T)
 
 
 def regression(tables):
@@ -73,9 +80,7 @@ def regression(tables):
         "least squares": scaled(linear.LinearRegression()),
         "Huber": scaled(linear.HuberRegressor()),
     }
-    pairs = zip(tables, compare("R²", tables, models), strict=True)
-    lost = np.array(Parallel(-1)(delayed(mm_losses)(*t, found) for t, found in pairs))
-    report("MM-estimator, three attacks", *lost[np.isfinite(lost[:, 0])].T)
+    compare_with_slow_peer(tables, models, "MM-estimator", MMEstimator())
 
 
 def classification(tables):
@@ -87,14 +92,14 @@ def classification(tables):
     compare("Accuracy", [(X, y) for X, y in halved if y.any()], models)
 
 
-def shifts_and_ransac(tables):
-    models = {f"max_shift={s}": RobustSCORegressor(max_shift=s) for s in (0.5, 1, 2, 4)}
-    models["RANSAC"] = scaled(linear.RANSACRegressor())
-    compare("R²", tables[::STRIDE], models)
+def shifts(tables):
+    models = {f"max_shift={s}": RobustSCORegressor(max_shift=s) for s in (0.5, 1, 4)}
+    ransac = linear.RANSACRegressor(random_state=0)
+    compare_with_slow_peer(tables, models, "RANSAC", ransac)
 
 
 if __name__ == "__main__":
     tables = [shortened(*rows) for rows in whole_tables(half=1)]
     regression(tables)
-    classification(tables)
-    shifts_and_ransac(tables)
+    classification(tables[::3])
+    shifts(tables[::12])

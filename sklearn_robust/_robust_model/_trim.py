@@ -31,12 +31,11 @@ SURVIVORS = 8, 4, 2, 2
 
 
 @dataclass(frozen=True)
-class Trimmed:
-    """A fit and the `directions` of its best rivals, as a table's rows see them."""
+class Fitted:
+    """A fit, as a table's rows see it."""
 
     table: Table
     fit: Fit
-    directions: list[Array]
 
     @cached_property
     def raw(self) -> Array:
@@ -45,6 +44,13 @@ class Trimmed:
     @cached_property
     def losses(self) -> Array:
         return self.table.losses(self.fit.loss, self.raw)
+
+
+@dataclass(frozen=True)
+class Trimmed(Fitted):
+    """A trimmed fit, and the `directions` that its best rivals took."""
+
+    directions: list[Array]
 
     @cached_property
     def positions(self) -> list[Array]:
@@ -66,7 +72,7 @@ def trim(
     ridged = bulk.ridged(table, shares)
     fit, directions = ridged.fit(shares), []
     for number in range(min(ROUNDS, max_iter)):
-        directions.append(Search(ridged, shares, fit).best())
+        directions.append(Search(ridged, fit, shares).best())
         rival = Trimmed(
             table, replace(fit, model=fit.model + directions[-1]), directions
         )
@@ -78,7 +84,7 @@ def trim(
     # A ridge also hides a real signal in the difference of two correlated columns.
     held = Trimmed(table, fit, directions)
     free = bulk.ridged(table, kept, everywhere=False).fit(kept)
-    losses = replace(held, fit=replace(fit, model=free.model)).losses
+    losses = Fitted(table, replace(fit, model=free.model)).losses
     inner = without_extremes(table, held.losses - losses)
     gain = table.mean(held.losses - losses, inner)
     real = gain > table.epsilon / 2 * table.mean(held.losses, inner)
@@ -113,17 +119,15 @@ class Rival:
 
 
 @dataclass(frozen=True)
-class Search:
+class Search(Fitted):
     """For the rivals of a fit, in which rows have these shares of full weight."""
 
-    table: Table
     shares: Array
-    fit: Fit
 
     @np.errstate(over="ignore", invalid="ignore")  # a wild rival simply loses
     def best(self) -> Array:
         """The change to the model. Trim and descend in turns, from many starts."""
-        still = Rival(0 * self.fit.model, 0 * self._raw, self._losses)
+        still = Rival(0 * self.fit.model, 0 * self.raw, self.losses)
         rivals = [
             self._step(still, self.table.without_highest(scores, self.table.bad))
             for scores in self._starts()
@@ -139,14 +143,6 @@ class Search:
         return Design(rows, self.fit.basis)
 
     @cached_property
-    def _raw(self) -> Array:
-        return self.table.problem.raw(self.fit.model)
-
-    @cached_property
-    def _losses(self) -> Array:
-        return self.table.losses(self.fit.loss, self._raw)
-
-    @cached_property
     def _weights(self) -> Array:
         return self.table.masses * self.shares / (self.table.masses @ self.shares)
 
@@ -155,7 +151,7 @@ class Search:
 
     def _slopes(self, changes: Array | float, bulk: Array) -> Array:
         problem = self.table.problem
-        slopes = self.fit.loss.slopes(problem.y, self._raw + changes)
+        slopes = self.fit.loss.slopes(problem.y, self.raw + changes)
         return np.where(bulk > 0, slopes * (bulk / problem.frame.slope), 0)
 
     def _starts(self) -> list[Array]:
@@ -163,7 +159,7 @@ class Search:
         design, weights = self._design, self._weights
         slopes, leverages = self._slopes(0, self.shares), design.lengths**2
         signal = (
-            self._raw - self._raw @ weights[:, None]
+            self.raw - self.raw @ weights[:, None]
         ) / self.table.problem.frame.reach
         along = np.vecdot(slopes.T, signal.T)
         starts = [slopes[0], -slopes[0], along, -along]
@@ -194,8 +190,8 @@ class Search:
         bend += np.sum(problem.stiffness * self._unwhitened(downhill) ** 2)
         length = np.vdot(downhill, downhill) / bend if bend > 0 else 0.0
         changes = rival.changes + length * changes
-        losses = self.table.losses(self.fit.loss, self._raw + changes)
-        gains = self.shares * (self._losses - losses)
+        losses = self.table.losses(self.fit.loss, self.raw + changes)
+        gains = self.shares * (self.losses - losses)
         return Rival(rival.move + length * downhill, changes, gains)
 
     def _judged(self, rival: Rival) -> tuple[float, Rival, Array]:
