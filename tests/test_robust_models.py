@@ -36,6 +36,11 @@ THREE = np.argmax(2 * Z + rng.gumbel(size=(N, 3)), axis=1)
 AMOUNTS = 50 * np.exp(SIGNAL / 2) * rng.gamma(4, size=N)
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
 RARE_EVENTS = pytest.mark.filterwarnings("ignore:The target is zero in so many rows")
+WARNS = pytest.mark.xfail(
+    reason="under 2ε of the targets are not zero, so the fit warns",
+    strict=True,
+    raises=ConvergenceWarning,
+)
 
 
 def fails(reason):
@@ -62,7 +67,8 @@ def classifier(epsilon=0.1, **params):
         (regressor(0), linear.LinearRegression(), Y),
         (regressor(0.3), linear.LinearRegression(), Y),
         *(
-            pytest.param(regressor(), linear.LinearRegression(), y, marks=RARE_EVENTS)
+            pytest.param(regressor(), linear.LinearRegression(), y, marks=mark)
+            for mark in (RARE_EVENTS, WARNS)
             for y in (Y * (SIGNAL > 1.4), Y * (np.arange(N) % 20 == 0))
         ),
         (regressor(fit_intercept=False), linear.Ridge(0, fit_intercept=False), Y),
@@ -363,8 +369,10 @@ def test_planted_documents_in_sparse_counts():
     assert model.support_[:1000].mean() > 0.98
 
 
-@RARE_EVENTS
-@pytest.mark.parametrize("level", [-4, -3, -1])
+@pytest.mark.parametrize(
+    "level",
+    [*(pytest.param(x, marks=m) for x in (-4, -3) for m in (RARE_EVENTS, WARNS)), -1],
+)
 def test_rare_counts_are_the_signal(level):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((5000, 4))

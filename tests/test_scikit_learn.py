@@ -103,6 +103,15 @@ def test_warnings_point_at_the_caller(estimator):
     assert {warning.filename for warning in caught} == {__file__}
 
 
+@pytest.mark.xfail(reason="these far rows don't ruin the others' fit", strict=True)
+@pytest.mark.parametrize("estimator", ESTIMATORS[-3:], ids=repr)
+def test_robust_models_warn_of_too_many_far_rows_whatever_the_labels(estimator):
+    X = make_contaminated(100, 2, 0.3, attack="far", random_state=0)[0]
+    with pytest.warns(UserWarning, match="epsilon|too few|seed|labels") as caught:
+        clone(estimator).set_params(random_state=0).fit(X, np.arange(100) < 5)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_only_epsilon_is_positional(estimator):
     assert type(estimator)(0.2).epsilon == 0.2
