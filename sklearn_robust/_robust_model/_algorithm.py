@@ -90,10 +90,7 @@ def robust_model(
     location = rows.where(shares[used] > 0).mean(weights[shares > 0])
     intercept = level - coef @ rows.center
     reason = reason if fit.converged else "not_converged"
-    terms = np.diag(np.append(1, 1 / rows.scale))
-    terms[0, 1:] = -rows.center / rows.scale
-    terms = frame.reach * terms[1 - fit_intercept :, 1 - fit_intercept :]
-    errors = standard_errors(problem, fit, weights[used], terms)
+    errors = standard_errors(problem, fit, weights[used])
     return RobustModel(
         coef, intercept, errors, location, shares, weights, n_iter, reason
     )

@@ -20,10 +20,8 @@ from ._give_back import EXACT
 FLAT = 0.1
 
 
-def standard_errors(
-    problem: Problem, fit: Fit, weights: Array, terms: Array
-) -> Array | None:
-    """Those of ``fit.model @ terms.T``, or None if the model is too large.
+def standard_errors(problem: Problem, fit: Fit, weights: Array) -> Array | None:
+    """Those of a model in the user's units, or None if it is too large.
 
     Each row is one observation, whatever its weight. A free term's error is infinite.
     """
@@ -40,7 +38,7 @@ def standard_errors(
 
     # The log loss has no level of its own, and its fit sums to zero over the classes.
     outputs = np.eye(k) - (k > 1 and not isinstance(loss, Hinge)) / k
-    lines = np.kron(outputs, basis.whiten(terms))
+    lines = np.kron(outputs, basis.whiten(_terms(problem)))
     sizes = np.abs(lines).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
     values, vectors = np.linalg.eigh(hessian)
     lines, flat = lines / sizes @ vectors, values * len(kept) < FLAT
@@ -48,6 +46,16 @@ def standard_errors(
     errors = sizes[:, 0] * np.sqrt(np.vecdot(influence @ meat, influence).clip(0))
     free = np.linalg.norm(lines[:, flat], axis=1) > np.sqrt(EXACT)
     return np.where(free, np.inf, errors).reshape(k, p)
+
+
+def _terms(problem: Problem) -> Array:
+    """The matrix that takes a model to the user's intercept and coefficients."""
+    rows, first = problem.rows, 1 - problem.intercept
+    assert rows.center is not None
+    assert rows.scale is not None
+    terms = np.diag(np.append(1, 1 / rows.scale))
+    terms[0, 1:] = -rows.center / rows.scale
+    return problem.frame.reach * terms[first:, first:]
 
 
 def _moments(problem: Problem, fit: Fit, basis: Basis, weights: Array) -> Array:
