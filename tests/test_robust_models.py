@@ -380,6 +380,13 @@ def test_rare_counts_are_the_signal(level):
     assert model.support_.all()
 
 
+@RARE_EVENTS
+def test_rare_events_of_one_size_fit_alike_with_either_sign():
+    X = np.random.default_rng(0).standard_normal((2000, 4))
+    y = 1.0 * (X[:, 0] > 1.3)
+    assert_allclose(regressor().fit(X, y).coef_, -regressor().fit(X, -y).coef_)
+
+
 @pytest.mark.parametrize("dtype", ["string", object])
 def test_missing_labels_are_refused(dtype):
     labels = pd.Series(["a", "b", None] * (N // 3), dtype=dtype)

@@ -95,6 +95,9 @@ def _target_distances(table: Table) -> Array:
         np.clip(table.quantile(sign * offsets, max(1 - outside, 3 / 4)), both / 4, both)
         for sign in (-1, 1)
     )
+    # Tied targets reach to 0 or −0, and either must make any other value far.
+    reach = np.abs(np.where(offsets < 0, below, above))
+    distances = np.ones(len(y))  # the zeros beside rare events are never far
     with np.errstate(all="ignore"):
-        distances = np.fmax((middle - y) / below, (y - middle) / above) / FAR
-    return np.fmax(distances, 1)
+        distances[usual] = np.fmax(np.abs(offsets) / reach / FAR, 1)
+    return distances
