@@ -2,8 +2,10 @@
 
 from . import audit, datasets, metrics, privacy, rates, sdp
 from ._estimators._bounded_cov import RobustMeanBoundedCov
+from ._estimators._covariance import RobustCovariance
 from ._estimators._mean_function import robust_mean
 from ._estimators._outlier_detector import RobustOutlierDetector
+from ._estimators._pca import RobustPCA
 from ._estimators._private_classifier import PrivateSCOClassifier
 from ._estimators._private_mean import PrivateHeavyTailedMean
 from ._estimators._private_regressor import PrivateSCORegressor
@@ -19,9 +21,11 @@ __all__ = [
     "PrivateSCOClassifier",
     "PrivateSCORegressor",
     "Reweighted",
+    "RobustCovariance",
     "RobustMeanBoundedCov",
     "RobustMeanSubGaussian",
     "RobustOutlierDetector",
+    "RobustPCA",
     "RobustSCOClassifier",
     "RobustSCORegressor",
     "audit",

@@ -15,9 +15,11 @@ from sklearn_robust import (
     PrivateSCOClassifier,
     PrivateSCORegressor,
     Reweighted,
+    RobustCovariance,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
+    RobustPCA,
     RobustSCOClassifier,
     RobustSCORegressor,
 )
@@ -31,6 +33,7 @@ MEANS = [RobustMeanSubGaussian(), RobustMeanBoundedCov(), PrivateHeavyTailedMean
 ESTIMATORS = [
     *MEANS,
     RobustOutlierDetector(),
+    RobustCovariance(),
     PrivateSCORegressor(),
     PrivateSCORegressor(loss="poisson"),
     PrivateSCOClassifier(),
@@ -42,7 +45,7 @@ SCALER = Reweighted(StandardScaler())
 WRAPPERS = [Reweighted(Ridge()), Reweighted(LogisticRegression()), SCALER]
 
 
-@checks.parametrize_with_checks(ESTIMATORS + WRAPPERS)
+@checks.parametrize_with_checks([*ESTIMATORS, *WRAPPERS, RobustPCA()])
 def test_estimator_checks(estimator, check):
     if check.func in (checks.check_outliers_train, checks.check_outliers_fit_predict):
         # They demand outliers in three clean blobs, whose tails are shorter than a
@@ -51,7 +54,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS + WRAPPERS, ids=repr)
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, *WRAPPERS, RobustPCA()], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [checks.check_param_validation, checks.check_dataframe_column_names_consistency],
@@ -60,7 +63,7 @@ def test_checks_that_are_not_run_by_default(estimator, check):
     check(type(estimator).__name__, estimator)
 
 
-@pytest.mark.parametrize("estimator", [*MEANS, SCALER], ids=repr)
+@pytest.mark.parametrize("estimator", [*MEANS, SCALER, RobustPCA()], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [

@@ -22,6 +22,8 @@ ESTIMATORS = [
     robust.RobustMeanSubGaussian(),
     robust.RobustMeanBoundedCov(),
     robust.RobustOutlierDetector(),
+    robust.RobustCovariance(),
+    robust.RobustPCA(2),
     robust.RobustMeanSubGaussian(covariance=np.eye(4)),
     robust.RobustSCORegressor(),
     robust.RobustSCOClassifier(),
@@ -54,7 +56,7 @@ STORES = [through_pickle, through_joblib, through_skops]
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 def test_round_trips(estimator, tmp_path):
     fitted = estimator.fit(X, Y)
-    calls = {"predict": [X], "transform": [X], "score_samples": [X]}
+    calls = {"predict": [X], "transform": [X], "score_samples": [X], "mahalanobis": [X]}
     calls["row_weights"] = [X] if hasattr(fitted, "transform") else [X, Y]
     for store in STORES:
         loaded = store(fitted, tmp_path)

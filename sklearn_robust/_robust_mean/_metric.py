@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.covariance import ledoit_wolf
 from sklearn.utils import assert_all_finite
 
 from .._rows import Rows, check_vector, require_memory
@@ -121,8 +122,6 @@ def from_reference(
     raw: Rows, reference: Array, epsilon: float, rng: np.random.Generator
 ) -> tuple[Metric, Array]:
     """Coordinates that whiten most trusted rows, and the others in them, uncentred."""
-    from sklearn.covariance import ledoit_wolf  # slow to import, and seldom needed
-
     _check_whitening_size(raw.d)
     if len(reference) < MIN_TRUSTED_ROWS:
         raise ValueError(

@@ -42,7 +42,7 @@ class Noise:
 
     def __post_init__(self) -> None:
         self._alive = self.pruned.rows.masses
-        self.worth = self._worth = _kish(self._alive)
+        self.worth = self._worth = kish(self._alive)
         self.row_worths = np.broadcast_to(self.worth, self._alive.shape)
         self._vouched_for = self._trusted_variance()
         self.bulk = 0.0
@@ -102,10 +102,9 @@ class Noise:
         n_ties = np.count_nonzero(seen[1:] == seen[:-1])
         if n_ties <= (1 - REPEAT_QUANTILE) * len(seen) ** 2 / rows.n:
             return
-        prints = norms + rows.project(self.rng.standard_normal((1, rows.d)))[0]
-        distinct = np.unique(prints, return_inverse=True)[1]
+        distinct = repeats(rows, norms, self.rng)
         masses = np.bincount(distinct, rows.masses)
-        self.worth = _kish(masses)
+        self.worth = kish(masses)
         self.row_worths = np.maximum(self.worth, 1 / masses[distinct])
         # In other rows, repeats are more likely a discrete column's, and add no noise.
         if self.assumed.bounded or self.looks_normal(sample):
@@ -132,7 +131,13 @@ class Noise:
         return backend.spectrum(even, 1, centered=True, rtol=self.tol).top
 
 
-def _kish(masses: Array) -> float:
+def repeats(rows: Rows, norms: Array, rng: np.random.Generator) -> Array:
+    """A number for each row, which equal rows share."""
+    prints = norms + rows.project(rng.standard_normal((1, rows.d)))[0]
+    return np.unique(prints, return_inverse=True)[1]
+
+
+def kish(masses: Array) -> float:
     """Kish's count of the independent rows that are as noisy, over the whole mass."""
     if masses.min() == masses.max():
         return float(1 / masses[0])

@@ -20,7 +20,7 @@ import numpy as np
 from .._typing import Array, Progress
 from ..sdp._backends import BLOCK_WIDTH, Spectrum
 from ..sdp._game import density_factor, dual_scores, play
-from ..sdp._simplex import trimmed_mean
+from ..sdp._simplex import as_masses, trimmed_mean
 from ..sdp._subspace import Subspace
 from ._alive import MAX_GAME_LENGTH, ROUGH_GAP, Alive, about
 from ._apart import Apart, Group
@@ -254,8 +254,7 @@ class Reweighting:
         return about(self._subspace.coordinates, center)
 
     def _masses(self, weights: Array) -> Array:
-        masses, caps = weights * self.pruned.keep, self.pruned.rows.masses
-        return np.where(np.isclose(masses, caps, atol=0), caps, masses)
+        return as_masses(weights, self.pruned.keep, self.pruned.rows.masses)
 
     def _report(self, message: str) -> None:
         self.n_iter += 1

@@ -23,6 +23,8 @@ PARETO_INDEX = 3.0
 LEVERAGE_OFFSETS = 0.5, 1.0, 2.0, 4.0
 # A variation changes a direction, and the spread of the distances, by about this much.
 VARIATION = 0.3
+# An axis with this share of the top deviation is an exact relation, up to rounding.
+FLAT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,9 @@ class Adversary:
         self._Z, self._m, self._rng = Z, m, rng
         _, values, self._axes = np.linalg.svd(Z, full_matrices=False)
         self.sigma = float(values[0] / sqrt(len(Z)))
+        self.variances = values**2 / len(Z)
+        spanned = values > FLAT * values[0]
+        self.whitener = self._axes[spanned].T * (sqrt(len(Z)) / values[spanned])
         self._copied = rng.choice(len(Z), m, replace=False)
         self._copies = Z[self._copied]
         self._tails = {
@@ -75,9 +80,51 @@ class Adversary:
         directions = self._directions()
         if bias.any():
             directions["the estimate's own bias"] = _unit(bias)
+        steps = {where: self.sigma * u for where, u in directions.items()}
+        yield from self._along(steps, self.sigma * self._axes[:SEVERAL])
+
+    def on_covariance(self) -> Iterator[Attack]:
+        """Attacks on a covariance, whose sizes are Mahalanobis distances."""
+
+        def white(u: Array) -> Array:
+            length = np.linalg.norm(u @ self.whitener, axis=-1, keepdims=True)
+            return u / length.clip(FLAT)
+
+        axes = white(self.whitener.T)
+        directions = self._directions() | {"the bottom axis": axes[-1]}
+        steps = {where: white(u) for where, u in directions.items()}
+        yield from self._on_spread(steps, axes[:SEVERAL])
+
+    def on_components(self, k: int) -> Iterator[Attack]:
+        """Attacks on the top k principal axes, which displace one or turn it."""
+        rest = self._axes[min(k, len(self._axes) - 1) :]
+        weakest = self._axes[:k][-1]
+        outside = {"the next axis": rest[0], "the bottom axis": rest[-1]}
+        steps = {where: self.sigma * u for where, u in outside.items()}
+        for (name, v), (where, u) in product(
+            [("top", self._axes[0]), ("weakest", weakest)], outside.items()
+        ):
+            line = f"a line between the {name} component and {where}"
+            steps[line] = self.sigma * _unit(u + v)
+        yield from self._on_spread(steps, self.sigma * rest[:SEVERAL])
+
+    def _on_spread(self, steps: dict[str, Array], several: Array) -> Iterator[Attack]:
+        """Rows on both sides of the mean leave it in place, and so hide better."""
+        signs = (-1.0) ** (np.arange(self._m) // len(several))[:, None]
+        for attack in self._along(steps, several):
+            if attack.rounded or "tight" in attack.name:
+                yield attack
+            if not attack.rounded:
+                name = f"two-sided {attack.name}"
+                yield replace(attack, name=name, direction=signs * attack.direction)
+        ones, everything = np.ones(self._m), np.ones(self._Z.shape[1])
+        yield Attack("rows at the mean", 0 * self._copies, ones, 0 * everything)
+        yield from self._stretches(everything)
+
+    def _along(self, steps: dict[str, Array], several: Array) -> Iterator[Attack]:
+        """Tails and clusters along each of some `steps`, and along `several` at once."""
         ones, tight = np.ones(self._m), TIGHT * self._copies
-        for where, u in directions.items():
-            step = self.sigma * u
+        for where, step in steps.items():
             for shape, t in self._tails.items():
                 yield Attack(f"{shape} along {where}", self._copies, t, step)
             yield Attack(f"tight cluster along {where}", tight, ones, step)
@@ -87,11 +134,10 @@ class Adversary:
             name = f"valid values along {where}"
             yield Attack(name, self._copies, ones, step, rounded=True)
 
-        axes = self._axes[:SEVERAL]
-        steps = self.sigma * axes[np.arange(self._m) % len(axes)]
-        yield Attack("several tight clusters", tight, ones, steps)
+        turns = several[np.arange(self._m) % len(several)]
+        yield Attack("several tight clusters", tight, ones, turns)
         for shape, t in self._tails.items():
-            yield Attack(f"{shape}, in several directions", self._copies, t, steps)
+            yield Attack(f"{shape}, in several directions", self._copies, t, turns)
 
     def on_regression(self) -> Iterator[Attack]:
         """Attacks on a fit of the last column to the others."""

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score
 
 from .._robust_mean._columns import mean_and_deviation
@@ -27,7 +30,8 @@ class Victim(ABC):
         self, estimator: Any, frame: Any, table: Array, m: int, rng: np.random.Generator
     ) -> None:
         self._estimator, self._frame, self._table = estimator, frame, table
-        self._mean, self._scale = mean_and_deviation(Rows(table), table[0])
+        self._mean, deviations = mean_and_deviation(Rows(table), table[0])
+        self._scale = self._units(deviations)
         self._varies = self._scale > 0
         if not self._varies.any():
             raise ValueError("Every column of X is constant, so errors have no unit.")
@@ -37,6 +41,10 @@ class Victim(ABC):
         self._sorted = np.sort(table, axis=0)
         self._seed = int(rng.integers(2**31))
         self.clean_error = self._calibrate()
+
+    def _units(self, deviations: Array) -> Array:
+        """What each column is divided by."""
+        return deviations
 
     @abstractmethod
     def _calibrate(self) -> float:
@@ -124,6 +132,49 @@ class Location(Victim):
         return self._standardized(estimate.ravel()) / self._adversary.sigma
 
 
+class Spread(Victim):
+    """An estimator of the rows' second moments."""
+
+    @abstractmethod
+    def _error_of(self, fitted: Any) -> float: ...
+
+    def _calibrate(self) -> float:
+        self._clean = self._fitted(self._table)
+        return self._error_of(self._clean)
+
+    def error(self, attack: Attack, size: float) -> float:
+        X = self._mixed(self._table, self.poison(attack, size)[0])
+        return self._error_of(self._fitted(X))
+
+
+class Covariance(Spread):
+    """The error is the Frobenius norm of ``covariance_ - I``, on whitened clean rows."""
+
+    def attacks(self) -> Iterator[Attack]:
+        return self._adversary.on_covariance()
+
+    def _error_of(self, fitted: Any) -> float:
+        varies = self._varies
+        W = self._adversary.whitener / self._scale[varies, None]
+        white = W.T @ fitted.covariance_[varies][:, varies] @ W
+        return float(np.linalg.norm(white - np.eye(len(white))))
+
+
+class Components(Spread):
+    """The error is the share lost of the variance that the clean components explain."""
+
+    def _units(self, deviations: Array) -> Array:
+        return (deviations > 0) * deviations.max()  # components depend on the units
+
+    def attacks(self) -> Iterator[Attack]:
+        return self._adversary.on_components(len(self._clean.components_))
+
+    def _error_of(self, fitted: Any) -> float:
+        axes = np.asarray(fitted.components_)[:, self._varies]
+        best = self._adversary.variances[: len(axes)].sum()
+        return float(1 - np.var(self._Z @ axes.T, axis=0).sum() / best)
+
+
 class Model(Victim):
     """The error is the score lost on the honest rows, against the best clean fit."""
 
@@ -193,8 +244,6 @@ class Classification(Model):
         return float(accuracy_score(self._y, predictions))
 
     def _ordinary_predictions(self) -> Array:
-        from sklearn.linear_model import LogisticRegression  # slow to import
-
         return LogisticRegression().fit(self._Z, self._y).predict(self._Z)
 
 
@@ -207,4 +256,8 @@ def make_victim(
     if hasattr(estimator, "fit") and is_regressor(estimator):
         table = np.column_stack([X, check_target(y, X)])
         return Regression(estimator, frame, table, m, rng)
+    if isinstance(estimator, EmpiricalCovariance):
+        return Covariance(estimator, frame, X, m, rng)
+    if isinstance(estimator, PCA):
+        return Components(estimator, frame, X, m, rng)
     return Location(estimator, frame, X, m, rng)

@@ -50,6 +50,12 @@ def highest_kept(scores: Array, keep: float, caps: Array | None = None) -> float
         return trimmed_mean(scores, keep, caps)[1]
 
 
+def as_masses(weights: Array, keep: float, caps: Array) -> Array:
+    """Weights as masses that sum to `keep`, with those at their caps exactly so."""
+    masses = weights * keep
+    return np.where(np.isclose(masses, caps, atol=0), caps, masses)
+
+
 def project(log_shares: Array, keep: float, caps: Array | None = None) -> Array:
     """The nearest point in KL divergence: scale all weights alike, then cap them.
 

@@ -1,0 +1,222 @@
+"""The reweighting loop on outer products, whose mean is the covariance.
+
+Whitened normal rows z have outer products zzᵀ with a variance of 2 in every direction,
+so poison that bends the covariance must raise that variance. See Cheng, Diakonikolas,
+Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
+
+1. Trim. Solve the SDP on the outer products, whiten by its weights, and repeat. This
+   gives the trimmed covariance Σ₀, and the outer products' top deviation s₀.
+2. Test for a group that stands apart. As for a mean, this runs first.
+3. Give rows back while ‖Σ₀^(−½) Σ Σ₀^(−½) − I‖_F stays within a multiple of s₀√ε.
+
+The view changes with the weights, which is all that keeps this from being the mean's
+own loop. The solver, the test and the way back are the same.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import sqrt
+
+import numpy as np
+
+from .._robust_mean._alive import MAX_GAME_LENGTH, ROUGH_GAP, about
+from .._robust_mean._groups import Tail, modes
+from .._robust_mean._noise import MANY_COLUMNS, kish, repeats
+from .._robust_mean._path import Path
+from .._robust_mean._prune import count_plausible, good_mass
+from .._rows import Rows
+from .._typing import Array, Progress, silent
+from ..sdp._backends import Spectrum
+from ..sdp._game import density_factor, dual_scores, play
+from ..sdp._krylov import new_directions
+from ..sdp._simplex import as_masses
+from ..sdp._subspace import Subspace
+from ._outer import NORMAL_VARIANCE, OuterProducts
+from ._whitening import Whitening
+
+# Squares have a long tail: trimming takes about this many s₀√ε from a normal column's.
+SHIFT_UNIT = 3.0
+# Trimming ends once the gap in the variance, and the last change in any direction's
+# deviation, are under these shares. Giving back moves the result far more.
+GAP, STILL = 0.2, 0.05
+# The root of a normal row's coordinate varies by about this much, in any direction.
+ROOT_SPREAD = 0.4
+# A share of full weight that counts as none.
+TRACE = 1e-6
+
+
+@dataclass(frozen=True)
+class View:
+    """The rows' `outer` products, whitened by `masses` that are worth `n` rows."""
+
+    masses: Array
+    n: float
+    whitening: Whitening
+    outer: OuterProducts
+    rng: np.random.Generator
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return self.outer.spectrum(self.masses, self.rng)
+
+    @property
+    def edge(self) -> float:
+        """The top variance that sampling noise gives to most normal samples."""
+        return self.outer.noise_edge(self.n)
+
+    @property
+    def luckiest(self) -> float:
+        """The same, with what one long row can add."""
+        return self.edge + self.outer.longest(self.n) ** 2 / self.n
+
+    @property
+    def settled(self) -> bool:
+        return self.spectrum.top <= self.edge
+
+
+@dataclass
+class Reweighting:
+    """One fit to `rows` that are safe to square, with a `ridge` on each column."""
+
+    rows: Rows
+    epsilon: float
+    ridge: Array | float
+    max_shift: float
+    max_iter: int
+    rng: np.random.Generator
+    progress: Progress = silent
+    unit: float = SHIFT_UNIT
+    n_iter: int = field(default=0, init=False)
+
+    def run(self, alive: Array) -> tuple[Array, str]:
+        """From the masses of the rows in no group so far: the result's, and why."""
+        if not self._bad:
+            return alive, "no_bad_rows_allowed"
+        view = self._without_groups(self.view(alive))
+        alive, removed = view.masses, (view.masses < self.rows.masses).any()
+        reason = "outliers_removed" if removed else "nothing_detectable"
+        # Whitened by itself, an ε share at any distance has a variance of 1/ε − 1.
+        if view.edge + 1 >= self.rows.mass / self._bad:
+            reason = "inconclusive"
+        if self.max_shift == np.inf or (self.max_shift >= 1 and view.settled):
+            return alive, reason
+
+        # Few columns, or tied ones, can be trimmed to look normal whatever their tails.
+        light = self.rows.d >= MANY_COLUMNS and not np.any(self.ridge)
+        light = light and self.max_shift >= 1 and view.spectrum.top > view.luckiest
+        # As in the paper, trimming spends 2ε. With only ε, honest tails would use it up
+        # and leave poison in the whitening, where it hides itself.
+        total = self.rows.mass
+        keep = min(max(total - 2 * self._bad, total / 2), alive.sum())
+        trimmed, scores, closed = self._trim(view, keep, light)
+        spared = trimmed.masses.sum() >= keep + 1
+        normal = light and spared and trimmed.spectrum.top <= trimmed.luckiest
+        masses = self._give_back(trimmed, alive, scores, self.max_shift - normal)
+        if (masses < alive).any():
+            reason = "trimmed_to_bound" if normal else "shift_limited"
+        return masses, reason if closed else "max_iter"
+
+    def view(self, masses: Array) -> View:
+        n = self.worth * masses.sum()
+        whitening = Whitening.of(self.rows, masses, self.ridge, n)
+        outer = whitening.outer_products(self.rows).standardized(masses)
+        return View(masses, n, whitening, outer, self.rng)
+
+    # Step 1: trim.
+
+    def _trim(self, view: View, keep: float, light: bool) -> tuple[View, Array, bool]:
+        """The trimmed view, the dual's scores, and whether the loop closed.
+
+        If `light`, it spares whichever rows it can with the variance still normal.
+        """
+        alive, directions = view.masses, view.spectrum.vectors[:1]
+        while True:
+            subspace = Subspace(view.outer, ROUGH_GAP)
+            spanning = np.vstack([view.outer.identity, directions])
+            subspace.extend(new_directions(spanning, subspace.basis))
+            Z = subspace.coordinates
+            Z = about(Z, modes(Z[:, view.masses > 0]))
+            masses, scores, value = self._solve(Z, keep)
+            if light:
+                # With less to spend, the dual points only at what is not normal.
+                needed = _while_normal(Z, masses, alive, scores).sum()
+                masses, scores, value = self._solve(Z, needed)
+                masses = _while_normal(Z, masses, alive, scores)
+            earlier, view = view.whitening, self.view(masses)
+            self._report("solved the SDP on outer products")
+
+            noise = max(view.edge, view.outer.own_edge(masses), light * view.luckiest)
+            level = max((1 + GAP) * value, noise)
+            missed = view.spectrum.vectors[view.spectrum.values > level]
+            still = max(STILL, sqrt(self.rows.d / view.n))
+            closed = not len(missed) and view.whitening.change_from(earlier) < still
+            if closed or self.n_iter >= self.max_iter:
+                return view, scores, closed
+            directions = np.vstack(
+                [view.whitening.carried(directions, earlier), missed]
+            )
+
+    def _solve(self, Z: Array, keep: float) -> tuple[Array, Array, float]:
+        """The primal's masses, the dual's scores, and the top variance reached."""
+        game = play(Z, keep, self.rows.caps, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        scores = dual_scores(density_factor(game.density), Z)
+        masses = as_masses(game.weights, keep, self.rows.masses)
+        # The view brings remote rows nearer, so even a trace of weight is too much.
+        return masses * (masses > TRACE * self.rows.masses), scores, game.upper
+
+    # Step 2: test the top direction's scores.
+
+    def _without_groups(self, view: View) -> View:
+        while not view.settled and self.n_iter < self.max_iter:
+            if not (group := self._group(view)).any():
+                break
+            view = self.view(view.masses * ~group)
+            self._report(f"{np.count_nonzero(group)} rows stand apart")
+        return view
+
+    def _group(self, view: View) -> Array:
+        """The clearest group at either end of the top direction, if ε has room."""
+        alive = view.masses > 0
+        masses = view.masses[alive]
+        room = count_plausible(self._bad) - (self.rows.mass - masses.sum())
+        top = view.outer.project(view.spectrum.vectors[:1])[0]
+        line = np.sign(top) * np.sqrt(np.abs(top))
+        for side in line, -line:
+            tail = Tail(side[alive], masses, masses * self.worth, ROOT_SPREAD)
+            for cut in tail.cuts():
+                if masses @ (side[alive] > cut) <= room:
+                    return alive & (side > cut)
+        return np.zeros_like(alive)
+
+    # Step 3: give back.
+
+    def _give_back(
+        self, trimmed: View, alive: Array, scores: Array, room: float
+    ) -> Array:
+        if not room:
+            return trimmed.masses
+        variance, origin = trimmed.spectrum.top, trimmed.spectrum.mean
+        shift = room * self.unit * sqrt(max(variance, NORMAL_VARIANCE) * self.epsilon)
+        path = Path.by_score(trimmed.masses, alive, scores)
+        return path.within_shift(trimmed.outer, origin, shift).end
+
+    # What the steps share.
+
+    @cached_property
+    def _bad(self) -> float:
+        return self.rows.mass - good_mass(self.rows, self.epsilon)
+
+    @cached_property
+    def worth(self) -> float:
+        """How many independent rows a unit of mass is worth."""
+        distinct = repeats(self.rows, self.rows.norms(), self.rng)
+        return kish(np.bincount(distinct, self.rows.masses))
+
+    def _report(self, message: str) -> None:
+        self.n_iter += 1
+        self.progress(f"round {self.n_iter}: {message}")
+
+
+def _while_normal(Z: Array, masses: Array, alive: Array, scores: Array) -> Array:
+    """Give rows back while their coordinates vary no more than normal rows' do."""
+    return Path.by_score(masses, alive, scores).within_variance(Z, NORMAL_VARIANCE).end
