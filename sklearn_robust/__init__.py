@@ -13,6 +13,7 @@ from ._estimators._reweighted import Reweighted
 from ._estimators._robust_classifier import RobustSCOClassifier
 from ._estimators._robust_regressor import RobustSCORegressor
 from ._estimators._sub_gaussian import RobustMeanSubGaussian
+from ._estimators._subgroups import find_subgroups
 
 __version__ = "0.1.0"
 
@@ -30,6 +31,7 @@ __all__ = [
     "RobustSCORegressor",
     "audit",
     "datasets",
+    "find_subgroups",
     "metrics",
     "privacy",
     "rates",

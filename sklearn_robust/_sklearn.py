@@ -13,6 +13,7 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_params,
 )
+from sklearn.utils._set_output import ADAPTERS_MANAGER
 
 try:
     from sklearn.callback import CallbackSupportMixin
@@ -23,6 +24,7 @@ except ImportError:  # before scikit-learn 1.9
 
 
 __all__ = [
+    "ADAPTERS_MANAGER",
     "CallbackSupportMixin",
     "HasMethods",
     "Interval",

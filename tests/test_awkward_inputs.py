@@ -169,5 +169,5 @@ def test_a_pipeline_scores_reweighted_under_metadata_routing():
 def test_a_wrong_argument_names_no_internal_class(kind):
     for call in kind, kind().fit:
         with pytest.raises(TypeError, match="unexpected keyword") as error:
-            call(contamination=0.1)
+            call(n_estimators=10)
         assert "BoundedCovEstimator" not in str(error.value)

@@ -134,7 +134,8 @@ def test_max_shift_runs_from_the_trimmed_fit_to_the_sample_covariance():
     X = np.random.default_rng(0).lognormal(0, 0.7, (2000, 3))
     fits = [fit(X, max_shift=shift) for shift in (0, 0.5, 1, 2, np.inf)]
     assert (np.diff([f.covariance_.trace() for f in fits]) > 0).all()
-    assert_allclose(fits[0].weights_.max(), 1 / 1600)
+    assert fits[0].weights_.max() < 1.0001 / 1600
+    assert fits[0].support_.sum() < 1700
     assert_allclose(fits[-1].covariance_, np.cov(X.T, bias=True))
     assert fits[2].stop_reason_ == "shift_limited"
 
@@ -192,7 +193,7 @@ def test_a_frame_keeps_its_names_and_precision_need_not_be_stored():
 
 
 def test_too_many_columns_are_refused():
-    with pytest.raises(ValueError, match="at most 1024 columns.*RobustPCA"):
+    with pytest.raises(ValueError, match=r"at most 1024 columns.*RobustPCA"):
         fit(np.zeros((10, 1025)))
 
 

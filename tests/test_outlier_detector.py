@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
 
 from sklearn_robust import RobustOutlierDetector
 from sklearn_robust.datasets import make_contaminated
@@ -102,3 +104,74 @@ def test_drops_rows_in_an_imbalanced_learn_pipeline():
     y = np.where(is_good, X[:, 0], 100)
     pipeline = make_pipeline(RobustOutlierDetector(), LinearRegression()).fit(X, y)
     assert_allclose(pipeline.predict(X), X[:, 0], atol=1e-8)
+
+
+def flagged(X, **params):
+    labels = RobustOutlierDetector(random_state=0, **params).fit_predict(X)
+    return np.flatnonzero(labels == -1).tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_flags_one_row_off_a_line(seed):
+    t, noise = np.random.default_rng(seed).standard_normal((2, 200))
+    assert flagged(np.column_stack([t, t + 0.02 * noise + np.eye(200)[0]])) == [0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_outliers_do_not_mask_each_other(seed):
+    X = np.random.default_rng(seed).standard_normal((400, 1))
+    X[:6, 0] = 35, 27, 25, 19, 10, 6
+    assert {0, 1, 2, 3} <= set(flagged(X)) <= set(range(6))
+
+
+def test_any_other_value_in_a_constant_column_is_an_outlier():
+    detector = RobustOutlierDetector().fit([[0, 9]] * 10)
+    assert_array_equal(detector.predict([[1, 9], [0, 9]]), [-1, 1])
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1, 0.03])
+def test_flags_a_nine_in_a_dummy(share):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.standard_normal((500, 3)), rng.random(500) < share])
+    X[:3, -1] = 9
+    assert flagged(X) == [0, 1, 2]
+
+
+def test_ranks_short_rows_on_both_sides_of_the_mean():
+    rng = np.random.default_rng(0)
+    X, bad = rng.standard_normal((2000, 128)), np.arange(2000) < 400
+    X[bad] = X[bad] / 2 + 4 * rng.choice([-1, 1], (400, 1)) / np.sqrt(128)
+    scores = RobustOutlierDetector(random_state=0).fit(X).score_samples(X)
+    assert roc_auc_score(bad, -scores) > 0.9
+
+
+@pytest.mark.parametrize("share", [0.01, 0.2])
+def test_contamination_flags_the_lowest_scores(share):
+    X = np.random.default_rng(0).lognormal(size=(1000, 4))
+    scores = RobustOutlierDetector(random_state=0).fit(X).score_samples(X)
+    lowest = np.argsort(scores)[: round(1000 * share)]
+    assert flagged(X, contamination=share) == sorted(lowest)
+
+
+@pytest.mark.parametrize("attack", ["shell", "many", "far"])
+@pytest.mark.parametrize("params", [{}, {"standardize": False}, {"max_shift": 0}])
+def test_explanations_sum_to_the_scores(attack, params):
+    X = make_contaminated(600, 60, attack=attack, random_state=0)[0]
+    detector = RobustOutlierDetector(random_state=0, **params).fit(X)
+    X = np.vstack([X, np.full(60, 1e300), np.median(X, axis=0)])
+    assert_allclose(detector.explain(X).sum(axis=1), -detector.score_samples(X))
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_explain_names_the_columns(trusted):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1500, 6))
+    X[:, 1] = X[:, 0] + 0.05 * X[:, 1]
+    X[0, 4], X[1, 0], X[2:40, 5] = 20, X[1, 0] + 2, 15
+    frame = pd.DataFrame(X * [1, 1, 1e6, 1, 1e-3, 1], columns=[*"abcdef"])[::-1]
+    detector = RobustOutlierDetector(random_state=0)
+    detector.fit(frame[500:], reference=frame[:500] if trusted else None)
+    parts = detector.explain(frame)
+    shares = parts.div(parts.sum(axis=1), axis=0)
+    assert min(shares.e[0], shares.a[1] + shares.b[1], *shares.f.loc[39:2]) > 0.8
+    assert detector.explain(pl.from_pandas(frame)).columns == [*"abcdef"]

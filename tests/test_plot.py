@@ -6,7 +6,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_robust import PrivateHeavyTailedMean, RobustMeanSubGaussian
+from sklearn_robust import (
+    PrivateHeavyTailedMean,
+    RobustMeanSubGaussian,
+    RobustOutlierDetector,
+)
 from sklearn_robust.datasets import make_contaminated
 from sklearn_robust.plot import RemovalDisplay, SpectrumDisplay, WorstCaseDisplay
 
@@ -57,3 +61,12 @@ def test_wrong_arguments(display):
         display.from_estimator(MODEL, FRAME[:10])
     with pytest.raises(TypeError, match="robust mean"):
         display.from_estimator(PrivateHeavyTailedMean(), FRAME)
+
+
+def test_removal_explains_a_detectors_flags():
+    frame = FRAME[GOOD].copy()
+    frame.iloc[:5, 7] = 40
+    detector = RobustOutlierDetector(random_state=0).fit(frame)
+    display = RemovalDisplay.from_estimator(detector, frame)
+    assert display.axes_[1].get_yticklabels()[-1].get_text() == "c7"
+    assert 0.9 < display.parts[7] < 1

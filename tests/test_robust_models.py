@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model as linear
 from sklearn.base import is_classifier
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -443,3 +444,28 @@ def test_reweighted_needs_sample_weight():
 def test_reweighted_needs_a_robust_weigher(weigher):
     with pytest.raises(TypeError, match="`weigher` must"):
         Reweighted(linear.Ridge(), weigher=weigher).fit(X, Y)
+
+
+def test_explain_gives_the_dropped_rows_distances_and_residuals():
+    frame, y = pd.DataFrame(X.copy(), np.arange(N) + 7, [*"abc"]), Y.copy()
+    frame.iloc[:5, 1], y[5:9] = 1e3 * X[:, 1].std(), 1e3 * Y.std()
+    model = regressor().fit(frame, y)
+    parts, kept = model.explain(frame, y), model.support_
+    assert parts.idxmax(axis=1)[5:].tolist() == ["target"] * 4
+    assert model.explain(frame).idxmax(axis=1)[:5].tolist() == ["b"] * 5
+    assert parts.index.equals(frame.index[~kept])
+    distances = EmpiricalCovariance().fit(frame[kept]).mahalanobis(frame[~kept])
+    squares = (y - model.predict(frame)) ** 2
+    assert_allclose(parts[[*"abc"]].sum(axis=1), distances)
+    assert_allclose(parts.target, squares[~kept] / squares[kept].mean())
+    assert regressor().fit(X, Y).explain(X, Y).shape == (0, 4)
+    with pytest.raises(ValueError, match="rows that were fitted"):
+        model.explain(frame[:9])
+
+
+def test_explain_gives_a_dropped_labels_deviance():
+    planted = X[THREE == 0].mean(axis=0) + [6, 0, 0] + 0.01 * Z[:100]
+    A, b = np.vstack([X, planted]), np.append(THREE, [2] * 100)
+    model = classifier().fit(A, b)
+    deviances = -2 * np.log(model.predict_proba(planted)[:, 2])
+    assert_allclose(model.explain(A, b)[-100:, -1], deviances)

@@ -45,12 +45,18 @@ SCALER = Reweighted(StandardScaler())
 WRAPPERS = [Reweighted(Ridge()), Reweighted(LogisticRegression()), SCALER]
 
 
-@checks.parametrize_with_checks([*ESTIMATORS, *WRAPPERS, RobustPCA()])
+def expected_failures(estimator):
+    if getattr(estimator, "contamination", None) != "auto":
+        return {}
+    reason = "it demands outliers in three clean blobs, which give no evidence of any"
+    return dict.fromkeys(["check_outliers_train", "check_outliers_fit_predict"], reason)
+
+
+@checks.parametrize_with_checks(
+    [*ESTIMATORS, *WRAPPERS, RobustPCA(), RobustOutlierDetector(contamination=0.1)],
+    expected_failed_checks=expected_failures,
+)
 def test_estimator_checks(estimator, check):
-    if check.func in (checks.check_outliers_train, checks.check_outliers_fit_predict):
-        # They demand outliers in three clean blobs, whose tails are shorter than a
-        # normal's. Only a σ under the blobs' own is evidence of any.
-        estimator = clone(estimator).set_params(sigma=1.4)
     check(estimator)
 
 

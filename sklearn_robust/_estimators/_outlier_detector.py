@@ -1,44 +1,60 @@
 """The robust mean as an outlier detector, and as a sampler that drops rows."""
 
 from dataclasses import replace
-from typing import Any
+from math import prod
+from numbers import Real
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
 from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted
 
 from .._outlyingness._profile import Profile
 from .._robust_mean._metric import Metric
-from .._robust_mean._prune import count_good
-from .._rows import Rows, like, pinned, to_host
-from .._sklearn import safe_indexing
-from .._typing import Array
+from .._rows import (
+    Rows,
+    as_rows,
+    check_rows,
+    like,
+    pinned,
+    require_memory,
+    take_threads,
+    to_host,
+)
+from .._sklearn import Interval, StrOptions, safe_indexing
+from .._typing import Array, Seed
 from ._bounded_cov import BoundedCovEstimator
+from ._explanation import EXPLAINED_BYTES, framed_like
 
 # Weighted rows are repeated to place the limits, up to this many in all.
 MAX_REPEATED = 2**16
 
 
 class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
-    """Flag the rows that the evidence supports, which on clean data is none.
+    """Rank rows by how far out they lie, and flag those that the evidence supports.
 
-    It fits :class:`RobustMeanBoundedCov`, and then places a limit on the distance, and
-    along each direction that cost rows weight, between the rows kept and those removed.
-    Rows behind a gap are flagged even if they can't harm the mean, including those
-    that only break the correlations of up to 100 columns.
+    A row's score is the largest of its norm, its Mahalanobis distance and its distance
+    under the robust mean's dual, all from the fully trimmed fit. By default, a row is
+    flagged only if it is in a group that stands apart or lies behind a gap, so clean
+    data has no flags. `explain` says which columns made a score.
 
     Parameters
     ----------
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows, and not the share to flag.
+    contamination : "auto" or float in (0, 0.5], default="auto"
+        A share of the training rows to flag whatever the evidence, as in scikit-learn's
+        detectors. It changes no score.
     sigma, standardize, max_shift, tol, max_iter, n_jobs, random_state, verbose
         As in :class:`RobustMeanBoundedCov`.
 
     Attributes
     ----------
     offset_ : float
-        Always −1: ``decision_function`` is ``score_samples - offset_``.
+        ``decision_function`` is ``score_samples - offset_``. It is −1, or the quantile
+        of the training scores that `contamination` sets.
     location_, weights_, support_, objective_, variance_bound_, sigma_, error_bound_
         As in :class:`RobustMeanBoundedCov`.
     column_error_bounds_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
@@ -53,6 +69,39 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     30
     """
 
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BoundedCovEstimator._parameter_constraints,
+        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
+    }
+    contamination: float | str = "auto"  # pickles of 0.1.0 have none
+
+    def __init__(
+        self,
+        epsilon: float = 0.1,
+        *,
+        contamination: float | str = "auto",
+        sigma: float | str = "auto",
+        standardize: bool | str = "auto",
+        max_shift: float = 1.0,
+        tol: float = 0.01,
+        max_iter: int = 50,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            epsilon,
+            sigma=sigma,
+            standardize=standardize,
+            max_shift=max_shift,
+            tol=tol,
+            max_iter=max_iter,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.contamination = contamination
+
     def _final_profile(
         self,
         profile: Profile,
@@ -61,15 +110,44 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         support: Array,
         rng: np.random.Generator,
     ) -> Profile:
-        self.offset_ = -1.0
         if raw.caps is not None:
             drawn = raw.draw(max(raw.n, MAX_REPEATED), rng)
             raw, support = replace(raw.take(drawn), caps=None), support[drawn]
-        n_good = count_good(raw.n, self.epsilon)
-        return profile.separating(metric.for_scoring.view(raw), support, n_good)
+        profile = profile.with_trimmed_fit(raw, metric, support, self.epsilon, rng)
+        self.offset_ = -1.0
+        if not isinstance(self.contamination, str):
+            scores = -profile.outlyingness(metric.for_scoring.view(raw))
+            self.offset_ = float(np.quantile(scores, self.contamination))
+        return profile
+
+    def explain(self, X: ArrayLike) -> Any:
+        """Split each row's score among the columns.
+
+        The score is the largest of a few distances, and each column gets its share of
+        that one's square. Columns whose correlation a row breaks share the blame.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        parts : ndarray or data frame of shape (n_samples, n_features)
+            Each row sums to ``-score_samples(X)``, so the largest part names the most
+            unusual column. A data frame gives one with the same columns and index.
+        """
+        check_is_fitted(self)
+        array = check_rows(X, self)
+        require_memory(EXPLAINED_BYTES * prod(array.shape), "The explanation")
+        with take_threads(self.n_jobs) as threads:
+            metric = Metric(**self._metric).for_scoring
+            rows = metric.view(as_rows(array, threads))
+            parts = Profile.stored(self._profile).explain(rows, metric.whitener)
+        return framed_like(X, parts)
 
     def score_samples(self, X: ArrayLike) -> Array:
-        """Score each row against the limit that it comes nearest to, or most exceeds.
+        """Score each row by the measure on which it stands out most.
 
         Parameters
         ----------
@@ -79,7 +157,8 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         Returns
         -------
         scores : ndarray of shape (n_samples,)
-            About 0 for a typical row and −1 at a limit. Higher is more normal.
+            Higher is more normal. A typical row has about 0, and one with evidence
+            against it has less than −1.
         """
         return like(X, -self._outlyingness(X))
 

@@ -124,7 +124,7 @@ class RobustPCA(ScatterEstimator, PCA):
         return self
 
     def _fit_rows(self, raw: Rows, rng: np.random.Generator) -> tuple[Array, int, str]:
-        most = min(raw.n, raw.d)
+        most = min(round(raw.mass), raw.d)
         if (k := int(self.n_components or most)) > min(most, MAX_COMPONENTS):
             raise ValueError(
                 f"n_components={self.n_components} must be a number up to "

@@ -167,4 +167,4 @@ class RobustEstimator(Reporting, ABC):
         array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
             rows = Metric(**self._metric).for_scoring.view(as_rows(array, threads))
-            return Profile(**self._profile).outlyingness(rows)
+            return Profile.stored(self._profile).outlyingness(rows)

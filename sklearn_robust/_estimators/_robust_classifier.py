@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import log_softmax
 from sklearn.utils import compute_class_weight
 
 from .._rows import check_labels, check_rows, check_weights, find_classes, pinned
@@ -170,3 +171,12 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         if not (np.isfinite(factors) & (factors > 0)).all():
             raise ValueError("`class_weight` must hold positive, finite numbers.")
         return factors
+
+    def _surprise(self, X: ArrayLike, y: ArrayLike) -> Array:
+        scores = self.decision_function(X)
+        own = check_labels(y, scores)[:, None] == self.classes_
+        if not own.any(axis=1).all():
+            raise ValueError("y holds labels that the model was not fitted to.")
+        if scores.ndim == 1:
+            scores = np.column_stack([np.zeros_like(scores), scores])
+        return -2 * log_softmax(scores, axis=1)[own]

@@ -1,22 +1,26 @@
 """What the robust regressor and classifier share."""
 
 import warnings
+from abc import ABC, abstractmethod
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from .._outlyingness._ellipsoid import distance_parts
 from .._random import make_rng
 from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._robust_model._algorithm import RobustModel, robust_model
-from .._rows import as_rows, take_threads
+from .._rows import as_rows, check_rows, require_memory, take_threads
 from .._sco._losses import KnownLoss
 from .._sco._solver import MAX_WHITENED_WIDTH
 from .._sklearn import Interval, validate_params
 from .._typing import Array, Seed
+from ._explanation import EXPLAINED_BYTES, framed_like
 from ._fitting import Reporting
 from ._robust_base import ROBUST_CONSTRAINTS
 from ._summary import Summary
@@ -42,7 +46,7 @@ _BIASES = {
 }
 
 
-class RobustLinearModel(Reporting):
+class RobustLinearModel(Reporting, ABC):
     """Runs the trimming, and turns its result into attributes and warnings."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -147,3 +151,43 @@ class RobustLinearModel(Reporting):
             lower=estimates - margins,
             upper=estimates + margins,
         )
+
+    def explain(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
+        """Say what is unusual about each row that was dropped.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows that the model was fitted to.
+        y : array-like of shape (n_samples,), default=None
+            Their targets. Without them, only the columns are explained.
+
+        Returns
+        -------
+        parts : ndarray or data frame of shape (n_dropped, n_features + 1)
+            For each row outside `support_`, its squared Mahalanobis distance from the
+            rows kept, split among the columns. The last column, "target", is there if y
+            is given: a squared residual over the kept rows' mean one, or a label's
+            deviance. An ordinary entry has about 1. A data frame gives a data frame,
+            with those rows' index.
+        """
+        check_is_fitted(self)
+        array, dropped = check_rows(X, self), np.flatnonzero(~self.support_)
+        if array.shape[0] != len(self.support_):
+            raise ValueError(
+                f"X must be the {len(self.support_)} rows that were fitted; got "
+                f"{array.shape[0]}."
+            )
+        require_memory(
+            EXPLAINED_BYTES * len(dropped) * array.shape[1], "The explanation"
+        )
+        rows = as_rows(array, precise=True).about(self.location_)
+        parts = distance_parts(rows, self.weights_ * self.support_, dropped)
+        if y is None:
+            return framed_like(X, parts, dropped)
+        parts = np.column_stack([parts, self._surprise(X, y)[dropped]])
+        return framed_like(X, parts, dropped, "target")
+
+    @abstractmethod
+    def _surprise(self, X: ArrayLike, y: ArrayLike) -> Array:
+        """How unusual each row's target is, on the scale of a squared deviation."""

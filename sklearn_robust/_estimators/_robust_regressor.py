@@ -2,12 +2,13 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._rows import check_rows, check_target, check_weights, pinned
 from .._sco._losses import REGRESSION_LOSSES, Tweedie, regression_loss
 from .._sklearn import StrOptions, fit_context
-from .._typing import Seed
+from .._typing import Array, Seed
 from ._linear_base import POWER, QUANTILE, LinearRegressor
 from ._robust_linear import RobustLinearModel
 
@@ -159,3 +160,10 @@ default="squared_error"
             model = fitted._fit_model(array, target, loss, weights)
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self
+
+    @np.errstate(over="ignore", divide="ignore", invalid="ignore")
+    def _surprise(self, X: ArrayLike, y: ArrayLike) -> Array:
+        predictions = self.predict(X)
+        residuals = check_target(y, predictions) - predictions
+        kept = residuals[self.support_] * np.sqrt(self.weights_[self.support_])
+        return np.where(residuals != 0, residuals / np.hypot.reduce(kept), 0) ** 2

@@ -46,7 +46,8 @@ class ScatterEstimator(Reporting, ABC):
         with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
             X, sample_weight = pinned(X, sample_weight)
             array = check_rows(X, fitted, reset=True, finite=False)
-            given, caps = as_rows(array, threads), check_weights(sample_weight, array)
+            given = as_rows(array, threads, precise=True)
+            caps = check_weights(sample_weight, array)
             raw = given.weighted(caps)
             masses, n_iter, reason = fitted._fit_rows(raw, make_rng(self.random_state))
             if problem := _PROBLEMS.get(reason):

@@ -1,84 +1,124 @@
-"""Outliers that break the columns' correlations, and so stand out along no top axis."""
+"""Distances from the fully trimmed fit: under its covariance, and under its dual."""
 
+from dataclasses import replace
 from math import sqrt
+from typing import TypedDict
 
 import numpy as np
-from scipy.special import chdtri
 
-from .._robust_mean._columns import TIED_SHARE
+from .._robust_covariance._algorithm import formed
+from .._robust_covariance._reweight import Reweighting
+from .._robust_covariance._whitening import (
+    CATEGORY_REACH,
+    ROWS_PER_COLUMN,
+    Whitening,
+    category_ridge,
+)
+from .._robust_mean._alive import MAX_GAME_LENGTH, ROUGH_GAP, about
+from .._robust_mean._columns import mean_and_deviation
+from .._robust_mean._groups import modes
+from .._robust_mean._metric import SINGULAR, Metric, standardized
+from .._robust_mean._prune import count_good
 from .._rows import Rows
 from .._typing import Array
-from ._gaps import MIN_GAP_RATIO, center_and_spread, gap_fence, min_width
+from ..sdp._backends import make_backend
+from ..sdp._game import density_factor, play
+from ._gaps import LENGTH_SPREAD, center_and_spread
 
-# A covariance is fitted only with this many rows a column, and at most this many
-# columns, past which it would cost more than the robust mean.
-ROWS_PER_COLUMN, MAX_COLUMNS = 5, 100
-# Rows enough for that covariance, and concentration steps enough to settle it.
-CORE_SAMPLE, N_STEPS = 5000, 6
-# Directions with less than this share of the top variance are exact sums, which are no
-# evidence.
-FLAT = 1e-5
-# A tied column's other values lie at most about this many deviations out, so that a
-# category is no outlier. Fewer rows than this at the median are no tie.
-CATEGORY_REACH, MIN_TIES = 2.0, 5
-# An outlier lies this many median distances out, well past the bias of fitting a core,
-# and beyond where any normal row would with this probability.
-MIN_MEDIANS, FALSE_ALARM = 3.0, 1e-6
+# Both are fitted to a sample of this many rows.
+SAMPLE = 4096
+# A covariance is fitted to at most this many columns, in this many rounds. More would
+# take seconds, and hardly change the rows' order.
+MAX_COLUMNS, ROUNDS = 256, 6
+# A dual's directions with under this share of its top one's mass are left out.
+LEAST_MASS = 0.1
 
 
-def enclosing_ellipsoid(
-    rows: Rows, support: Array, n_good: int, margin: float
-) -> tuple[Array, Array]:
-    """Axes A and a point m, such that a row y is an outlier if |A y − m| exceeds 1.
+class Ellipsoid(TypedDict):
+    """A row y lies ``(|axes @ y - middle| - center) / spread`` deviations out."""
 
-    With no outlier, the boundary is `margin` times as far out as any row of `support`.
+    axes: Array
+    middle: Array
+    center: float
+    spread: float
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def measure(ellipsoid: Ellipsoid, rows: Rows) -> Array:
+    """How many deviations out each row lies."""
+    distances = rows.distances(ellipsoid["axes"], ellipsoid["middle"])
+    return (distances - ellipsoid["center"]) / ellipsoid["spread"]
+
+
+def of_covariance(
+    raw: Rows, ordinary: Array, metric: Metric, epsilon: float, rng: np.random.Generator
+) -> list[Ellipsoid]:
+    """That of the trimmed covariance, for rows in a metric, if one is worth fitting."""
+    if metric.whitener is not None or raw.d > min(MAX_COLUMNS, raw.n / ROWS_PER_COLUMN):
+        return []
+    # From all the rows, as a sample may lack a rare category.
+    own, drawn = standardized(raw, epsilon, rng), raw.draw(SAMPLE, rng)
+    rows, ridge = formed(own.for_scoring.view(raw.take(drawn))), category_ridge(own)
+    loop = Reweighting(rows, epsilon, ridge, 0, ROUNDS, rng)
+    whitening = loop.view(loop.run(ordinary[drawn] * 1.0)[0]).whitening
+    scale, axes = own.for_scoring.column_stretch, whitening.matrix
+    middle = axes @ ((own.center - metric.center) / scale + whitening.mean)
+    least = LENGTH_SPREAD * (CATEGORY_REACH if np.any(ridge) else 1)
+    sample = metric.view(raw.take(drawn[ordinary[drawn]]))
+    return [_placed(axes * (metric.column_stretch / scale), middle, sample, least)]
+
+
+def of_dual(
+    rows: Rows, least: float, epsilon: float, room: int, rng: np.random.Generator
+) -> Ellipsoid:
+    """That of the mean's dual, with at most `room` axes and a spread of `least`."""
+    sample = replace(rows.sample(SAMPLE, rng), precise=True)
+    safe, unit = sample.in_safe_unit(float(sample.norms().max()))
+    backend, even = make_backend(safe, rng), np.full(sample.n, 1 / sample.n)
+    top = backend.spectrum(even, backend.width, centered=True, rtol=ROUGH_GAP, above=0)
+    Z = backend.rows.project(top.vectors)
+    center, keep = modes(Z), count_good(sample.n, epsilon)
+    game = play(about(Z, center), keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+    factor = main_axes(density_factor(game.density))[:room]
+    axes = backend.lift(factor @ top.vectors)
+    return _placed(axes, unit * factor @ center, sample, least)
+
+
+def _placed(axes: Array, middle: Array, sample: Rows, least: float) -> Ellipsoid:
+    center, spread = center_and_spread(np.sort(sample.distances(axes, middle)))
+    return Ellipsoid(axes=axes, middle=middle, center=center, spread=max(spread, least))
+
+
+def main_axes(factor: Array) -> Array:
+    """The rows of a dual's factor that hold much of its mass."""
+    masses = np.vecdot(factor, factor)
+    return factor[masses >= LEAST_MASS * masses.max()]
+
+
+def along_columns(axes: Array, offsets: Array) -> Array:
+    """Rows of offsets along some axes, turned to lie as near the columns as they can.
+
+    Their lengths don't change. For a covariance, this is its symmetric inverse root.
     """
-    if rows.d > min(MAX_COLUMNS, rows.n / ROWS_PER_COLUMN):
-        return np.empty((0, rows.d)), np.empty(0)
-    # The core with the highest breakdown point, which also doesn't depend on ε.
-    core = (rows.n + rows.d + 1) // 2
-    axes, middle = _concentrate(rows.where(support), min(core / support.sum(), 1))
-    if not len(axes):
-        return axes, middle
-
-    distances = np.sort(rows.where(support).distances(axes, middle))
-    center, spread = center_and_spread(distances)
-    normal = sqrt(chdtri(len(axes), FALSE_ALARM / rows.n) / chdtri(len(axes), 0.5))
-    nearest = center * max(MIN_MEDIANS, normal)
-    most = max(len(distances) - n_good, 0)
-
-    limit = max(margin * distances[-1], nearest)
-    gaps = (distances[1:] > nearest) & (distances[1:] > MIN_GAP_RATIO * distances[:-1])
-    gaps[: len(gaps) - most] = False
-    if spread > 0 and support.all():
-        # Until some rows are known to be bad, a gap must also be too wide for chance.
-        z = (distances - center) / spread
-        gaps &= z[1:] > gap_fence(z, most, min_width(z))
-    if spread > 0 and gaps.any():
-        limit = distances[gaps.argmax() :][:2].mean()
-    return axes / limit, middle / limit
+    U, _, Vt = np.linalg.svd(axes, full_matrices=False)
+    return offsets @ (U @ Vt)
 
 
-def _concentrate(rows: Rows, share: float) -> tuple[Array, Array]:
-    """Whiten the most compact `share` of the rows, by the MCD's concentration steps."""
-    sample = rows.take(np.arange(0, rows.n, 1 + rows.n // CORE_SAMPLE))
-    distances = sample.norms()
-    sample, unit = sample.in_safe_unit(float(distances.max()))
-    floor = np.diag(_tied_variances(sample))
-    for _ in range(N_STEPS):
-        core = distances <= np.quantile(distances, share)
-        mean, moment = (total / core.sum() for total in sample.moments(core * 1.0))
-        values, vectors = np.linalg.eigh(moment - np.outer(mean, mean) + floor)
-        wide = values > FLAT * max(values[-1], 0)
-        axes = (vectors[:, wide] / np.sqrt(values[wide])).T
-        distances = sample.distances(axes, axes @ mean)
-    return axes / unit, axes @ mean
+def distance_parts(rows: Rows, weights: Array, chosen: Array) -> Array:
+    """Some rows' squared Mahalanobis distances, split among the columns.
 
-
-def _tied_variances(rows: Rows) -> Array:
-    """Added variance for each tied column, whose other values the core may lack."""
-    counts, squares = rows.sum_blocks(
-        lambda Y: np.stack([(Y != 0).sum(axis=0), (Y * Y).sum(axis=0)])
-    )
-    tied = rows.n - counts >= max(2 * TIED_SHARE * rows.n, MIN_TIES)
-    return tied * squares / np.maximum(counts, 1) / CATEGORY_REACH**2
+    The rows come about their mean under `weights`, which also give the covariance. Past
+    `MAX_COLUMNS`, only its diagonal counts.
+    """
+    assert rows.center is not None
+    if not len(chosen):
+        return np.empty((0, rows.d))
+    kept, weights = rows.where(weights > 0), weights[weights > 0] / weights.sum()
+    scale = mean_and_deviation(kept, rows.center)[1]
+    # Any other value in a constant column is remote, whatever its unit.
+    scale = np.where(scale > 0, scale, sqrt(SINGULAR) * rows.take(chosen).extents())
+    scale = np.where(scale > 0, scale, 1)
+    Y = formed(rows.take(chosen).divided_by(scale)).X
+    if rows.d <= MAX_COLUMNS:
+        Y = Y @ Whitening.of(kept.divided_by(scale), weights, 0, kept.n).matrix
+    return Y * Y

@@ -6,12 +6,14 @@ from scipy.special import ndtri
 from .._robust_mean._groups import EVIDENCE
 from .._typing import Array
 
+# The standard deviation of a normal vector's length, in any high dimension.
+LENGTH_SPREAD = 0.5**0.5
 # Nothing nearer the median than this is an outlier.
 NEAREST = 1.5
 # A gap must be this wide, and this many times wider than any step in the bulk, or the
 # space between two integers would pass for one.
 MIN_WIDTH, MIN_STEPS = 1.0, 2
-# A gap must reach this multiple of its inner edge, and is judged against the spacing of
+# A gap must reach this multiple of its inner edge, and is judged against at least
 # this many rows inside it. No tail is taken to fall faster than x⁻⁸, a normal's at 2.6.
 MIN_GAP_RATIO, GAP_NEIGHBOURS, STEEPEST_TAIL = 1.25, 20, 8.0
 
@@ -32,17 +34,22 @@ def min_width(z: Array) -> float:
 
 
 def gap_fence(z: Array, most: int, min_width: float) -> float:
-    """Cut in the innermost empty stretch that is too wide for the tail before it.
+    """Cut in a gap if the rows past it, at most `most`, are too far for the tail.
 
-    In a tail like x⁻ᵃ, j·log(z₍ⱼ₎ / z₍ⱼ₊₁₎) is exponential with mean 1/a, counting j
-    from the top (Rényi). The rows just inside a gap estimate that mean (Hill).
+    Past any point of a tail like x⁻ᵃ, the logarithm of a row's ratio to that point is
+    exponential with mean 1/a. The rows inside a gap estimate that mean (Hill). Those
+    past it are tested as one block, so that they can't mask each other.
     """
     top = np.maximum(z[max(np.searchsorted(z, NEAREST) - 1, 0) :][::-1], NEAREST)
-    ratios = top[:-1] / top[1:]
-    for j in np.flatnonzero(ratios[:most] >= MIN_GAP_RATIO)[::-1]:
-        nearby = ratios[j : j + 1 + GAP_NEIGHBOURS]
-        spacings = np.arange(j + 1, j + 1 + len(nearby)) * np.log(nearby)
-        usual = max(spacings[1:].sum() / GAP_NEIGHBOURS, 1 / STEEPEST_TAIL)
-        if spacings[0] > EVIDENCE * usual and top[j] - top[j + 1] >= min_width:
-            return float(top[j] + top[j + 1]) / 2
+    logs, ratios = np.log(top), top[:-1] / top[1:]
+    wide = (ratios >= MIN_GAP_RATIO) & (-np.diff(top) >= min_width)
+    # The widest first, or it would lend its evidence to any gap inside it.
+    for j in sorted(np.flatnonzero(wide[:most]) + 1, key=lambda j: -ratios[j - 1]):
+        count = GAP_NEIGHBOURS + 2 * j
+        inside = logs[j : j + count + 1]
+        usual = max(np.sum(inside - inside[-1]) / count, 1 / STEEPEST_TAIL)
+        excess = max(np.mean(logs[:j] - logs[j]) / usual, 1)
+        if j * (excess - 1 - np.log(excess)) >= EVIDENCE:
+            inner = gap_fence(z[:-j], most - int(j), min_width)
+            return min(float(top[j - 1] + top[j]) / 2, inner)
     return np.inf

@@ -1,25 +1,31 @@
 """What normal rows look like, so that new rows can be scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import chdtri
+from sklearn.preprocessing import normalize
 
+from .._robust_covariance._algorithm import formed
 from .._robust_mean._algorithm import RobustMean
 from .._robust_mean._metric import Metric
 from .._rows import Rows
 from .._typing import Array
-from ._ellipsoid import enclosing_ellipsoid
-from ._gaps import NEAREST, center_and_spread, gap_fence, min_width
+from ._ellipsoid import (
+    Ellipsoid,
+    along_columns,
+    main_axes,
+    measure,
+    of_covariance,
+    of_dual,
+)
+from ._gaps import LENGTH_SPREAD, NEAREST, center_and_spread, gap_fence, min_width
 
-# The standard deviation of a normal vector's length, in any high dimension.
-LENGTH_SPREAD = sqrt(0.5)
 # Rows enough to place a measure to 4%.
 PROFILE_SAMPLE = 1024
-# A dual's directions with under this share of its top one's mass are not suspect.
-LEAST_MASS = 0.1
 # The directions stored for scoring may take a small share of X's memory, or 8 MB.
 ROWS_PER_DIRECTION, SMALL_PROFILE = 32, 2**21
 # With no outlier to go by, a limit lies this many times farther out than any good row.
@@ -34,17 +40,29 @@ class Profile:
     """Measures of how far out a row is, and the limit that each is divided by.
 
     The measures, in robust standard deviations, are the row's norm, its distance within
-    the suspect `directions`, and its position up and down each of them. `centers` and
-    `spreads` describe the norm, then each direction. `axes` and `middle`, if not empty,
-    give an ellipsoid that is one more limit.
+    the suspect `directions`, its position up and down each of them, and its distance in
+    each of the `ellipsoids`. `centers` and `spreads` describe the norm, then each
+    direction. With a `reach`, that divides every measure that is within its own limit.
     """
 
     directions: Array
     centers: Array
     spreads: Array
     limits: Array
-    axes: Array
-    middle: Array
+    ellipsoids: Sequence[Ellipsoid] = ()
+    reach: float | None = None
+
+    @classmethod
+    def stored(cls, fields: dict[str, Any]) -> Self:
+        """From its fields. Release 0.1.0 stored one ellipsoid, over its limit."""
+        fields = dict(fields)
+        axes, middle = fields.pop("axes", ()), fields.pop("middle", None)
+        if len(axes):
+            fields["ellipsoids"] = [
+                Ellipsoid(axes=axes, middle=middle, center=0, spread=1)
+            ]
+            fields["limits"] = np.append(fields["limits"], 1)
+        return cls(**fields)
 
     @classmethod
     def of_fit(
@@ -60,13 +78,11 @@ class Profile:
         if metric.steps is not None:
             norms = sample.norms()
         center, spread = center_and_spread(np.sort(norms))
-        # A tied majority has no spread, but its other values are a step away.
-        usual = max(center / sqrt(chdtri(raw.d, 0.5)), float(metric.steps is not None))
+        usual = _usual(center, raw.d, metric)
         lines = [(center, max(spread, LENGTH_SPREAD * usual))]
 
-        room = max(raw.n // ROWS_PER_DIRECTION, SMALL_PROFILE // raw.d, 1)
         directions = np.empty((0, raw.d))
-        if len(suspects := _suspect_directions(result)[:room]):
+        if len(suspects := _suspect_directions(result)[: _room(raw)]):
             directions = loop.backend.lift(suspects)
             if metric.steps is not None:
                 directions = directions * (metric.scale / metric.steps)
@@ -78,24 +94,74 @@ class Profile:
         centers, spreads = np.transpose(lines)
         spreads = np.maximum(spreads, unit * float(np.finfo(np.float32).eps) ** 2)
         limits = np.ones(2 * len(directions) + 2 if len(directions) else 1)
-        none = np.empty((0, 0)), np.empty(0)
-        return cls(directions.astype(np.float32), centers, spreads, limits, *none)
+        return cls(directions.astype(np.float32), centers, spreads, limits)
+
+    def with_trimmed_fit(
+        self,
+        raw: Rows,
+        metric: Metric,
+        ordinary: Array,
+        epsilon: float,
+        rng: np.random.Generator,
+    ) -> Self:
+        """With the fully trimmed fit's distances, and a limit on every measure.
+
+        The limits come as near as they can to admitting only the `ordinary` rows.
+        """
+        metric = metric.for_scoring
+        rows = metric.view(raw)
+        limits, missed = [], ~ordinary
+        for z in self._measures(rows):
+            limits.append(_limit(np.sort(z[ordinary]), np.sort(z[missed])))
+            missed = missed & (z <= limits[-1])
+
+        kept = rows.where(ordinary)
+        usual = _usual(self.centers[0], raw.d, metric)
+        ellipsoids = [
+            of_dual(
+                kept, LENGTH_SPREAD * usual or self.spreads[0], epsilon, _room(raw), rng
+            ),
+            *of_covariance(raw, ordinary, metric, epsilon, rng),
+        ]
+        for ellipsoid in ellipsoids:
+            limits.append(
+                _limit(np.sort(_finite(measure(ellipsoid, kept))), np.empty(0))
+            )
+        return replace(
+            self, limits=np.array(limits), ellipsoids=ellipsoids, reach=max(limits)
+        )
 
     def outlyingness(self, rows: Rows) -> Array:
-        """Each row's largest measure, over its limit."""
-        worst = (self._measures(rows) / self.limits[:, None]).max(axis=0)
-        if len(self.axes):
-            worst = np.maximum(worst, _finite(rows.distances(self.axes, self.middle)))
-        return worst
+        """Each row's largest measure, which is over 1 only past that measure's limit."""
+        return self._scaled(rows).max(axis=0)
 
-    def separating(self, rows: Rows, good: Array, n_good: int) -> Self:
-        """The profile whose limits come nearest to admitting only the `good` rows."""
-        limits, missed = [], ~good
-        for z in self._measures(rows):
-            limits.append(_limit(np.sort(z[good]), np.sort(z[missed])))
-            missed = missed & (z <= limits[-1])
-        axes, middle = enclosing_ellipsoid(rows, good, n_good, MARGIN)
-        return replace(self, limits=np.array(limits), axes=axes, middle=middle)
+    def explain(self, rows: Rows, whitener: Array | None) -> Array:
+        """Each row's outlyingness, split by the columns of its largest measure."""
+        scaled, Y = self._scaled(rows), formed(rows).X
+        # The norm, the suspect directions together, and then each ellipsoid.
+        n_lines = len(scaled) - 1 - len(self.ellipsoids)
+        kinds = np.repeat(
+            np.arange(2 + len(self.ellipsoids)),
+            [1, n_lines, *[1] * len(self.ellipsoids)],
+        )
+        largest = kinds[scaled.argmax(axis=0)]
+        spreads = self.spreads[1:]
+        lines = self.directions / spreads[:, None], self.centers[1:] / spreads
+        frames = [lines, *((e["axes"], e["middle"]) for e in self.ellipsoids)]
+        for kind, (axes, middle) in enumerate(frames, start=1):
+            if (own := largest == kind).any():
+                Y[own] = along_columns(axes, Y[own] @ axes.T - middle)
+        if whitener is not None:
+            Y = along_columns(whitener, Y)
+        # The median row itself has no direction, so its columns share alike.
+        parts = np.where(Y.any(axis=1, keepdims=True), Y, 1)
+        parts = (parts / np.abs(parts).max(axis=1, keepdims=True)) ** 2
+        return parts * (scaled.max(axis=0) / parts.sum(axis=1))[:, None]
+
+    def _scaled(self, rows: Rows) -> Array:
+        z, limits = self._measures(rows), self.limits[:, None]
+        # Limits depend on the tails' last few rows, so they would blur the ranking.
+        return z / np.where(z > limits, limits, self.reach or limits)
 
     def _measures(self, rows: Rows) -> Array:
         k = len(self.directions)
@@ -105,7 +171,18 @@ class Profile:
             if k:
                 joint = np.sqrt(np.sum(z[1:] ** 2, axis=0)) - sqrt(k - 0.5)
                 z = np.vstack([z[0], joint / LENGTH_SPREAD, z[1:], -z[1:]])
-        return _finite(z)
+        return _finite(np.vstack([z, *(measure(e, rows) for e in self.ellipsoids)]))
+
+
+def _usual(norm: float, d: int, metric: Metric) -> float:
+    """The deviation in a typical direction, from the median norm."""
+    # A tied majority has no spread, but its other values are a step away.
+    return max(norm / sqrt(chdtri(d, 0.5)), float(metric.steps is not None))
+
+
+def _room(raw: Rows) -> int:
+    """How many directions may be stored."""
+    return max(raw.n // ROWS_PER_DIRECTION, SMALL_PROFILE // raw.d, 1)
 
 
 def _suspect_directions(result: RobustMean) -> Array:
@@ -113,9 +190,7 @@ def _suspect_directions(result: RobustMean) -> Array:
     found = [np.empty((0, result.loop.backend.rows.d))]
     for group in result.loop.apart.groups:
         if group.factor is not None:
-            lengths = np.linalg.norm(group.factor, axis=1)
-            main = lengths**2 >= LEAST_MASS * lengths.max() ** 2
-            found.append(group.factor[main] / lengths[main, None])
+            found.append(normalize(main_axes(group.factor)))
     return np.vstack(found)
 
 

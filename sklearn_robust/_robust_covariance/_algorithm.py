@@ -1,4 +1,4 @@
-"""A robust covariance: screen the rows themselves, then reweight their outer products."""
+"""A robust covariance: screen the rows, and then reweight their outer products."""
 
 from dataclasses import dataclass, replace
 

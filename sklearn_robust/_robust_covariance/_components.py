@@ -107,14 +107,14 @@ def robust_components(
     weights = masses[near] / masses.sum()
     total = weights @ pruned.norms**2 - spectrum.mean @ spectrum.mean
     # Past the rows' rank, any orthogonal axes will do.
-    axes = backend.lift(spectrum.vectors[:k])
+    axes = backend.lift(spectrum.over(rows.d * np.finfo(float).eps * spectrum.top)[:k])
     missing = 0, k - len(axes)
     return RobustComponents(
         masses=masses,
         n=found.n,
         mean=rows.mean(weights),
         axes=np.linalg.qr(np.pad(axes, (missing, (0, 0))).T).Q.T,
-        variances=np.pad(spectrum.values[:k].clip(0), missing),
+        variances=np.pad(spectrum.values[: len(axes)].clip(0), missing),
         total=float(total),
         unit=pruned.unit,
         n_iter=n_iter,

@@ -48,7 +48,7 @@ class OuterProducts(Rows):
         return np.eye(self._factors.d).reshape(1, -1) / sqrt(self._factors.d)
 
     def standardized(self, masses: Array) -> Self:
-        """The view in which the bulk's squared lengths vary little more than normal ones.
+        """The view in which most squared lengths vary little more than normal ones.
 
         With heavy tails their variance grows with d, and would hide any poison.
         """
@@ -96,7 +96,7 @@ class OuterProducts(Rows):
         return NORMAL_VARIANCE * noise_edge(n, d * (d + 1) // 2)
 
     def own_edge(self, masses: Array) -> float:
-        """The top variance of rows with these masses and lengths, in random directions."""
+        """The top variance of rows with these masses and lengths, aimed at random."""
         d = self._factors.d
         loads, p = masses * self._factors.norms() ** 4, d * (d + 1) // 2
         # Rows of unequal length are as noisy as fewer equal ones.

@@ -28,7 +28,6 @@ from .._rows import Rows
 from .._typing import Array, Progress, silent
 from ..sdp._backends import Spectrum
 from ..sdp._game import density_factor, dual_scores, play
-from ..sdp._krylov import new_directions
 from ..sdp._simplex import as_masses
 from ..sdp._subspace import Subspace
 from ._outer import NORMAL_VARIANCE, OuterProducts
@@ -95,8 +94,7 @@ class Reweighting:
         view = self._without_groups(self.view(alive))
         alive, removed = view.masses, (view.masses < self.rows.masses).any()
         reason = "outliers_removed" if removed else "nothing_detectable"
-        # Whitened by itself, an ε share at any distance has a variance of 1/ε − 1.
-        if view.edge + 1 >= self.rows.mass / self._bad:
+        if self._inconclusive(view):
             reason = "inconclusive"
         if self.max_shift == np.inf or (self.max_shift >= 1 and view.settled):
             return alive, reason
@@ -129,11 +127,12 @@ class Reweighting:
 
         If `light`, it spares whichever rows it can with the variance still normal.
         """
-        alive, directions = view.masses, view.spectrum.vectors[:1]
+        alive, directions = view.masses, self._over_noise(view, light)
         while True:
             subspace = Subspace(view.outer, ROUGH_GAP)
-            spanning = np.vstack([view.outer.identity, directions])
-            subspace.extend(new_directions(spanning, subspace.basis))
+            # Singly, or rounding would choose the axes whose modes are the centre.
+            for direction in view.outer.identity, *directions[:, None]:
+                subspace.extend(direction)
             Z = subspace.coordinates
             Z = about(Z, modes(Z[:, view.masses > 0]))
             masses, scores, value = self._solve(Z, keep)
@@ -145,9 +144,7 @@ class Reweighting:
             earlier, view = view.whitening, self.view(masses)
             self._report("solved the SDP on outer products")
 
-            noise = max(view.edge, view.outer.own_edge(masses), light * view.luckiest)
-            level = max((1 + GAP) * value, noise)
-            missed = view.spectrum.vectors[view.spectrum.values > level]
+            missed = self._over_noise(view, light, (1 + GAP) * value)
             still = max(STILL, sqrt(self.rows.d / view.n))
             closed = not len(missed) and view.whitening.change_from(earlier) < still
             if closed or self.n_iter >= self.max_iter:
@@ -155,6 +152,17 @@ class Reweighting:
             directions = np.vstack(
                 [view.whitening.carried(directions, earlier), missed]
             )
+
+    def _over_noise(self, view: View, light: bool, level: float = 0.0) -> Array:
+        """The top directions with more variance than a level, and than noise gives.
+
+        One long row's direction is not worth trimming along, but the doubt goes to the
+        poison where a group could be that faint.
+        """
+        lenient = light or self._inconclusive(view)
+        noise = view.luckiest if lenient else view.edge
+        level = max(level, noise, view.outer.own_edge(view.masses))
+        return view.spectrum.vectors[view.spectrum.values > level]
 
     def _solve(self, Z: Array, keep: float) -> tuple[Array, Array, float]:
         """The primal's masses, the dual's scores, and the top variance reached."""
@@ -201,6 +209,10 @@ class Reweighting:
         return path.within_shift(trimmed.outer, origin, shift).end
 
     # What the steps share.
+
+    def _inconclusive(self, view: View) -> bool:
+        """Whitened by itself, an ε share at any distance has a variance of 1/ε − 1."""
+        return view.edge >= self.rows.mass / self._bad - 1
 
     @cached_property
     def _bad(self) -> float:

@@ -21,11 +21,11 @@ REMOTE = 1e5
 
 @dataclass(frozen=True)
 class Whitening:
-    """Maps a row y to ``axes.T @ (y - mean) / roots``. `axes` are orthonormal columns."""
+    """Maps a row y to ``(y - mean) @ matrix``, the inverse of the symmetric `root`."""
 
     mean: Array
-    axes: Array
-    roots: Array
+    matrix: Array
+    root: Array
 
     @classmethod
     def of(cls, rows: Rows, masses: Array, ridge: Array | float, n: float) -> Self:
@@ -34,14 +34,14 @@ class Whitening:
         share = auto_shrinkage(covariance, n)
         covariance = shrunk(covariance, share) + np.eye(rows.d) * ridge
         values, axes = np.linalg.eigh(covariance)
-        return cls(mean, axes, np.sqrt(values.clip(SINGULAR * values[-1] or 1.0)))
+        roots = np.sqrt(values.clip(SINGULAR * (values[-1] or 1.0)))
+        return cls(mean, axes / roots @ axes.T, axes * roots @ axes.T)
 
     def outer_products(self, rows: Rows) -> OuterProducts:
-        matrix = self.axes / self.roots
-        offset = self.mean @ matrix
+        offset = self.mean @ self.matrix
 
         def whiten(Y: Array) -> Array:
-            Z = Y @ matrix
+            Z = Y @ self.matrix
             Z -= offset
             return Z.clip(-REMOTE, REMOTE, out=Z).T
 
@@ -50,16 +50,14 @@ class Whitening:
 
     def carried(self, directions: Array, earlier: "Whitening") -> Array:
         """The quadratic forms that some directions were in earlier coordinates."""
-        back = self._back_to(earlier)
-        forms = back.T @ directions.reshape(-1, *back.shape) @ back
+        back = self.root @ earlier.matrix
+        forms = back @ directions.reshape(-1, *back.shape) @ back.T
         return forms.reshape(directions.shape)
 
     def change_from(self, earlier: "Whitening") -> float:
         """The largest logarithm of the ratio of the two deviations in a direction."""
-        return float(np.abs(np.log(np.linalg.svdvals(self._back_to(earlier)))).max())
-
-    def _back_to(self, earlier: "Whitening") -> Array:
-        return earlier.axes.T @ self.axes * self.roots / earlier.roots[:, None]
+        ratios = np.linalg.svdvals(self.root @ earlier.matrix)
+        return float(np.abs(np.log(ratios)).max())
 
 
 def category_ridge(metric: Metric) -> Array | float:

@@ -87,7 +87,7 @@ def _target_distances(table: Table) -> Array:
         y = np.sqrt(y)  # their spread is meant to grow with their size
     usual = table.strata[-1]
     table = table.take(usual)
-    offsets = y[usual] - (middle := table.quantile(y[usual], 1 / 2))
+    offsets = y[usual] - table.quantile(y[usual], 1 / 2)
     outside = min(OUTSIDE_BULK * table.epsilon, 1 / 2)
     both = table.quantile(np.abs(offsets), 1 - outside)
     # A skewed target has a short side, where a row is far sooner.

@@ -122,7 +122,7 @@ class Adversary:
         yield from self._stretches(everything)
 
     def _along(self, steps: dict[str, Array], several: Array) -> Iterator[Attack]:
-        """Tails and clusters along each of some `steps`, and along `several` at once."""
+        """Tails and clusters along each of the `steps`, and along `several` at once."""
         ones, tight = np.ones(self._m), TIGHT * self._copies
         for where, step in steps.items():
             for shape, t in self._tails.items():

@@ -90,14 +90,17 @@ def worst_case(
     A location's error is its distance from the mean of X, with columns standardised,
     over the largest standard deviation of those rows in any direction. A model's is the
     R² or accuracy that it loses on X and y, against its own clean fit or an ordinary
-    linear one, whichever is better.
+    linear one, whichever is better. A covariance's is its Frobenius distance from that
+    of X, after whitening by the latter. That of principal components is the share lost
+    of the variance that the best ones explain in X.
 
     Parameters
     ----------
     estimator : estimator or callable
-        A regressor, a classifier, an estimator that fits a ``location_``, ``mean_`` or
-        ``center_``, or a function from X to an estimate of its mean. Its warnings are
-        hidden, and poison that it refuses with a ValueError counts as harmless.
+        A regressor, a classifier, a kind of ``EmpiricalCovariance`` or of ``PCA``, any
+        other estimator that fits a ``location_``, ``mean_`` or ``center_``, or a
+        function from X to an estimate of its mean. Its warnings are hidden, and poison
+        that it refuses with a ValueError counts as harmless.
     X : array-like of shape (n_samples, n_features)
         The honest rows, dense and numeric. A data frame is passed on as one.
     y : array-like of shape (n_samples,), default=None

@@ -148,7 +148,7 @@ class Spread(Victim):
 
 
 class Covariance(Spread):
-    """The error is the Frobenius norm of ``covariance_ - I``, on whitened clean rows."""
+    """The error is the Frobenius norm of ``covariance_ - I``, after whitening."""
 
     def attacks(self) -> Iterator[Attack]:
         return self._adversary.on_covariance()

@@ -6,10 +6,14 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
+from sklearn.preprocessing import normalize
 
+from .._estimators._outlier_detector import RobustOutlierDetector
 from .._estimators._robust_base import RobustEstimator
 from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._robust_mean._columns import mean_and_deviation
+from .._rows import to_host
+from .._sklearn import safe_indexing
 from .._typing import Array
 from ._fitted import training_rows
 
@@ -20,6 +24,7 @@ MAX_BARS = 15
 class RemovalDisplay:
     """Each row's score and weight, and how far the removed rows had moved each column.
 
+    For a detector that flags rows, it shows the columns that made their scores instead.
     Make one with :meth:`from_estimator`.
 
     Parameters
@@ -32,6 +37,9 @@ class RemovalDisplay:
         The plain mean less the robust one, in the kept rows' standard deviations.
     feature_names : ndarray of shape (n_features,)
         The columns' names.
+    parts : ndarray of shape (n_features,), default=None
+        A detector's `explain`, as each column's mean share of the flagged rows' scores.
+        If given, it is drawn in place of the shifts.
 
     Attributes
     ----------
@@ -40,10 +48,17 @@ class RemovalDisplay:
     """
 
     def __init__(
-        self, *, shares: Array, scores: Array, shifts: Array, feature_names: Array
+        self,
+        *,
+        shares: Array,
+        scores: Array,
+        shifts: Array,
+        feature_names: Array,
+        parts: Array | None = None,
     ) -> None:
         self.shares, self.scores = shares, scores
         self.shifts, self.feature_names = shifts, feature_names
+        self.parts = parts
 
     @classmethod
     def from_estimator(
@@ -74,6 +89,7 @@ class RemovalDisplay:
         return cls(
             shares=shares,
             scores=estimator._outlyingness(X),
+            parts=_flagged_parts(estimator, X),
             shifts=moves / np.where(deviation > 0, deviation, np.inf),
             feature_names=getattr(estimator, "feature_names_in_", numbered),
         ).plot(ax)
@@ -107,10 +123,23 @@ class RemovalDisplay:
         left.figure.colorbar(dots, ax=left, label="share of full weight")
         left.set(xlabel="row", ylabel="outlyingness", yscale="symlog")
         left.yaxis.set_major_formatter("{x:g}")
-        most = np.argsort(np.abs(self.shifts))[-MAX_BARS:]
-        right.barh(self.feature_names[most], self.shifts[most])
-        right.set(xlabel="plain less robust mean, in deviations")
-        if self.shares.min() == 1:
+        bars, label = self.shifts, "plain less robust mean, in deviations"
+        if self.parts is not None:
+            bars, label = self.parts, "share of the flagged rows' scores"
+        most = np.argsort(np.abs(bars))[-MAX_BARS:]
+        right.barh(self.feature_names[most], bars[most])
+        right.set(xlabel=label)
+        if self.parts is None and self.shares.min() == 1:
             right.set(title="No row lost weight", xlim=(-1, 1))
         self.axes_, self.figure_ = ax, left.figure
         return self
+
+
+def _flagged_parts(estimator: RobustEstimator, X: ArrayLike) -> Array | None:
+    if not isinstance(estimator, RobustOutlierDetector):
+        return None
+    flagged = np.flatnonzero(to_host(estimator.predict(X)) == -1)
+    if not len(flagged):
+        return None
+    parts = np.asarray(estimator.explain(safe_indexing(X, flagged)))
+    return normalize(np.abs(parts), "l1").mean(axis=0)
