@@ -42,7 +42,8 @@ class Profile:
     The measures, in robust standard deviations, are the row's norm, its distance within
     the suspect `directions`, its position up and down each of them, and its distance in
     each of the `ellipsoids`. `centers` and `spreads` describe the norm, then each
-    direction. With a `reach`, that divides every measure that is within its own limit.
+    direction. With a `reach`, a row within all limits is scored by its norm and the
+    ellipsoids alone, divided by that.
     """
 
     directions: Array
@@ -127,12 +128,13 @@ class Profile:
             limits.append(
                 _limit(np.sort(_finite(measure(ellipsoid, kept))), np.empty(0))
             )
+        reach = max(limits[0], *limits[-len(ellipsoids) :])
         return replace(
-            self, limits=np.array(limits), ellipsoids=ellipsoids, reach=max(limits)
+            self, limits=np.array(limits), ellipsoids=ellipsoids, reach=reach
         )
 
     def outlyingness(self, rows: Rows) -> Array:
-        """Each row's largest measure, which is over 1 only past that measure's limit."""
+        """Each row's largest measure, which is over 1 only past its limit."""
         return self._scaled(rows).max(axis=0)
 
     def explain(self, rows: Rows, whitener: Array | None) -> Array:
@@ -160,8 +162,13 @@ class Profile:
 
     def _scaled(self, rows: Rows) -> Array:
         z, limits = self._measures(rows), self.limits[:, None]
-        # Limits depend on the tails' last few rows, so they would blur the ranking.
-        return z / np.where(z > limits, limits, self.reach or limits)
+        if self.reach is None:
+            return z / limits
+        # Limits rest on the tails' last few rows, and suspect directions on one group,
+        # so either would blur the order of the rows that aren't flagged.
+        within = z / self.reach
+        within[1 : len(z) - len(self.ellipsoids)] = -np.inf
+        return np.where(z > limits, z / limits, within)
 
     def _measures(self, rows: Rows) -> Array:
         k = len(self.directions)

@@ -1,0 +1,22 @@
+"""
+Outliers that explain themselves
+================================
+
+Five tumours have their mean perimeter halved. The values are still common ones, but
+they no longer fit the radius and the area.
+"""
+
+import matplotlib.pyplot as plt
+from sklearn.datasets import load_breast_cancer
+
+from sklearn_robust import RobustOutlierDetector
+from sklearn_robust.plot import RemovalDisplay
+
+X = load_breast_cancer(as_frame=True).data
+X.loc[:4, "mean perimeter"] /= 2
+
+detector = RobustOutlierDetector(contamination=0.01, random_state=0).fit(X)
+print(detector.explain(X[detector.predict(X) == -1]).idxmax(axis=1))
+
+RemovalDisplay.from_estimator(detector, X)
+plt.show()
