@@ -34,6 +34,7 @@ class BoundedCovEstimator(RobustEstimator):
         sigma: float | str = "auto",
         standardize: bool | str = "auto",
         max_shift: float = 1.0,
+        nan_policy: str = "raise",
         tol: float = 0.01,
         max_iter: int = 50,
         n_jobs: int | None = None,
@@ -44,6 +45,7 @@ class BoundedCovEstimator(RobustEstimator):
         self.sigma = sigma
         self.standardize = standardize
         self.max_shift = max_shift
+        self.nan_policy = nan_policy
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
@@ -125,6 +127,9 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
         where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
         estimator, and infinity removes rows on evidence alone. From 1 up, rows that
         meet a `sigma` that you give all keep their weight.
+    nan_policy : {"raise", "omit"}, default="raise"
+        With "omit", NaN is a missing entry. A row is judged on the entries that it has,
+        and each column's mean is over its observed entries.
     tol : float, default=0.01
         The relative accuracy of each eigenvalue and SDP solve. A solve stops at
         ``0.05 * min(max_shift, 1)`` if that is larger.

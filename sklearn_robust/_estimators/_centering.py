@@ -2,7 +2,7 @@
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._rows import check_rows, is_foreign, shifted, to_host
@@ -33,7 +33,8 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
                 f"{type(self).__name__}.transform() must use the same namespace "
                 "as `fit` did."
             )
-        return shifted(check_rows(X, self, lazy=True), -to_host(self.location_))
+        array = check_rows(X, self, lazy=True, finite=not self._allows_nan)
+        return shifted(array, -to_host(self.location_))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Add `location_` back to each row.
@@ -50,13 +51,17 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         # Not checked against the feature names, which `transform` may have dropped.
-        array = check_rows(X, lazy=True)
+        array = check_rows(X, lazy=True, finite=not self._allows_nan)
         if array.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {array.shape[1]} features, but {type(self).__name__} is "
                 f"expecting {self.n_features_in_} features as input."
             )
         return shifted(array, to_host(self.location_))
+
+    @property
+    def _allows_nan(self) -> bool:
+        return get_tags(self).input_tags.allow_nan
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

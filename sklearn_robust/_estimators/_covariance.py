@@ -9,15 +9,21 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._robust_covariance._algorithm import MAX_COLUMNS, robust_scatter
+from .._robust_covariance._algorithm import (
+    MAX_COLUMNS,
+    MAX_INCOMPLETE_COLUMNS,
+    robust_scatter,
+)
+from .._robust_covariance._missing import distances_on_observed, unseen_volumes
 from .._robust_covariance._whitening import auto_shrinkage, pseudo_whitener, shrunk
-from .._rows import Rows, as_rows, check_rows, take_threads
+from .._rows import IncompleteRows, Rows, as_rows, take_threads
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
+from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin
 from ._scatter_base import ScatterEstimator
 
 
-class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
+class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
     """Robust mean and covariance, in place of :class:`~sklearn.covariance.MinCovDet`.
 
     It keeps out any group that stands apart, trims the rows that bend the covariance
@@ -35,6 +41,10 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
     shrinkage : "auto" or float in [0, 1], default="auto"
         The share by which correlations are reduced. "auto" is none with at least five
         rows to a column, and otherwise the oracle approximating shrinkage.
+    nan_policy : {"raise", "omit"}, default="raise"
+        With "omit", NaN is a missing entry, in up to 256 columns. A row is judged on the
+        entries that it has. `location_` and `covariance_` are then those under which
+        the weighted rows' observed entries are likeliest, by a normal law.
     store_precision : bool, default=True
         Whether to store `precision_`.
     assume_centered : bool, default=False
@@ -68,8 +78,8 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
         The number of rounds.
     stop_reason_ : str
         "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound",
-        "inconclusive" or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers"
-        or "max_iter".
+        "inconclusive" or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
+        "max_iter" or "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -95,6 +105,7 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ScatterEstimator._parameter_constraints,
+        **NAN_CONSTRAINTS,
         **EmpiricalCovariance._parameter_constraints,
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both")],
     }
@@ -105,6 +116,7 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
         *,
         max_shift: float = 1.0,
         shrinkage: float | str = "auto",
+        nan_policy: str = "raise",
         store_precision: bool = True,
         assume_centered: bool = False,
         max_iter: int = 50,
@@ -115,6 +127,7 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
         self.epsilon = epsilon
         self.max_shift = max_shift
         self.shrinkage = shrinkage
+        self.nan_policy = nan_policy
         self.store_precision = store_precision
         self.assume_centered = assume_centered
         self.max_iter = max_iter
@@ -152,6 +165,12 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
                 f"RobustCovariance takes at most {MAX_COLUMNS} columns; X has {raw.d}. "
                 "Use RobustPCA, which forms no d×d matrix."
             )
+        raw = self._rows_to_fit(raw)
+        if isinstance(raw, IncompleteRows) and raw.d > MAX_INCOMPLETE_COLUMNS:
+            raise ValueError(
+                f"With missing entries, RobustCovariance takes at most "
+                f"{MAX_INCOMPLETE_COLUMNS} columns; X has {raw.d}. Impute them first."
+            )
         found = robust_scatter(
             raw,
             float(self.epsilon),
@@ -178,7 +197,9 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
         self.location_, self.covariance_, self.shrinkage_ = location, covariance, share
         self._whitener, self._log_determinant = pseudo_whitener(covariance)
         self.precision_ = self.get_precision() if self.store_precision else None
-        self.dist_ = self._distances(as_rows(raw.X, raw.threads, precise=True))
+        self.dist_ = self._distances(
+            self._omitting(as_rows(raw.X, raw.threads, precise=True))
+        )
         return found.masses, found.n_iter, found.stop_reason
 
     def get_precision(self) -> Array:
@@ -202,12 +223,12 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
         Returns
         -------
         distances : ndarray of shape (n_samples,)
-            Directions in which `covariance_` is singular play no part.
+            Directions in which `covariance_` is singular play no part, and nor do
+            missing entries.
         """
         check_is_fitted(self)
-        array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            return self._distances(as_rows(array, threads, precise=True))
+            return self._distances(self._rows_to_score(X, threads, precise=True))
 
     def score(self, X_test: ArrayLike, y: object = None) -> float:
         """Give the rows' mean log-likelihood under a normal law with this fit.
@@ -226,13 +247,21 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
         score : float
             Higher is better.
         """
-        distances = self.mahalanobis(X_test)
-        volume = self._log_determinant + len(self._whitener) * np.log(2 * np.pi)
-        return float(-(distances.mean() + volume) / 2)
+        check_is_fitted(self)
+        with take_threads(self.n_jobs) as threads:
+            rows = self._rows_to_score(X_test, threads, precise=True)
+            distances = self._distances(rows)
+        volume, d = self._log_determinant, len(self._whitener)
+        if isinstance(rows, IncompleteRows):
+            volume += unseen_volumes(np.asarray(rows.X), self.get_precision()).mean()
+            d -= rows.d * rows.missing_shares().mean()
+        return float(-(distances.mean() + volume + d * np.log(2 * np.pi)) / 2)
 
     def _distances(self, rows: Rows) -> Array:
         origin = np.zeros(len(self._whitener))
-        lengths = rows.about(self.location_).distances(self._whitener, origin)
+        lengths = distances_on_observed(
+            rows.about(self.location_), self._whitener, origin
+        )
         with np.errstate(over="ignore"):
             return np.where(np.isnan(lengths), np.inf, lengths**2)
 

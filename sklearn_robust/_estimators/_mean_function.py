@@ -28,6 +28,7 @@ def robust_mean(
     sigma: float | str = "auto",
     standardize: bool | str = "auto",
     max_shift: float = 1.0,
+    nan_policy: str = "raise",
     nonfinite: str = "raise",
     tol: float = 0.01,
     max_iter: int = 50,
@@ -45,7 +46,7 @@ def robust_mean(
         The rows.
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows.
-    sigma, standardize, max_shift
+    sigma, standardize, max_shift, nan_policy
         As in :class:`RobustMeanBoundedCov`.
     nonfinite : {"raise", "outlier"}, default="raise"
         With "outlier", a row that holds NaN or infinity gets no weight and counts
@@ -76,10 +77,12 @@ def robust_mean(
             sigma=sigma,
             standardize=standardize,
             max_shift=max_shift,
+            nan_policy=nan_policy,
             tol=tol,
             max_iter=max_iter,
             random_state=random_state,
         )
+        rows = estimator._rows_to_fit(rows)
         result, metric = estimator._estimate(rows, None, make_rng(random_state))
         if problem := estimator._problem(result, rows):
             warnings.warn(problem, ConvergenceWarning, stacklevel=3)

@@ -1,7 +1,6 @@
 """The robust mean as an outlier detector, and as a sampler that drops rows."""
 
 from dataclasses import replace
-from math import prod
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -15,8 +14,6 @@ from .._outlyingness._profile import Profile
 from .._robust_mean._metric import Metric
 from .._rows import (
     Rows,
-    as_rows,
-    check_rows,
     like,
     pinned,
     require_memory,
@@ -47,7 +44,9 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     contamination : "auto" or float in (0, 0.5], default="auto"
         A share of the training rows to flag whatever the evidence, as in scikit-learn's
         detectors. It changes no score.
-    sigma, standardize, max_shift, tol, max_iter, n_jobs, random_state, verbose
+    sigma, standardize, max_shift, nan_policy, tol, max_iter, n_jobs, random_state
+        As in :class:`RobustMeanBoundedCov`.
+    verbose
         As in :class:`RobustMeanBoundedCov`.
 
     Attributes
@@ -83,6 +82,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         sigma: float | str = "auto",
         standardize: bool | str = "auto",
         max_shift: float = 1.0,
+        nan_policy: str = "raise",
         tol: float = 0.01,
         max_iter: int = 50,
         n_jobs: int | None = None,
@@ -94,6 +94,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             sigma=sigma,
             standardize=standardize,
             max_shift=max_shift,
+            nan_policy=nan_policy,
             tol=tol,
             max_iter=max_iter,
             n_jobs=n_jobs,
@@ -135,14 +136,15 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         -------
         parts : ndarray or data frame of shape (n_samples, n_features)
             Each row sums to ``-score_samples(X)``, so the largest part names the most
-            unusual column. A data frame gives one with the same columns and index.
+            unusual column. A missing entry has no part. A data frame gives one with the
+            same columns and index.
         """
         check_is_fitted(self)
-        array = check_rows(X, self)
-        require_memory(EXPLAINED_BYTES * prod(array.shape), "The explanation")
         with take_threads(self.n_jobs) as threads:
+            raw = self._rows_to_score(X, threads)
+            require_memory(EXPLAINED_BYTES * raw.n * raw.d, "The explanation")
             metric = Metric(**self._metric).for_scoring
-            rows = metric.view(as_rows(array, threads))
+            rows = metric.view(raw)
             parts = Profile.stored(self._profile).explain(rows, metric.whitener)
         return framed_like(X, parts)
 

@@ -21,6 +21,7 @@ from .._rows import Rows, as_rows, check_rows, check_weights, like, pinned, take
 from .._sklearn import Interval
 from .._typing import Array, Seed
 from ._fitting import Reporting
+from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin
 
 ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
     "epsilon": [Interval(Real, 0, 0.5, closed="left")],
@@ -31,11 +32,12 @@ ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-class RobustEstimator(Reporting, ABC):
+class RobustEstimator(NanPolicyMixin, Reporting, ABC):
     """Fits a robust mean, and scores rows against it."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ROBUST_CONSTRAINTS,
+        **NAN_CONSTRAINTS,
         "max_shift": [Interval(Real, 0, np.inf, closed="both")],
         "tol": [Interval(Real, 0, 1, closed="neither")],
     }
@@ -79,6 +81,7 @@ class RobustEstimator(Reporting, ABC):
         self, raw: Rows, reference: Array | None, rng: np.random.Generator
     ) -> tuple[RobustMean, Metric]:
         metric, assumed = self._assumptions(raw, reference, rng)
+        metric = metric.suited_to(raw)
         result = estimate(
             raw,
             metric,
@@ -95,7 +98,8 @@ class RobustEstimator(Reporting, ABC):
     def _fit_rows(
         self, given: Rows, sample_weight: Array | None, reference: Array | None
     ) -> RobustMean:
-        raw, rng = given.weighted(sample_weight), make_rng(self.random_state)
+        raw = self._rows_to_fit(given.weighted(sample_weight))
+        rng = make_rng(self.random_state)
         result, metric = self._estimate(raw, reference, rng)
         if problem := self._problem(result, raw):
             warnings.warn(problem, ConvergenceWarning, stacklevel=5)
@@ -164,7 +168,7 @@ class RobustEstimator(Reporting, ABC):
 
     def _outlyingness(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            rows = Metric(**self._metric).for_scoring.view(as_rows(array, threads))
+            raw = self._rows_to_score(X, threads)
+            rows = Metric(**self._metric).for_scoring.view(raw)
             return Profile.stored(self._profile).outlyingness(rows)

@@ -6,8 +6,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._robust_mean._score import least_second_moment
 from .._rows import (
-    as_rows,
-    check_rows,
     check_weights,
     like,
     pinned,
@@ -52,10 +50,9 @@ class RobustCenterer(Centerer, RobustEstimator):
         """
         check_is_fitted(self)
         X, sample_weight = pinned(X, sample_weight)
-        array = check_rows(X, self)
         with take_threads(self.n_jobs) as threads:
-            caps = check_weights(sample_weight, array)
-            rows = as_rows(array, threads).weighted(caps)
+            rows = self._rows_to_score(X, threads)
+            rows = rows.weighted(check_weights(sample_weight, rows.X))
             return -least_second_moment(rows, to_host(self.location_))
 
     def score_samples(self, X: ArrayLike) -> Array:

@@ -22,6 +22,8 @@ _PROBLEMS = {
     "allows. If they are bad, raise `epsilon`.",
     "max_iter": "The trimmed fit was still moving after {max_iter} rounds, so it may "
     "hold poison. Raise `max_iter`.",
+    "not_converged": "So many entries are missing that the fit did not settle. Drop "
+    "the emptiest columns.",
 }
 
 

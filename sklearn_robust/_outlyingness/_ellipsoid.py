@@ -1,12 +1,14 @@
 """Distances from the fully trimmed fit: under its covariance, and under its dual."""
 
 from dataclasses import replace
+from functools import partial
 from math import sqrt
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from .._robust_covariance._algorithm import formed
+from .._robust_covariance._algorithm import formed, with_draws
+from .._robust_covariance._missing import distances_on_observed
 from .._robust_covariance._reweight import Reweighting
 from .._robust_covariance._whitening import (
     CATEGORY_REACH,
@@ -19,7 +21,7 @@ from .._robust_mean._columns import mean_and_deviation
 from .._robust_mean._groups import modes
 from .._robust_mean._metric import SINGULAR, Metric, standardized
 from .._robust_mean._prune import count_good
-from .._rows import Rows
+from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from ..sdp._backends import make_backend
 from ..sdp._game import density_factor, play
@@ -35,19 +37,45 @@ LEAST_MASS = 0.1
 
 
 class Ellipsoid(TypedDict):
-    """A row y lies ``(|axes @ y - middle| - center) / spread`` deviations out."""
+    """A row y lies ``(|axes @ y - middle| - center) / spread`` deviations out.
+
+    It is `white` if its axes whiten all the columns.
+    """
 
     axes: Array
     middle: Array
     center: float
     spread: float
+    white: NotRequired[bool]
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def measure(ellipsoid: Ellipsoid, rows: Rows) -> Array:
     """How many deviations out each row lies."""
-    distances = rows.distances(ellipsoid["axes"], ellipsoid["middle"])
-    return (distances - ellipsoid["center"]) / ellipsoid["spread"]
+    axes, middle, center = ellipsoid["axes"], ellipsoid["middle"], ellipsoid["center"]
+    if ellipsoid.get("white"):
+        distances = as_if_complete(
+            distances_on_observed(rows, axes, middle), rows, center
+        )
+    else:
+        distances = rows.distances(axes, middle)
+    return (distances - center) / ellipsoid["spread"]
+
+
+def as_if_complete(lengths: Array, rows: Rows, usual: float | None = None) -> Array:
+    """Lengths over the observed entries, with a missing one's share of the `usual`.
+
+    Otherwise, among many incomplete rows, the complete ones would stand apart.
+    """
+    if not isinstance(rows, IncompleteRows):
+        return lengths
+    missing = rows.missing_shares()
+    if usual is None:
+        some = missing < 1
+        usual = (
+            np.median(lengths[some] / np.sqrt(1 - missing[some])) if some.any() else 0
+        )
+    return np.hypot(lengths, usual * np.sqrt(missing))
 
 
 def of_covariance(
@@ -59,13 +87,23 @@ def of_covariance(
     # From all the rows, as a sample may lack a rare category.
     own, drawn = standardized(raw, epsilon, rng), raw.draw(SAMPLE, rng)
     rows, ridge = formed(own.for_scoring.view(raw.take(drawn))), category_ridge(own)
-    loop = Reweighting(rows, epsilon, ridge, 0, ROUNDS, rng)
-    whitening = loop.view(loop.run(ordinary[drawn] * 1.0)[0]).whitening
+    reweighting = partial(
+        Reweighting, epsilon=epsilon, ridge=ridge, max_shift=0, max_iter=ROUNDS, rng=rng
+    )
+    alive = ordinary[drawn] * 1.0
+    if isinstance(rows, IncompleteRows):
+        loop, masses, *_ = with_draws(rows, alive, reweighting, epsilon, rng, rounds=1)
+    else:
+        loop = reweighting(rows)
+        masses = loop.run(alive)[0]
+    whitening = loop.view(masses).whitening
     scale, axes = own.for_scoring.column_stretch, whitening.matrix
     middle = axes @ ((own.center - metric.center) / scale + whitening.mean)
     least = LENGTH_SPREAD * (CATEGORY_REACH if np.any(ridge) else 1)
     sample = metric.view(raw.take(drawn[ordinary[drawn]]))
-    return [_placed(axes * (metric.column_stretch / scale), middle, sample, least)]
+    axes = axes * (metric.column_stretch / scale)
+    distances = as_if_complete(distances_on_observed(sample, axes, middle), sample)
+    return [_placed(axes, middle, distances, least, white=True)]
 
 
 def of_dual(
@@ -81,12 +119,18 @@ def of_dual(
     game = play(about(Z, center), keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
     factor = main_axes(density_factor(game.density))[:room]
     axes = backend.lift(factor @ top.vectors)
-    return _placed(axes, unit * factor @ center, sample, least)
+    middle = unit * factor @ center
+    return _placed(axes, middle, sample.distances(axes, middle), least, white=False)
 
 
-def _placed(axes: Array, middle: Array, sample: Rows, least: float) -> Ellipsoid:
-    center, spread = center_and_spread(np.sort(sample.distances(axes, middle)))
-    return Ellipsoid(axes=axes, middle=middle, center=center, spread=max(spread, least))
+def _placed(
+    axes: Array, middle: Array, distances: Array, least: float, *, white: bool
+) -> Ellipsoid:
+    center, spread = center_and_spread(np.sort(distances))
+    spread = max(spread, least)
+    return Ellipsoid(
+        axes=axes, middle=middle, center=center, spread=spread, white=white
+    )
 
 
 def main_axes(factor: Array) -> Array:

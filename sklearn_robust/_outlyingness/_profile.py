@@ -10,6 +10,7 @@ from scipy.special import chdtri
 from sklearn.preprocessing import normalize
 
 from .._robust_covariance._algorithm import formed
+from .._robust_covariance._missing import completed
 from .._robust_mean._algorithm import RobustMean
 from .._robust_mean._metric import Metric
 from .._rows import Rows
@@ -17,6 +18,7 @@ from .._typing import Array
 from ._ellipsoid import (
     Ellipsoid,
     along_columns,
+    as_if_complete,
     main_axes,
     measure,
     of_covariance,
@@ -76,8 +78,8 @@ class Profile:
         sample = metric.for_scoring.view(kept.take(drawn))
         among_near = np.flatnonzero(result.support[loop.pruned.near])[drawn]
         norms = unit * loop.pruned.norms[among_near]
-        if metric.steps is not None:
-            norms = sample.norms()
+        if rescaled := metric.for_scoring is not metric:
+            norms = as_if_complete(sample.norms(), sample)
         center, spread = center_and_spread(np.sort(norms))
         usual = _usual(center, raw.d, metric)
         lines = [(center, max(spread, LENGTH_SPREAD * usual))]
@@ -85,8 +87,9 @@ class Profile:
         directions = np.empty((0, raw.d))
         if len(suspects := _suspect_directions(result)[: _room(raw)]):
             directions = loop.backend.lift(suspects)
-            if metric.steps is not None:
-                directions = directions * (metric.scale / metric.steps)
+            if rescaled:
+                ratios = metric.column_stretch / metric.for_scoring.column_stretch
+                directions = directions * ratios
                 directions /= np.linalg.norm(directions, axis=1, keepdims=True)
             for z in np.sort(sample.project(directions)):
                 center, spread = center_and_spread(z)
@@ -140,6 +143,7 @@ class Profile:
     def explain(self, rows: Rows, whitener: Array | None) -> Array:
         """Each row's outlyingness, split by the columns of its largest measure."""
         scaled, Y = self._scaled(rows), formed(rows).X
+        present = ~np.isnan(Y)
         # The norm, the suspect directions together, and then each ellipsoid.
         n_lines = len(scaled) - 1 - len(self.ellipsoids)
         kinds = np.repeat(
@@ -149,14 +153,22 @@ class Profile:
         largest = kinds[scaled.argmax(axis=0)]
         spreads = self.spreads[1:]
         lines = self.directions / spreads[:, None], self.centers[1:] / spreads
-        frames = [lines, *((e["axes"], e["middle"]) for e in self.ellipsoids)]
-        for kind, (axes, middle) in enumerate(frames, start=1):
+        frames = [(*lines, False)]
+        frames += [
+            (e["axes"], e["middle"], e.get("white", False)) for e in self.ellipsoids
+        ]
+        for kind, (axes, middle, white) in enumerate(frames, start=1):
             if (own := largest == kind).any():
-                Y[own] = along_columns(axes, Y[own] @ axes.T - middle)
+                full = (
+                    completed(Y[own], axes, middle) if white else np.nan_to_num(Y[own])
+                )
+                Y[own] = along_columns(axes, full @ axes.T - middle)
+        Y = np.where(present, Y, 0)
         if whitener is not None:
             Y = along_columns(whitener, Y)
         # The median row itself has no direction, so its columns share alike.
-        parts = np.where(Y.any(axis=1, keepdims=True), Y, 1)
+        alike = present | ~present.any(axis=1, keepdims=True)
+        parts = np.where(Y.any(axis=1, keepdims=True), Y, alike)
         parts = (parts / np.abs(parts).max(axis=1, keepdims=True)) ** 2
         return parts * (scaled.max(axis=0) / parts.sum(axis=1))[:, None]
 
@@ -172,7 +184,8 @@ class Profile:
 
     def _measures(self, rows: Rows) -> Array:
         k = len(self.directions)
-        values = [rows.norms(), *(rows.project(self.directions) if k else ())]
+        norms = as_if_complete(rows.norms(), rows, self.centers[0])
+        values = [norms, *(rows.project(self.directions) if k else ())]
         with np.errstate(over="ignore", invalid="ignore"):
             z = (np.array(values) - self.centers[:, None]) / self.spreads[:, None]
             if k:

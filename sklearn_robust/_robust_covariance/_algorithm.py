@@ -1,6 +1,9 @@
 """A robust covariance: screen the rows, and then reweight their outer products."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from math import sqrt
 
 import numpy as np
 
@@ -8,14 +11,20 @@ from .._robust_mean._algorithm import estimate
 from .._robust_mean._assumptions import Assumptions
 from .._robust_mean._columns import scale_sample_size
 from .._robust_mean._metric import plain, standardized
-from .._rows import Rows, require_memory
+from .._rows import IncompleteRows, Rows, require_memory
 from .._rows._entries import LARGEST, dense
 from .._typing import Array, Progress, silent
-from ._reweight import SHIFT_UNIT, Reweighting
-from ._whitening import category_ridge, mean_and_covariance
+from ..sdp._simplex import highest_kept
+from ._missing import Normal, completed
+from ._reweight import SHIFT_UNIT, STILL, Reweighting
+from ._whitening import Whitening, category_ridge, mean_and_covariance
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
+# With missing entries, a pass inverts a matrix for each row, and costs up to nd³.
+MAX_INCOMPLETE_COLUMNS = 256
+# Missing entries are drawn anew at most this often. The law settles in two to four.
+MAX_DRAWS = 10
 # The standardised copy of X, and two whitened ones with their temporaries.
 BYTES_PER_ENTRY = 32
 
@@ -52,23 +61,69 @@ def robust_scatter(
     # Whitening by a far group hides it, so the mean's test sees the rows first.
     n_scaling = scale_sample_size(raw, epsilon) if standardize else None
     metric = (standardized if standardize else plain)(raw, epsilon, rng)
+    metric = metric.suited_to(raw)
     assumed = Assumptions(n_scaling=n_scaling)
     screen = estimate(raw, metric, epsilon, assumed, max_shift=np.inf, rng=rng)
 
     rows = formed(metric.for_scoring.view(raw))
-    ridge = category_ridge(metric)
-    loop = Reweighting(rows, epsilon, ridge, max_shift, max_iter, rng, progress, unit)
-    masses, reason = loop.run(screen.shares * raw.masses)
+    reweighting = partial(
+        Reweighting,
+        epsilon=epsilon,
+        ridge=category_ridge(metric),
+        max_shift=max_shift,
+        max_iter=max_iter,
+        rng=rng,
+        progress=progress,
+        unit=unit,
+    )
+    alive = screen.shares * raw.masses
+    if isinstance(rows, IncompleteRows):
+        loop, masses, reason, law = with_draws(rows, alive, reweighting, epsilon, rng)
+        mean, covariance = law.mean, law.covariance
+    else:
+        loop = reweighting(rows)
+        masses, reason = loop.run(alive)
+        mean, covariance = mean_and_covariance(rows, masses)
     if screen.stop_reason == "too_many_outliers":
         reason = screen.stop_reason
-    mean, covariance = mean_and_covariance(rows, masses)
     scale = np.ones(raw.d) * metric.for_scoring.column_stretch
     location, n = metric.center + scale * mean, loop.worth * masses.sum()
     return RobustScatter(masses, n, location, scale, covariance, loop.n_iter, reason)
 
 
+def with_draws(
+    rows: IncompleteRows,
+    alive: Array,
+    reweighting: Callable[[Rows], Reweighting],
+    epsilon: float,
+    rng: np.random.Generator,
+    rounds: int = MAX_DRAWS,
+) -> tuple[Reweighting, Array, str, Normal]:
+    """Reweight rows whose missing entries are drawn from the law of the rows kept.
+
+    Such entries look honest, so only those that a row has can speak against it. The
+    first law is that of the shortest rows, as poison that bent it would hide in draws.
+    """
+    Y, noise = rows.X, rng.standard_normal(rows.X.shape)
+    norms, keep = rows.norms(), max(1 - 2 * epsilon, 0.5) * rows.mass
+    masses = alive * (norms <= highest_kept(norms, keep, rows.caps))
+    identity = np.eye(rows.d)
+    law = Normal.fit(Y, masses, Whitening(np.zeros(rows.d), identity, identity))
+    for _ in range(rounds):
+        white = law.whitening
+        drawn = completed(Y, white.matrix, white.mean @ white.matrix + noise)
+        loop = reweighting(Rows(drawn, threads=rows.threads, caps=rows.caps))
+        masses, reason = loop.run(alive)
+        law = Normal.fit(Y, masses, white)
+        if law.whitening.change_from(white) < max(STILL, sqrt(rows.d / rows.mass)):
+            return loop, masses, reason if law.converged else "not_converged", law
+    return loop, masses, "not_converged", law
+
+
 def formed(rows: Rows) -> Rows:
     """A view as a float64 array in memory, with entries that are safe to square."""
+    if isinstance(rows, IncompleteRows):
+        return IncompleteRows(**vars(formed(rows.with_nan)), observed=rows.observed)
     exact = replace(rows, precise=True).within(LARGEST)
     Y = exact.map_rows(lambda Y: dense(Y).T.copy("K")).T
     return Rows(Y, threads=rows.threads, caps=rows.caps)

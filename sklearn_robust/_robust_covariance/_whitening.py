@@ -30,9 +30,13 @@ class Whitening:
     @classmethod
     def of(cls, rows: Rows, masses: Array, ridge: Array | float, n: float) -> Self:
         """That of rows with these masses, which are worth n independent ones."""
-        mean, covariance = mean_and_covariance(rows, masses)
+        return cls.by(*mean_and_covariance(rows, masses), ridge, n)
+
+    @classmethod
+    def by(cls, mean: Array, covariance: Array, ridge: Array | float, n: float) -> Self:
+        """That by the moments of n rows."""
         share = auto_shrinkage(covariance, n)
-        covariance = shrunk(covariance, share) + np.eye(rows.d) * ridge
+        covariance = shrunk(covariance, share) + np.eye(len(mean)) * ridge
         values, axes = np.linalg.eigh(covariance)
         roots = np.sqrt(values.clip(SINGULAR * (values[-1] or 1.0)))
         return cls(mean, axes / roots @ axes.T, axes * roots @ axes.T)

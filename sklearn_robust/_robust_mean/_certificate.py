@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._rows import Rows
+from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from ..sdp._backends import Spectrum
 from ._metric import Metric
@@ -61,7 +61,27 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
     masses = kept, pruned.good, pruned.total
     with np.errstate(over="ignore"):
         by_column = error_bound(*masses, column_spread, column_sigma)
-        return metric.stretch * error_bound(*masses, spread, sigma), by_column
+        whole = metric.stretch * error_bound(*masses, spread, sigma)
+        if isinstance(raw, IncompleteRows):
+            return _over_observed(loop, raw, metric, whole, by_column)
+        return whole, by_column
+
+
+def _over_observed(
+    loop: Reweighting, raw: IncompleteRows, metric: Metric, whole: float, columns: Array
+) -> tuple[float, Array]:
+    """From bounds on the sums about the centre, those on each sum over its entries."""
+    weights, epsilon = loop.masses / loop.masses.sum(), loop.pruned.bad_share
+    near = raw.where(loop.pruned.near).about(metric.center)
+    held, offset = near.observed_under(weights), near.mean(weights) - metric.center
+    # The good rows' share of entries, if the bad rows have all of theirs or none.
+    least = (raw.observed - epsilon) / (1 - epsilon)
+    most = np.minimum(raw.observed / (1 - epsilon), 1)
+    unknown, least = least <= 0, np.where(least > 0, least, 1)
+    drift = np.abs(offset) * np.maximum(abs(held / least - 1), abs(held / most - 1))
+    whole = whole * np.max(np.sqrt(raw.observed) / least) + np.linalg.norm(drift)
+    columns = np.where(unknown, np.inf, columns / least + drift)
+    return np.inf if unknown.any() else float(whole), columns
 
 
 def _upper_variance(loop: Reweighting, masses: Array, known: Spectrum | None) -> float:

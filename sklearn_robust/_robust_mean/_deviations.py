@@ -96,12 +96,12 @@ def _tied_deviations(drawn: Array, on_ties: Array, epsilon: float, rows: Rows) -
         usual = np.where(rare, rare_scales(rows), usual)
     usual = np.where(usual > 0, usual, 1)
     far, *sums = rows.divided_by(usual).column_sums(_near_sums)
-    found = usual * _deviation(rows.mass - far, *sums)
+    found = usual * _deviation(rows.column_masses - far, *sums)
     if not step.any():
         return np.stack([found, step])
     off, *sums = rows.divided_by(np.where(step > 0, step, 1)).column_sums(_whole_sums)
     counted = (step > 0) & (off <= epsilon * rows.mass)
-    found = np.where(counted, step * _deviation(np.array(rows.mass), *sums), found)
+    found = np.where(counted, step * _deviation(rows.column_masses, *sums), found)
     return np.stack([found, step * counted])
 
 

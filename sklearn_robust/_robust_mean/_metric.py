@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.covariance import ledoit_wolf
 from sklearn.utils import assert_all_finite
 
-from .._rows import Rows, check_vector, require_memory
+from .._rows import IncompleteRows, Rows, check_vector, require_memory
 from .._typing import Array
 from ._columns import (
     column_medians,
@@ -32,6 +32,7 @@ class Metric:
 
     `stretch` is the most that a unit length there can measure in the units of X.
     `steps` are the scales by which single rows are scored, if those aren't `scale`.
+    `observed` is each column's share of entries, if some are missing.
     """
 
     center: Array
@@ -40,11 +41,19 @@ class Metric:
     offset: Array | None = None
     stretch: float = 1.0
     steps: Array | None = None
+    observed: Array | None = None
+
+    @property
+    def _divisor(self) -> Array | float | None:
+        """Missing entries lie at the centre, and this restores a column's variance."""
+        if self.observed is None:
+            return self.scale
+        return np.sqrt(self.observed) * (1.0 if self.scale is None else self.scale)
 
     @property
     def column_stretch(self) -> Array | float:
         """The most that a unit length can measure in each column of X."""
-        scale = 1.0 if self.scale is None else self.scale
+        scale = 1.0 if self._divisor is None else self._divisor
         if self.whitener is None:
             return scale
         # The whitener's rows are orthogonal, so this is its inverse, transposed.
@@ -54,13 +63,27 @@ class Metric:
     @property
     def for_scoring(self) -> "Metric":
         """In a rare category's standard deviations, its rows would all be outliers."""
-        return self if self.steps is None else replace(self, scale=self.steps)
+        if self.steps is None and self.observed is None:
+            return self
+        scale = self.scale if self.steps is None else self.steps
+        return replace(self, scale=scale, observed=None)
+
+    def suited_to(self, raw: Rows) -> "Metric":
+        """For judging rows together, of which some may have missing entries."""
+        if isinstance(raw, IncompleteRows):
+            return replace(self, observed=raw.observed)
+        return self
 
     def view(self, raw: Rows) -> Rows:
         """Rows in these coordinates. Only whitening makes a copy."""
-        rows = replace(raw.about(self.center), scale=self.scale)
+        rows = replace(raw.about(self.center), scale=self._divisor)
         if self.whitener is None:
             return rows
+        if isinstance(raw, IncompleteRows):
+            raise ValueError(
+                "Input X contains NaN. Whitening, by a `reference` or a full "
+                "`covariance`, mixes the columns, so it needs complete rows."
+            )
         if type(raw) is not Rows:
             raise TypeError(
                 "Whitening, by a `reference` or a full `covariance`, makes a dense "

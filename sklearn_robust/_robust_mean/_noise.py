@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from .._rows import Rows
+from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from ..sdp._backends import Spectrum, make_backend
 from ..sdp._simplex import best_response, highest_kept
@@ -84,8 +84,7 @@ class Noise:
             self.bulk = sigma * sigma
         elif spectrum is None:
             # If most rows are one point, the trimmed mean square stands in.
-            median = self._median(norms)
-            self.bulk = median**2 / float(chdtri(d, 0.5)) or self.nearest[1]
+            self.bulk = self._median(self._variances) or self.nearest[1]
         else:
             # Once the bad rows are out, the trace is the better estimate.
             trace = alive @ norms**2 / alive.sum() - spectrum.mean @ spectrum.mean
@@ -112,10 +111,21 @@ class Noise:
         if masses.min() >= 2 * (self.pruned.total - self.pruned.good):
             self._vouched_for = max(self._vouched_for, variance)
 
+    @cached_property
+    def _variances(self) -> Array:
+        """What each row's norm says of the bulk. An empty row's says nothing."""
+        rows, squares = self.pruned.rows, self.pruned.norms**2
+        if not isinstance(rows, IncompleteRows):
+            return squares / chdtri(rows.d, 0.5)
+        counts = rows.d * (1 - rows.missing_shares())
+        stretch = rows.with_nan.map_rows(lambda Y: ~np.isnan(Y) @ (1 / rows.observed))
+        with np.errstate(invalid="ignore"):
+            return squares * counts / (stretch * chdtri(counts, 0.5))
+
     def _median(self, values: Array) -> float:
-        kept = self._alive > 0
+        kept = (self._alive > 0) & ~np.isnan(values)
         caps = None if self.pruned.rows.caps is None else self._alive[kept]
-        return highest_kept(values[kept], self._alive.sum() / 2, caps)
+        return highest_kept(values[kept], self._alive[kept].sum() / 2, caps)
 
     def _trusted_variance(self) -> float:
         if self.assumed.trusted is None:

@@ -3,6 +3,7 @@
 from ._dense import Rows
 from ._device import is_foreign, like, to_host
 from ._fast import fast
+from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
 from ._lazy import LazyRows
 from ._memory import require_memory
@@ -20,6 +21,7 @@ from ._validation import (
 )
 
 __all__ = [
+    "IncompleteRows",
     "LazyRows",
     "Rows",
     "as_rows",
@@ -34,6 +36,7 @@ __all__ = [
     "in_memory",
     "is_foreign",
     "like",
+    "omitting_nan",
     "pinned",
     "require_memory",
     "shifted",

@@ -56,6 +56,11 @@ class Blocks:
         return float(self.n if self.caps is None else self.caps.sum())
 
     @property
+    def column_masses(self) -> Array:
+        """How many entries each column counts as, or all of them alike."""
+        return np.array(self.mass)
+
+    @property
     def d(self) -> int:
         return self.X.shape[1]
 

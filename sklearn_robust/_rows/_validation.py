@@ -59,9 +59,9 @@ def check_rows(
     # A cast must not warn about the value in a private row.
     with np.errstate(all="ignore"):
         array = _dask_array(X, name, lazy) if is_dask(X) else _local_array(X, name)
-    if lazy:
+    if lazy and finite:
         array = array.map_blocks(_finite_chunk, name, meta=array._meta)
-    else:
+    elif not lazy:
         require_working_memory(*array.shape)
         if finite:
             as_rows(array).check_finite(name)

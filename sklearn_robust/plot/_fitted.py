@@ -5,14 +5,15 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._rows import Rows, as_rows, check_rows, to_host
+from .._rows import Rows, to_host
+from .._rows._threads import Threads
 from .._typing import Array
 
 
 def training_rows(estimator: Any, X: ArrayLike) -> tuple[Rows, Array]:
     """X and its weights, if it has as many rows as the estimator saw."""
     check_is_fitted(estimator)
-    rows = as_rows(check_rows(X, estimator), precise=True)
+    rows = estimator._rows_to_score(X, Threads(), precise=True)
     weights = to_host(estimator.weights_)
     if rows.n != len(weights):
         raise ValueError(

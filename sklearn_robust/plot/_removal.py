@@ -82,9 +82,10 @@ class RemovalDisplay:
         if not isinstance(estimator, RobustEstimator):
             raise TypeError("Row scores need a robust mean or an outlier detector.")
         rows, weights = training_rows(estimator, X)
-        shares, near = weights / weights.max(), rows.row(int(weights.argmax()))
+        shares, near = weights / weights.max(), to_host(estimator.location_)
         deviation = mean_and_deviation(rows.where(shares >= SUPPORT_SHARE), near)[1]
-        moves = rows.about(near).combine(1 / rows.n - weights)
+        view = rows.about(near)
+        moves = view.mean(np.full(rows.n, 1 / rows.n)) - view.mean(weights)
         numbered = np.array([f"x{j}" for j in range(rows.d)])
         return cls(
             shares=shares,
