@@ -42,9 +42,9 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         The share by which correlations are reduced. "auto" is none with at least five
         rows to a column, and otherwise the oracle approximating shrinkage.
     nan_policy : {"raise", "omit"}, default="raise"
-        With "omit", NaN is a missing entry, in up to 256 columns. A row is judged on the
-        entries that it has. `location_` and `covariance_` are then those under which
-        the weighted rows' observed entries are likeliest, by a normal law.
+        With "omit", NaN is a missing entry, in up to 256 columns. A row is judged on
+        the entries that it has. `location_` and `covariance_` are then those under
+        which the weighted rows' observed entries are likeliest, by a normal law.
     store_precision : bool, default=True
         Whether to store `precision_`.
     assume_centered : bool, default=False
@@ -78,8 +78,8 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         The number of rounds.
     stop_reason_ : str
         "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound",
-        "inconclusive" or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
-        "max_iter" or "not_converged".
+        "inconclusive" or "no_bad_rows_allowed"; or, with a warning,
+        "too_many_outliers", "max_iter" or "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

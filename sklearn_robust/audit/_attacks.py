@@ -25,6 +25,8 @@ LEVERAGE_OFFSETS = 0.5, 1.0, 2.0, 4.0
 VARIATION = 0.3
 # An axis with this share of the top deviation is an exact relation, up to rounding.
 FLAT = 1e-6
+# A row that keeps only its main entries keeps this share of them.
+MAIN_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,8 @@ class Attack:
     """At size r, the rows ``base + r * distances * direction``.
 
     `direction` is one vector, or one for each row. If `rounded`, entries then move to
-    values that their columns honestly take. `labels` are a classifier's.
+    values that their columns honestly take. `labels` are a classifier's. `blanks`
+    marks the entries that are left missing.
     """
 
     name: str
@@ -41,9 +44,21 @@ class Attack:
     direction: Array
     rounded: bool = False
     labels: Array | None = None
+    blanks: Array | None = None
 
     def rows(self, size: float) -> Array:
         return self.base + (size * self.distances)[:, None] * self.direction
+
+    def blanked(self, rng: np.random.Generator) -> Iterator[Self]:
+        """The attack with entries missing: any, or those that pull the least."""
+        sizes = np.abs(np.broadcast_to(self.direction, self.base.shape))
+        main = np.quantile(sizes, 1 - MAIN_SHARE, axis=1, keepdims=True)
+        for which, blanks in {
+            "half of the entries": rng.random(self.base.shape) < 1 / 2,
+            "the entries that pull back": self.base * self.direction < 0,
+            "all but the main entries": sizes < main,
+        }.items():
+            yield replace(self, name=f"{self.name}, less {which}", blanks=blanks)
 
     def varied(self, rng: np.random.Generator) -> Self:
         """A nearby attack: a little turned, or with its distances spread otherwise."""

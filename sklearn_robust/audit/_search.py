@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import assert_all_finite
 
 from .._random import make_rng
 from .._rows import check_rows
@@ -84,8 +85,9 @@ def worst_case(
     """Search for the poison that moves an estimate farthest.
 
     X is taken to be clean. Bad rows are added to it: smooth tails, clusters and, for a
-    model, misleading targets and leverage points. The search sees only the estimator's
-    output, and fits about 400 clones of it.
+    model, misleading targets and leverage points. If X has NaN, or the estimator's
+    `nan_policy` is "omit", bad rows also leave entries missing. The search sees only
+    the estimator's output, and fits about 400 clones of it.
 
     A location's error is its distance from the mean of X, with columns standardised,
     over the largest standard deviation of those rows in any direction. A model's is the
@@ -102,7 +104,8 @@ def worst_case(
         function from X to an estimate of its mean. Its warnings are hidden, and poison
         that it refuses with a ValueError counts as harmless.
     X : array-like of shape (n_samples, n_features)
-        The honest rows, dense and numeric. A data frame is passed on as one.
+        The honest rows, dense and numeric. A data frame is passed on as one. For a
+        location, entries may be NaN.
     y : array-like of shape (n_samples,), default=None
         Their targets, for a regressor or a classifier.
     epsilon : float in (0, 0.5), default=0.1
@@ -123,7 +126,8 @@ def worst_case(
     >>> round(median.clean_error, 1), round(median.error, 1), median.rows.shape
     (0.1, 0.6, (100, 16))
     """
-    array = np.asarray(check_rows(X), dtype=np.float64)
+    array = np.asarray(check_rows(X, finite=False), dtype=np.float64)
+    assert_all_finite(array, allow_nan=True, input_name="X")
     m = int(round(len(array) * epsilon / (1 - epsilon), 6))
     if not m:
         raise ValueError(
@@ -172,6 +176,10 @@ def _search(victim: Victim, rng: np.random.Generator) -> list[_Trial]:
         trials += screened
     others = [size for size in SIZES if size not in SCREENING_SIZES]
     trials += [run(attack, size) for attack in finalists for size in others]
+    if victim.takes_nan:
+        leaders = dict.fromkeys(t.attack for t in sorted(trials, key=_harm)[::-1])
+        for attack in list(leaders)[:N_FINALISTS]:
+            trials += [run(a, size) for a in attack.blanked(rng) for size in SIZES]
 
     best = max(trials, key=_harm)
     for _ in range(N_REFINEMENTS):

@@ -10,6 +10,7 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import assert_all_finite
 
 from .._robust_mean._columns import mean_and_deviation
 from .._rows import Rows, check_labels, check_target, find_classes
@@ -24,13 +25,20 @@ class Victim(ABC):
     """An estimator and its honest `table`, which holds a regression's target last.
 
     `frame` is X as the user gave it. `m` rows of poison are mixed in at fixed places.
+    Attacks and units come from the table with its gaps filled at random.
     """
+
+    # Whether the poison should try missing entries.
+    takes_nan = False
 
     def __init__(
         self, estimator: Any, frame: Any, table: Array, m: int, rng: np.random.Generator
     ) -> None:
         self._estimator, self._frame, self._table = estimator, frame, table
+        gaps, table = np.isnan(table), _filled(table, rng)
         self._mean, deviations = mean_and_deviation(Rows(table), table[0])
+        if gaps.any():
+            self._mean += np.mean(table - self._mean, axis=0, where=~gaps)
         self._scale = self._units(deviations)
         self._varies = self._scale > 0
         if not self._varies.any():
@@ -68,7 +76,15 @@ class Victim(ABC):
                 column[:] = values[
                     np.digitize(column, values[1:] / 2 + values[:-1] / 2)
                 ]
+        if attack.blanks is not None:
+            rows[:, self._varies] = np.where(
+                attack.blanks, np.nan, rows[:, self._varies]
+            )
         return rows, None
+
+    def _allows_nan(self) -> bool:
+        omits = getattr(self._estimator, "nan_policy", None) == "omit"
+        return omits or bool(np.isnan(self._table).any())
 
     def _standardized(self, rows: Array) -> Array:
         return (rows - self._mean)[..., self._varies] / self._scale[self._varies]
@@ -97,9 +113,13 @@ class Location(Victim):
     """The error is the distance to the clean mean, over the top standard deviation."""
 
     def _calibrate(self) -> float:
+        self.takes_nan = self._allows_nan()
         self._bias = self._offset(self._table)
         if not np.isfinite(self._bias).all():
-            raise ValueError("The estimate is not finite even on the clean rows.")
+            gaps = ", which contain NaN" * bool(np.isnan(self._table).any())
+            raise ValueError(
+                f"The estimate is not finite even on the clean rows{gaps}."
+            )
         return float(np.linalg.norm(self._bias))
 
     def attacks(self) -> Iterator[Attack]:
@@ -139,6 +159,7 @@ class Spread(Victim):
     def _error_of(self, fitted: Any) -> float: ...
 
     def _calibrate(self) -> float:
+        self.takes_nan = self._allows_nan()
         self._clean = self._fitted(self._table)
         return self._error_of(self._clean)
 
@@ -251,13 +272,26 @@ def make_victim(
     estimator: Any, frame: Any, X: Array, y: Any, m: int, rng: np.random.Generator
 ) -> Victim:
     """The kind of victim that an estimator, or a function of X, is."""
-    if hasattr(estimator, "fit") and is_classifier(estimator):
+    fits = hasattr(estimator, "fit")
+    is_model = fits and (is_classifier(estimator) or is_regressor(estimator))
+    if not is_model and not isinstance(estimator, EmpiricalCovariance | PCA):
+        return Location(estimator, frame, X, m, rng)
+    assert_all_finite(X, input_name="X")
+    if is_classifier(estimator):
         return Classification(check_labels(y, X), estimator, frame, X, m, rng)
-    if hasattr(estimator, "fit") and is_regressor(estimator):
+    if is_regressor(estimator):
         table = np.column_stack([X, check_target(y, X)])
         return Regression(estimator, frame, table, m, rng)
-    if isinstance(estimator, EmpiricalCovariance):
-        return Covariance(estimator, frame, X, m, rng)
-    if isinstance(estimator, PCA):
-        return Components(estimator, frame, X, m, rng)
-    return Location(estimator, frame, X, m, rng)
+    kind = Components if isinstance(estimator, PCA) else Covariance
+    return kind(estimator, frame, X, m, rng)
+
+
+def _filled(table: Array, rng: np.random.Generator) -> Array:
+    """The table with each NaN replaced by a random entry of its column."""
+    table = table.copy()
+    for j in np.flatnonzero(np.isnan(table).any(axis=0)):
+        gaps = np.isnan(table[:, j])
+        if gaps.all():
+            raise ValueError(f"X has no entry at all in column {j}.")
+        table[gaps, j] = rng.choice(table[~gaps, j], gaps.sum())
+    return table
