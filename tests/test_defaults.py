@@ -111,7 +111,7 @@ def test_a_sentinel_in_one_column_is_removed():
 @pytest.mark.parametrize("tails", ["student", "lognormal"])
 @pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
 def test_honest_heavy_tails_are_left_alone(tails, shape, request):
-    if shape[1] in {"student": (1, 100, 2000), "lognormal": (1, 5)}[tails]:
+    if shape[1] in {"student": (1, 100), "lognormal": (1, 5)}[tails]:
         reason = "`max_shift` holds an honest tail back, as it would a smooth attack"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     X = make_contaminated(*shape, 0, tails=tails, random_state=0)[0]

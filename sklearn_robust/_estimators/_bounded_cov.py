@@ -1,5 +1,6 @@
 """Theorem 1.2: the robust mean of rows with any tails and a bounded covariance."""
 
+from dataclasses import replace
 from inspect import unwrap
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -26,6 +27,8 @@ class BoundedCovEstimator(RobustEstimator):
         "standardize": [StrOptions({"auto"}), "boolean"],
     }
     _remedy = "raise `sigma`, or leave it at 'auto'"
+    # Whether long rows may keep part of their weight. A detector must take sides.
+    _may_clip = False
 
     def __init__(
         self,
@@ -92,11 +95,12 @@ class BoundedCovEstimator(RobustEstimator):
         if reference is not None:
             metric, held_out = from_reference(raw, reference, self.epsilon, rng)
             return metric, Assumptions(sigma, trusted=held_out)
+        assumed = Assumptions(sigma, unlike=sigma is None and self._may_clip)
         if sigma is None if self.standardize == "auto" else self.standardize:
             n_scaling = scale_sample_size(raw, self.epsilon)
             metric = standardized(raw, self.epsilon, rng)
-            return metric, Assumptions(sigma, n_scaling=n_scaling)
-        return plain(raw, self.epsilon, rng), Assumptions(sigma)
+            return metric, replace(assumed, n_scaling=n_scaling)
+        return plain(raw, self.epsilon, rng), assumed
 
 
 # Python's errors about wrong arguments would name this class, which users never meet.
@@ -146,7 +150,7 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     Attributes
     ----------
     location_ : ndarray of shape (n_features,)
-        The robust mean, ``weights_ @ X``.
+        The robust mean, ``weights_ @ X``, over each column's observed entries.
     weights_ : ndarray of shape (n_samples,)
         Sum to 1. None is over the row's share of `sample_weight`, or 1 / n_samples,
         divided by ``1 - min(2 * epsilon, 0.5)``.
@@ -192,3 +196,5 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     >>> int((~RobustMeanBoundedCov().fit(X).support_).sum())
     15
     """
+
+    _may_clip = True

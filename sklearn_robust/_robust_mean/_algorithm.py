@@ -9,6 +9,7 @@ from .._rows import Rows
 from .._typing import Array, Progress, silent
 from ._alive import Alive
 from ._assumptions import Assumptions
+from ._clipping import are_unlike, clip_instead
 from ._metric import Metric
 from ._prune import Pruned, count_plausible, prune
 from ._reweight import Reweighting
@@ -77,6 +78,9 @@ def estimate(
         Alive(pruned, assumed, tol, rng), max_shift, tol, max_iter, progress
     )
     loop.run()
+    lost = (loop.masses < pruned.rows.masses).any()
+    if assumed.unlike and lost and 0 < max_shift < np.inf and are_unlike(pruned):
+        clip_instead(loop, rng)
 
     masses = np.zeros(raw.n)
     masses[pruned.near] = loop.masses

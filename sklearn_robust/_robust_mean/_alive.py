@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._typing import Array
-from ..sdp._backends import BLOCK_WIDTH, Spectrum, make_backend
+from ..sdp._backends import BLOCK_WIDTH, Backend, Spectrum, make_backend
 from ._assumptions import Assumptions
 from ._groups import modes
 from ._noise import Noise
@@ -20,14 +20,20 @@ MAX_GAME_LENGTH = 50
 class Alive:
     """Each row's cap or zero in `masses`, and their `spectrum` and sampling `noise`.
 
-    `sample` holds positions among all the pruned rows, alive or not.
+    `sample` holds positions among all the pruned rows, alive or not. A `backend`
+    may stand in for the rows' own.
     """
 
     def __init__(
-        self, pruned: Pruned, assumed: Assumptions, tol: float, rng: np.random.Generator
+        self,
+        pruned: Pruned,
+        assumed: Assumptions,
+        tol: float,
+        rng: np.random.Generator,
+        backend: Backend | None = None,
     ) -> None:
         self.pruned, self.assumed, self._tol = pruned, assumed, tol
-        self.backend = make_backend(pruned.rows, rng)
+        self.backend = backend or make_backend(pruned.rows, rng)
         self.noise = Noise(pruned, assumed, tol, rng)
         # A sample of over half the rows would save too little.
         size = SAMPLE_SIZE if pruned.rows.n > 2 * SAMPLE_SIZE else 2 * SAMPLE_SIZE

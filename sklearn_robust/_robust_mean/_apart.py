@@ -19,6 +19,8 @@ PROBE_SHARE = 1 / 3
 # A group larger than ε allows is a kind of good row, unless it holds this many times
 # the variance of the rest.
 DOMINANCE = 3.0
+# Two equal rows pull this many times as hard, in square, as two unrelated ones.
+COLLUSION = 2.0
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ class Apart:
                     continue
             members = np.zeros(len(alive.masses), dtype=bool)
             members[rows] = distances > cut
+            if alive.pruned.clipped and not self._collude(members):
+                continue
             before, self.oversize = alive.spectrum.mean, 0.0
             alive.measure(alive.masses * ~members)
             between = (
@@ -130,6 +134,13 @@ class Apart:
             self.groups.append(Group(members, factor, max(variance, between)))
             return True
         return False
+
+    def _collude(self, members: Array) -> bool:
+        """Whether some rows pull the same way, and are not only long."""
+        masses, Z = self.alive.masses, self.alive.backend.rows.X
+        Z = Z - np.average(Z, 0, masses * ~members)
+        pulls = (masses * members)[:, None] * Z
+        return bool(np.sum(pulls.sum(axis=0) ** 2) > COLLUSION * np.sum(pulls**2))
 
 
 def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:

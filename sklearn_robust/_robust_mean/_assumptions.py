@@ -24,7 +24,8 @@ class Assumptions:
     are `spherical`, it is the same in all, and their tails are no heavier than a
     normal's. `trusted` holds good rows that played no part in making the view.
     `n_scaling` counts the rows behind its column scales, if it estimated any. A
-    `suspicious` caller wants every group that stands apart out, however harmless.
+    `suspicious` caller wants every group that stands apart out, however harmless. Good
+    rows may be `unlike` in length, so that a long one is to be clipped and not dropped.
     """
 
     sigma: float | None = None
@@ -32,6 +33,7 @@ class Assumptions:
     trusted: Array | None = None
     n_scaling: int | None = None
     suspicious: bool = False
+    unlike: bool = False
 
     @property
     def bounded(self) -> bool:

@@ -2,6 +2,7 @@
 
 from functools import partial
 from math import ceil
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri
@@ -109,14 +110,19 @@ def centers_and_scales(epsilon: float, columns: Array) -> Array:
     """The scale is the shortest range that holds 1 − 2ε of a sorted column.
 
     It is in normal standard deviations, and follows a skewed column's own more closely
-    than the median absolute deviation does.
+    than the median absolute deviation does. Last comes the count of entries off the
+    centre, in which a column with few ties counts as having none.
     """
     n = columns.shape[1]
     centers = medians(columns)
     coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
     held = max(ceil(coverage * n), n // 2 + 1)
-    ranges = (columns[:, held - 1 :] - columns[:, : n - held + 1]).min(axis=1)
-    scales = ranges / (2 * ndtri((1 + coverage) / 2))
+    # NumPy reduces a few long lines much faster than many short ones.
+    order: Literal["C", "F"] = "F" if len(columns) > n else "C"
+    ranges = np.subtract(
+        columns[:, held - 1 :], columns[:, : n - held + 1], order=order
+    )
+    scales = ranges.min(axis=1) / (2 * ndtri((1 + coverage) / 2))
 
     reach = ceil(TIED_SHARE * n)
     if n // 2 > reach:
@@ -124,11 +130,16 @@ def centers_and_scales(epsilon: float, columns: Array) -> Array:
         lower = columns[:, n // 2 - 1]
         balanced = (columns[:, n // 2 - 1 - reach] == lower) & (n % 2 == 0)
         centers = np.where(balanced, lower, centers)
-    beside = columns[:, [max(n // 2 - reach, 0), min(n // 2 + reach, n - 1)]]
-    tied = (beside == centers[:, None]).any(axis=1) & (columns[:, 0] < columns[:, -1])
-    if tied.any():
+    below, above = (
+        columns[:, max(n // 2 - reach, 0)],
+        columns[:, min(n // 2 + reach, n - 1)],
+    )
+    level = (below == centers) | (above == centers)
+    untied = np.full(len(columns), n)
+    untied[level] = (columns[level] != centers[level, None]).sum(axis=1)
+    if (tied := level & (untied > 0)).any():
         scales[tied] = _tied_scales(columns[tied] - centers[tied, None], scales[tied])
-    return np.stack([centers, scales, (columns != centers[:, None]).sum(axis=1)])
+    return np.stack([centers, scales, untied])
 
 
 def _tied_scales(deviations: Array, scales: Array) -> Array:

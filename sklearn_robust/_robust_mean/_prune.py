@@ -24,7 +24,8 @@ class Pruned:
 
     Masses count rows by their caps. Of the `total` given, at least `good` is good, and
     at least `floor` must keep its weight. `tail` marks the rows that were dropped with
-    no gap before them, and so may be honest.
+    no gap before them, and so may be honest. If the longest are `clipped`, a row's
+    length is no evidence against it.
     """
 
     rows: Rows
@@ -35,6 +36,7 @@ class Pruned:
     total: float
     good: float
     floor: float
+    clipped: bool = False
 
     @property
     def bad(self) -> float:

@@ -12,7 +12,7 @@ the same: if no direction stands out in the rows that it leaves, they are a good
 already, and there is nothing to solve. `doc/robust_means.md` has the proof.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -66,13 +66,13 @@ class Reweighting:
         self.pruned, self.assumed = alive.pruned, alive.assumed
         self.backend, self.noise = alive.backend, alive.noise
         self.max_shift, self.tol, self.max_iter = max_shift, tol, max_iter
-        self.n_iter, self.converged, self._progress = 0, True, progress
+        self.n_iter, self.converged, self.progress = 0, True, progress
         self._subspace = Subspace(self.backend.rows, tol)
         self._gap = max(tol, ENOUGH_GAP * min(max_shift, 1))
 
     def run(self) -> None:
         alive, of_all = self.alive, self.alive.spectrum
-        self._progress(f"measured the spectrum of {len(alive.masses)} rows")
+        self.progress(f"measured the spectrum of {len(alive.masses)} rows")
         may_trim = self.pruned.bad > 0 and of_all.top > 0
         if may_trim and not alive.settled:
             self._remove_groups()
@@ -86,6 +86,15 @@ class Reweighting:
             self.allowed = self.spectrum.top
         elif light or not self._all_would_return():
             self._give_back(self._trim(of_all, light), light)
+
+    def adopt(self, other: "Reweighting", shares: Array) -> None:
+        """Take on the result of a run on the same rows, each scaled by its share."""
+        self.alive.measure(other.alive.masses)
+        self.apart = replace(other.apart, alive=self.alive)
+        self.masses, self.converged = other.masses * shares, other.converged
+        self.spectrum = self._spectrum(self.masses / self.masses.sum())
+        self.allowed = max(self.allowed, self.spectrum.top)
+        self.n_iter += other.n_iter
 
     @property
     def over_bound(self) -> bool:
@@ -258,7 +267,7 @@ class Reweighting:
 
     def _report(self, message: str) -> None:
         self.n_iter += 1
-        self._progress(f"round {self.n_iter}: {message}")
+        self.progress(f"round {self.n_iter}: {message}")
 
 
 def _one_sided(Z: Array, masses: Array) -> bool:

@@ -2,6 +2,7 @@
 
 from ._dense import Rows
 from ._device import is_foreign, like, to_host
+from ._encoding import numeric_view
 from ._fast import fast
 from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
@@ -9,6 +10,7 @@ from ._lazy import LazyRows
 from ._memory import require_memory
 from ._pinning import pinned
 from ._threads import take_threads
+from ._updates import Stack, are_updates
 from ._validation import (
     check_labels,
     check_names,
@@ -24,6 +26,8 @@ __all__ = [
     "IncompleteRows",
     "LazyRows",
     "Rows",
+    "Stack",
+    "are_updates",
     "as_rows",
     "check_labels",
     "check_names",
@@ -36,6 +40,7 @@ __all__ = [
     "in_memory",
     "is_foreign",
     "like",
+    "numeric_view",
     "omitting_nan",
     "pinned",
     "require_memory",

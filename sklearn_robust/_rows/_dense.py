@@ -93,7 +93,15 @@ class Rows(Blocks):
         """The view of at most `size` random rows, drawn as if `caps` were repeats."""
         if size >= self.n and self.caps is None:
             return self
-        return replace(self.take(self.draw(size, rng)), caps=None)
+        size, enough = min(size, round(self.mass)), 2 * self.n
+        if size <= enough or 8 * size * self.d <= MAX_GATHERED_BYTES:
+            return replace(self.take(self.draw(size, rng)), caps=None)
+        # Few, wide rows would be read many times each. Evenly spaced draws give each
+        # its share to within one.
+        order = rng.permutation(self.n)
+        places = (np.arange(enough) + rng.random()) * (self.mass / enough)
+        drawn = order[np.searchsorted(self.masses[order].cumsum()[:-1], places)]
+        return replace(self.take(np.sort(drawn)), caps=None)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         """The positions of the rows in a `sample`."""
@@ -108,13 +116,14 @@ class Rows(Blocks):
         point = point if self.scale is None else point * self.scale
         return point if self.center is None else point + self.center
 
-    def finite(self) -> Array:
-        """The mask of rows that hold no NaN or infinity."""
+    def finite(self, *, allow_nan: bool = False) -> Array:
+        """The mask of rows that hold no infinity, and no NaN unless that is allowed."""
 
-        def count(Y: Block) -> Array:
-            return map_entries(Y, lambda entries: ~np.isfinite(entries)).sum(axis=1)
+        def wrong(entries: Array) -> Array:
+            return np.isinf(entries) if allow_nan else ~np.isfinite(entries)
 
-        return np.equal(self._along_rows(count), 0)
+        counts = self._along_rows(lambda Y: map_entries(Y, wrong).sum(axis=1))
+        return np.equal(counts, 0)
 
     def check_finite(self, name: str = "X") -> None:
         """Raise scikit-learn's usual error if these rows hold NaN or infinity."""

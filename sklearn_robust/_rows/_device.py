@@ -74,9 +74,13 @@ class CopiedRows(Rows):
 class DeviceRows(CopiedRows):
     """Products run on the device, in the precision of X."""
 
-    def finite(self) -> Array:
+    def finite(self, *, allow_nan: bool = False) -> Array:
         xp = self._xp
-        return self._stack(xp.all(xp.isfinite(Y), axis=1) for Y, _ in self._on_device())
+        blocks = (Y for Y, _ in self._on_device())
+        return self._stack(
+            xp.all(~xp.isinf(Y) if allow_nan else xp.isfinite(Y), axis=1)
+            for Y in blocks
+        )
 
     def project(self, directions: Array) -> Array:
         V = self._send(directions)

@@ -11,6 +11,7 @@ from ._device import CopiedRows, DeviceRows, like
 from ._memory import require_memory
 from ._sparse import SparseRows
 from ._threads import Threads
+from ._updates import Stack, StackedRows
 
 
 def is_dask(X: object) -> bool:
@@ -23,6 +24,8 @@ def as_rows(X: Any, threads: Threads | None = None, *, precise: bool = False) ->
     kind: type[Rows] = Rows
     if sparse.issparse(X):
         kind = SparseRows
+    elif isinstance(X, Stack):
+        kind = StackedRows
     elif is_dask(X):
         from ._dask import DaskRows
 

@@ -1,0 +1,110 @@
+"""Finite numbers from a table with gaps, categories, text or dates."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import check_array
+
+from .._sklearn import safe_indexing
+from .._typing import Array, Seed
+from ._kinds import as_rows, is_dask
+from ._memory import require_memory
+from ._validation import check_rows, in_memory
+
+# A category or a topic gets a column only if there are this many rows to judge it by.
+ROWS_PER_COLUMN = 20
+# The most columns that one of categories or text becomes.
+MAX_ENCODED = 32
+# Enough that the frequent words, which make the topics, seldom collide.
+HASHED_WORDS = 2**15
+# How the names of NumPy's, pandas' and polars' dtypes start.
+_NUMBERS = "bool", "double", "float", "halffloat", "int", "uint"
+_TIMES = {
+    ("date", "timestamp"): "datetime64[us]",
+    ("duration", "timedelta"): "timedelta64[us]",
+}
+
+
+def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> Any:
+    """X itself if it is all finite numbers, and otherwise an encoded copy."""
+    if not _is_matrix(X):
+        table = in_memory(X, "X")
+        if not hasattr(table, "columns"):
+            table = np.asarray(table, dtype=object)
+        parts = [_encoded(column, seed) for column in _columns(table)]
+        require_memory(16 * sum(part.size for part in parts), "Encoding X")
+        X = np.hstack(parts)
+    array = check_rows(X, finite=False)
+    if allow_nan or as_rows(array).finite().all():
+        return X
+    imputer = SimpleImputer(
+        strategy="median", add_indicator=True, keep_empty_features=True
+    )
+    return imputer.set_output(transform="default").fit_transform(array)
+
+
+def _is_matrix(X: Any) -> bool:
+    if is_dask(X):
+        return True
+    if hasattr(X, "collect_schema") and not hasattr(X, "shape"):  # a lazy frame
+        return False
+    if hasattr(X, "columns"):
+        return all(_holds_numbers(dtype) for dtype in X.dtypes)
+    return getattr(X, "ndim", 0) == 2 and getattr(X.dtype, "kind", "f") not in "OSTUMm"
+
+
+def _holds_numbers(dtype: object) -> bool:
+    name = str(dtype).lower()
+    return name.startswith(_NUMBERS) and not name.startswith("interval")
+
+
+def _columns(table: Any) -> Iterator[Any]:
+    if 0 in table.shape or not table.shape:
+        raise ValueError(f"X must have rows and columns; its shape is {table.shape}.")
+    if not hasattr(table, "columns"):
+        table = table.reshape(len(table), -1)
+    return (safe_indexing(table, j, axis=1) for j in range(table.shape[1]))
+
+
+def _encoded(column: Any, seed: Seed) -> Array:
+    """One or more columns of floats, with NaN for a missing number or date."""
+    name = str(column.dtype).lower()
+    for prefixes, dtype in _TIMES.items():
+        if name.startswith(prefixes):
+            times = np.asarray(column, dtype=dtype)[:, None]
+            return (times - np.zeros(1, dtype)) / np.timedelta64(1, "s")
+    if _holds_numbers(name) or name.startswith(("object", "decimal")):
+        try:
+            numbers = check_array(
+                column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
+            )
+            return numbers.reshape(len(column), 1)
+        except (TypeError, ValueError):  # the objects aren't numbers
+            pass
+    return _from_strings(np.array([str(entry) for entry in column], object), seed)
+
+
+def _from_strings(strings: Array, seed: Seed) -> Array:
+    """Topics of free text, or dummies of the frequent categories."""
+    phrases = {text for text in strings if " " in text}
+    if 2 * len(phrases) > len(strings) >= ROWS_PER_COLUMN:
+        width = min(MAX_ENCODED, len(strings) // ROWS_PER_COLUMN)
+        encoder = make_pipeline(
+            HashingVectorizer(n_features=HASHED_WORDS, alternate_sign=False),
+            TfidfTransformer(),
+            TruncatedSVD(width, random_state=seed).set_output(transform="default"),
+        )
+        return encoder.fit_transform(strings)
+    dummies = OneHotEncoder(
+        drop="first" if len(set(strings)) > 1 else None,
+        min_frequency=ROWS_PER_COLUMN,
+        max_categories=MAX_ENCODED,
+        sparse_output=False,
+    )
+    return dummies.set_output(transform="default").fit_transform(strings[:, None])

@@ -1,0 +1,172 @@
+"""Clients' updates as they are held, read as the rows of a matrix that is never formed.
+
+An update is an array, or any nesting of mappings, lists and tuples of arrays. As any
+client may be bad, the first has no say of its own: the majority sets the structure.
+"""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ._dense import Rows
+from ._memory import require_working_memory
+
+Path = tuple[Any, ...]
+
+
+def are_updates(X: object) -> bool:
+    """Whether X is a list of clients' updates, and not a table's short rows."""
+    if not isinstance(X, list | tuple):
+        return False
+    if any(_is_branch(update) or getattr(update, "ndim", 0) > 1 for update in X):
+        return True
+    floats = np.float32, np.float64
+    return bool(X) and all(
+        type(row) is np.ndarray and row.dtype in floats and row.size > len(X)
+        for row in X
+    )
+
+
+class Stack:
+    """A matrix with a row for each update, which gives one block at a time."""
+
+    def __init__(self, updates: Sequence[Any]) -> None:
+        clients = [_layers(update, i) for i, update in enumerate(updates)]
+        layouts = [{path: a.shape for path, a in c.items()} for c in clients]
+        keys = [frozenset(layout.items()) for layout in layouts]
+        usual = keys.index(_commonest(keys))
+        for i, layout in enumerate(layouts):
+            _check_layout(layout, layouts[usual], i)
+
+        self._template, self._shapes = updates[usual], layouts[usual]
+        layers = [[client[path] for client in clients] for path in self._shapes]
+        self._dtypes = [_commonest([a.dtype for a in layer]) for layer in layers]
+        # Flattening a transposed layer would copy it.
+        self._layers = [
+            [a.reshape(-1) if a.flags.c_contiguous else a for a in layer]
+            for layer in layers
+        ]
+        self._starts = np.cumsum([0, *map(prod, self._shapes.values())])
+        self.shape = len(updates), int(self._starts[-1])
+        if not self.shape[1]:
+            raise ValueError("The clients' updates hold no numbers.")
+        require_working_memory(*self.shape)
+        sizes = [dtype.itemsize for dtype in self._dtypes if dtype.kind == "f"]
+        self.dtype = np.dtype(np.float32 if max(sizes, default=8) <= 4 else np.float64)
+
+    def __getitem__(self, key: tuple[slice | Array, slice]) -> Array:
+        clients = np.arange(self.shape[0])[key[0]].tolist()
+        low, high, _ = key[1].indices(self.shape[1])
+        block = np.empty((len(clients), high - low), self.dtype)
+        first = np.searchsorted(self._starts, low, "right") - 1
+        for j in range(first, np.searchsorted(self._starts, high)):
+            start, layer = int(self._starts[j]), self._layers[j]
+            a, b = max(low, start), min(high, int(self._starts[j + 1]))
+            part = slice(a - start, b - start)
+            for out, i in zip(block[:, a - low : b - low], clients, strict=True):
+                out[:] = layer[i][part] if layer[i].ndim == 1 else layer[i].flat[part]
+        return block
+
+    def as_update(self, row: Array) -> Any:
+        """A row in the updates' structure and dtypes. Integers are rounded."""
+        parts = np.split(row, self._starts[1:-1])
+        layers = (
+            (part if dtype.kind == "f" else part.round()).astype(dtype).reshape(shape)
+            for part, dtype, shape in zip(
+                parts, self._dtypes, self._shapes.values(), strict=True
+            )
+        )
+        return _rebuilt(self._template, layers)
+
+
+@dataclass(frozen=True)
+class StackedRows(Rows):
+    """The rows of a `Stack`."""
+
+    def check_finite(self, name: str = "X") -> None:
+        if not (finite := self.raw().finite()).all():
+            first = finite.argmin()
+            client = first if self.index is None else self.index[first]
+            raise ValueError(
+                f"The update of client {client} contains NaN or infinity. Pass "
+                "nonfinite='outlier' to count such clients as bad."
+            )
+
+
+def _is_branch(node: object) -> bool:
+    """Whether a node holds layers. A list of plain numbers is one layer."""
+    if isinstance(node, list | tuple):
+        return any(
+            issubclass(kind, Mapping | list | tuple)
+            or (hasattr(kind, "__array__") and not issubclass(kind, np.generic))
+            for kind in set(map(type, node))
+        )
+    return isinstance(node, Mapping)
+
+
+def _leaves(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if not _is_branch(node):
+        yield path, node
+        return
+    for key, child in node.items() if isinstance(node, Mapping) else enumerate(node):
+        yield from _leaves(child, (*path, key))
+
+
+def _layers(update: Any, client: int) -> dict[Path, Array]:
+    layers = {}
+    for path, leaf in _leaves(update):
+        try:
+            layers[path] = np.asarray(leaf)
+            if layers[path].dtype.kind not in "biuf" or np.ma.is_masked(leaf):
+                raise TypeError(f"it holds {layers[path].dtype}, or is masked.")
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise TypeError(
+                f"In the update of client {client}, {_named(path)} can't be read as "
+                f"real numbers in memory: {error}"
+            ) from error
+    return layers
+
+
+def _check_layout(own: dict[Path, Any], usual: dict[Path, Any], client: int) -> None:
+    for path in usual | own:
+        if path not in own:
+            problem = f"lacks {_named(path)}, which most others have"
+        elif path not in usual:
+            problem = f"has {_named(path)}, which most others lack"
+        elif own[path] != usual[path]:
+            problem = (
+                f"gives {_named(path)} the shape {own[path]}, and most others give it "
+                f"{usual[path]}"
+            )
+        else:
+            continue
+        raise ValueError(f"The update of client {client} {problem}.")
+
+
+def _named(path: Path) -> str:
+    return "the layer " + "".join(f"[{key!r}]" for key in path) if path else "the array"
+
+
+def _commonest(values: list[Any]) -> Any:
+    return Counter(values).most_common(1)[0][0]
+
+
+def _rebuilt(node: Any, layers: Iterator[Array]) -> Any:
+    """A node with the next layers in place of its own, in the same containers."""
+    if isinstance(node, Mapping):
+        pairs = [(key, _rebuilt(child, layers)) for key, child in node.items()]
+        return OrderedDict(pairs) if isinstance(node, OrderedDict) else dict(pairs)
+    if _is_branch(node):
+        children = [_rebuilt(child, layers) for child in node]
+        return children if isinstance(node, list) else tuple(children)
+    layer = next(layers)
+    if isinstance(node, np.ndarray | np.generic):
+        return layer if isinstance(node, np.ndarray) else layer[()]
+    if hasattr(node, "__array_wrap__"):  # as PyTorch's tensors have
+        return node.__array_wrap__(layer)
+    return layer if hasattr(node, "__array__") else layer.tolist()
