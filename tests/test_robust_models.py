@@ -13,7 +13,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -433,11 +432,6 @@ def test_reweighted_transformer():
     assert list(scaled.columns) == list(pipeline.get_feature_names_out()) == list("abc")
     assert_allclose(scaled[:N], StandardScaler().fit_transform(X), atol=1e-9)
     assert not hasattr(pipeline, "predict")
-
-
-def test_reweighted_needs_sample_weight():
-    with pytest.raises(TypeError, match="takes no `sample_weight`"):
-        Reweighted(KNeighborsRegressor()).fit(X, Y)
 
 
 @pytest.mark.parametrize("weigher", [PrivateSCORegressor(), StandardScaler()])

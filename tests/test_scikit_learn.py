@@ -41,6 +41,9 @@ ESTIMATORS = [
     RobustSCOClassifier(),
     RobustSCOClassifier(loss="hinge"),
 ]
+OMITTING = [
+    kind(nan_policy="omit") for kind in (RobustMeanBoundedCov, RobustCovariance)
+]
 SCALER = Reweighted(StandardScaler())
 WRAPPERS = [Reweighted(Ridge()), Reweighted(LogisticRegression()), SCALER]
 
@@ -53,7 +56,13 @@ def expected_failures(estimator):
 
 
 @checks.parametrize_with_checks(
-    [*ESTIMATORS, *WRAPPERS, RobustPCA(), RobustOutlierDetector(contamination=0.1)],
+    [
+        *ESTIMATORS,
+        *WRAPPERS,
+        *OMITTING,
+        RobustPCA(),
+        RobustOutlierDetector(contamination=0.1),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

@@ -3,26 +3,28 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     MetaEstimatorMixin,
-    clone,
     is_classifier,
     is_regressor,
 )
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from .._rows import check_rows, pinned
+from .._rows import check_weights, numeric_view, pinned
 from .._sklearn import HasMethods, fit_context
 from .._typing import Seed
 from ._bounded_cov import RobustMeanBoundedCov
-from ._fitting import all_or_nothing
+from ._cross_fitting import Problem, explained
+from ._fitting import Reporting
 from ._private_base import PrivateEstimator
 from ._robust_classifier import RobustSCOClassifier
 from ._robust_regressor import RobustSCORegressor
+from ._weighing import weigh
 
 
 def _delegated(name: str) -> Callable[..., Any]:
@@ -30,38 +32,48 @@ def _delegated(name: str) -> Callable[..., Any]:
 
     def method(self: "Reweighted", X: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         check_is_fitted(self)
-        result = getattr(self.estimator_, name)(X, *args, **kwargs)
-        check_rows(X)  # the estimator may let through what `fit` refuses, such as NaN
-        return result
+        return getattr(self.estimator_, name)(X, *args, **kwargs)
 
     method.__name__ = name
     method.__doc__ = f"Call `{name}` of the fitted estimator."
     return available_if(lambda self: hasattr(self.estimator, name))(method)
 
 
-class Reweighted(MetaEstimatorMixin, BaseEstimator):
-    """Fit any estimator that takes `sample_weight`, with no weight on bad rows.
+class Reweighted(MetaEstimatorMixin, Reporting):
+    """Fit any estimator, with no weight on bad rows.
 
-    A Pipeline's steps can't remove rows, so this brings robustness to its last step, or
-    to a transformer such as StandardScaler.
+    A Pipeline's steps can't remove rows, so this brings robustness to a whole Pipeline
+    or to any step of one. The estimator gets X as it is given. The weigher gets a
+    numeric view of it, in which missing entries are imputed, categories are dummies,
+    dates are seconds, and text is reduced to topics.
 
     Parameters
     ----------
     estimator : estimator
-        Its `fit` must take `sample_weight`.
+        If its `fit` takes no `sample_weight`, it is fitted to the rows in `support_`.
     weigher : estimator, default=None
         A robust estimator, whose `weights_` are used. By default it is a
         :class:`RobustSCOClassifier` for a classifier, a :class:`RobustSCORegressor` for
-        a regressor, and a :class:`RobustMeanBoundedCov` for anything else.
+        a regressor, and a :class:`RobustMeanBoundedCov` for anything else. Around a
+        regressor, the default then gives back the rows that the regressor predicts far
+        better from the other rows, which takes up to six more fits of it.
     random_state : int, RandomState instance or None, default=None
-        Seeds the default weigher.
+        Seeds the default weigher, its folds, and the encoding of text.
+    verbose : int, default=0
+        Whether to print each step, and the default weigher's. scikit-learn's callbacks
+        are told of the steps too.
 
     Attributes
     ----------
     estimator_ : estimator
-        The fitted clone. Rows that were kept had a `sample_weight` of 1.
-    weigher_ : estimator
-        The fitted weigher, with its `weights_` and `support_`.
+        The fitted clone.
+    weigher_ : estimator or list of estimators
+        The fitted weigher, or one for each column of y if there are several.
+    weights_ : ndarray of shape (n_samples,)
+        The rows' `sample_weight`, or 1, times the share of it that they kept. A row
+        keeps the least share that any column of y leaves it.
+    support_ : ndarray of shape (n_samples,)
+        True for rows with at least half of full weight, if that is not zero.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
     n_features_in_ : int
@@ -85,6 +97,7 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         "estimator": [HasMethods("fit")],
         "weigher": [HasMethods("fit"), None],
         "random_state": ["random_state"],
+        "verbose": ["verbose"],
     }
 
     def __init__(
@@ -93,54 +106,95 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         *,
         weigher: BaseEstimator | None = None,
         random_state: Seed = None,
+        verbose: int = 0,
     ) -> None:
         self.estimator = estimator
         self.weigher = weigher
         self.random_state = random_state
+        self.verbose = verbose
 
     @fit_context(prefer_skip_nested_validation=False)
-    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """Fit the weigher, and then the estimator.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,), default=None
+            The rows, in any form that the estimator takes.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
             Their targets, if the estimator takes any.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's full weight. The estimator must take it. If the weigher does too,
+            its `epsilon` is a share of the total weight.
 
         Returns
         -------
         self : Reweighted
         """
-        if not has_fit_parameter(self.estimator, "sample_weight"):
+        takes_weights = has_fit_parameter(self.estimator, "sample_weight")
+        if sample_weight is not None and not takes_weights:
             raise TypeError(
-                f"{type(self.estimator).__name__}.fit takes no `sample_weight`. Wrap a "
-                "step that does, or drop rows by a robust estimator's `support_`."
+                f"{type(self.estimator).__name__}.fit takes no `sample_weight`, so "
+                "yours would be ignored. Leave it out, or wrap a step that takes it."
             )
         if isinstance(self.weigher, PrivateEstimator):
             raise TypeError(
                 "`weigher` must be a robust estimator. A private one's `weights_` drop "
                 "no single row, and the wrapped estimator would not be private."
             )
-        X, y = pinned(X, y)
-        with all_or_nothing(self) as fitted:
-            fitted.weigher_ = self._weigher().fit(X, y)
-            if not hasattr(fitted.weigher_, "weights_"):
-                raise TypeError("`weigher` must fit `weights_`, with one for each row.")
-            weights = fitted.weigher_.weights_ / fitted.weigher_.weights_.max()
-            fitted.estimator_ = clone(self.estimator).fit(X, y, sample_weight=weights)
+        if any(isinstance(v, PrivateEstimator) for v in self.get_params().values()):
+            raise TypeError(
+                "Reweighted reads the rows outside any privacy guarantee, so it can't "
+                "wrap a private estimator. Give that one `contamination` instead."
+            )
+        with self._fitting() as fitted:
+            X, y, sample_weight = pinned(X, y, sample_weight)
+            problem = Problem(self.estimator, X, y)
+            fitted._weigh(problem, sample_weight)
+            validate_data(fitted, X, skip_check_array=True)
+            fitted.estimator_ = problem.fit(fitted.weights_, fitted.support_)
+            fitted._progress(f"fitted {type(self.estimator).__name__}")
         return self
+
+    def _weigh(self, problem: Problem, sample_weight: ArrayLike | None) -> None:
+        weigher, seed = self._weigher(), self.random_state
+        allow_nan = getattr(weigher, "nan_policy", None) == "omit"
+        view = numeric_view(problem.X, seed, allow_nan=allow_nan)
+        given = check_weights(sample_weight, view)
+        fits, weights, support = weigh(weigher, view, problem.y, given)
+        self._progress(f"kept {support.sum()} of {len(support)} rows")
+
+        full = np.ones(len(weights)) if given is None else given
+        lost = (weights < full).any()
+        if lost and self.weigher is None and is_regressor(self.estimator):
+            back = explained(problem, view, fits, weights, full, seed)
+            self._progress(f"gave back {back.sum()} rows that the estimator predicts")
+            weights, support = np.where(back, full, weights), support | back
+        self.weigher_: Any = fits if len(fits) > 1 else fits[0]
+        self.weights_, self.support_ = weights, support
 
     def _weigher(self) -> BaseEstimator:
         if self.weigher is not None:
-            return clone(self.weigher)
+            return self.weigher
+        kind: type[BaseEstimator] = RobustMeanBoundedCov
         if is_classifier(self.estimator):
-            return RobustSCOClassifier(random_state=self.random_state)
-        kind = (
-            RobustSCORegressor if is_regressor(self.estimator) else RobustMeanBoundedCov
-        )
-        return kind(random_state=self.random_state)
+            kind = RobustSCOClassifier
+        elif is_regressor(self.estimator):
+            kind = RobustSCORegressor
+        return kind(random_state=self.random_state, verbose=self.verbose)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({"verbose": 0, **state})
+        if "weigher_" in state and "weights_" not in state:  # a pickle of 0.1.0
+            self.weights_ = self.weigher_.weights_ / self.weigher_.weights_.max()
+            for name in "support_", "n_features_in_", "feature_names_in_":
+                if hasattr(self.weigher_, name):
+                    setattr(self, name, getattr(self.weigher_, name))
 
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
@@ -164,9 +218,14 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
         return self.estimator_.score(X, y, **params)
 
     @available_if(lambda self: hasattr(self.estimator, "transform"))
-    def fit_transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
+    def fit_transform(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Any:
         """Fit, and transform all of the rows."""
-        return self.fit(X, y).transform(X)
+        return self.fit(X, y, sample_weight).transform(X)
 
     @available_if(lambda self: hasattr(self.estimator, "get_feature_names_out"))
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
@@ -186,20 +245,11 @@ class Reweighted(MetaEstimatorMixin, BaseEstimator):
     def classes_(self) -> Any:
         return self.estimator_.classes_
 
-    @property
-    def n_features_in_(self) -> int:
-        return self.weigher_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self.weigher_.feature_names_in_
-
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.estimator_type = inner.estimator_type
         tags.classifier_tags = inner.classifier_tags
         tags.regressor_tags = inner.regressor_tags
         tags.transformer_tags = inner.transformer_tags
-        tags.target_tags.required = inner.target_tags.required
-        tags.input_tags.sparse = inner.input_tags.sparse
+        tags.target_tags, tags.input_tags = inner.target_tags, inner.input_tags
         return tags
