@@ -1,9 +1,9 @@
 """
-Byzantine gradient aggregation
-==============================
+Federated rounds with bad clients
+=================================
 
-A hundred workers send gradients for a regression. Fifteen of them collude: they send
-the honest mean plus a push that is no longer than an honest worker's own noise.
+A hundred clients send gradients for a regression, as a dict of layers. Fifteen of them
+collude: they send the honest mean plus a push no longer than an honest client's noise.
 """
 
 from functools import partial
@@ -13,33 +13,60 @@ import numpy as np
 
 from sklearn_robust import robust_mean
 
-N_WORKERS, N_BAD, BATCH, D = 100, 15, 20, 200
+N_CLIENTS, N_BAD, BATCH, D = 100, 15, 20, 200
 truth, push = np.random.default_rng(0).standard_normal((2, D)) / np.sqrt(D)
 
 
 def train(aggregate, n_bad):
-    rng, coef, errors = np.random.default_rng(1), np.zeros(D), []
+    rng, coef, bias, errors = np.random.default_rng(1), np.zeros(D), 0.0, []
     for _ in range(40):
-        X = rng.standard_normal((N_WORKERS, BATCH, D))
-        residuals = X @ (coef - truth) + rng.standard_normal((N_WORKERS, BATCH))
-        gradients = np.einsum("wbd,wb->wd", X, residuals) / BATCH
+        X = rng.standard_normal((N_CLIENTS, BATCH, D))
+        residuals = X @ (coef - truth) + bias + rng.standard_normal((N_CLIENTS, BATCH))
+        gradients = np.einsum("cbd,cb->cd", X, residuals) / BATCH
         mean = gradients.mean(axis=0)
-        gradients[:n_bad] = (
-            mean + push * np.linalg.norm(gradients - mean, axis=1).mean()
-        )
-        coef -= 0.2 * aggregate(gradients)
+        noise = np.linalg.norm(gradients - mean, axis=1).mean()
+        gradients[:n_bad] = mean + noise * push
+        pairs = zip(gradients, residuals.mean(axis=1), strict=True)
+        merged = aggregate([{"coef": g, "bias": b} for g, b in pairs])
+        coef, bias = coef - 0.2 * merged["coef"], bias - 0.2 * merged["bias"]
         errors.append(np.linalg.norm(coef - truth))
     return errors
 
 
+def by_layer(statistic, updates):
+    return {key: statistic([u[key] for u in updates], axis=0) for key in updates[0]}
+
+
 _, ax = plt.subplots(layout="constrained")
-ax.plot(train(partial(np.mean, axis=0), N_BAD), label="mean")
-ax.plot(train(partial(np.median, axis=0), N_BAD), label="median")
-ax.plot(
-    train(partial(robust_mean, epsilon=0.2, standardize=False), N_BAD),
-    label="robust_mean",
-)
-ax.plot(train(partial(np.mean, axis=0), 0), "k--", label="mean, with no attack")
-ax.set(xlabel="step", ylabel="distance to the true coefficients", ylim=0)
+ax.plot(train(partial(by_layer, np.mean), N_BAD), label="mean")
+ax.plot(train(partial(by_layer, np.median), N_BAD), label="median")
+ax.plot(train(partial(robust_mean, epsilon=0.2), N_BAD), label="robust_mean")
+ax.plot(train(partial(by_layer, np.mean), 0), "k--", label="mean, with no attack")
+ax.set(xlabel="round", ylabel="distance to the true coefficients", ylim=0)
 ax.legend(loc=(0.6, 0.25))
 plt.show()
+
+# %%
+# In a PyTorch loop, pass the clients' state dicts, on the CPU::
+#
+#     states = [client.state_dict() for client in clients]
+#     server.load_state_dict(robust_mean(states, 0.2, nonfinite="outlier"))
+#
+# In Flower, replace the average in a strategy. Clients report their own sizes, so cap
+# them::
+#
+#     from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
+#     from flwr.server.strategy import FedAvg
+#
+#     class RobustAvg(FedAvg):
+#         def aggregate_fit(self, server_round, results, failures):
+#             if not results:
+#                 return None, {}
+#             merged = robust_mean(
+#                 [parameters_to_ndarrays(fit.parameters) for _, fit in results],
+#                 epsilon=0.2,
+#                 sample_weight=[fit.num_examples for _, fit in results],
+#                 max_weight=1000,
+#                 nonfinite="outlier",
+#             )
+#             return ndarrays_to_parameters(merged), {}
