@@ -7,6 +7,7 @@ from sklearn.utils._array_api import (
     _max_precision_float_dtype as max_precision_float_dtype,
 )
 from sklearn.utils._array_api import get_namespace_and_device
+from sklearn.utils._indexing import _safe_assign as safe_assign
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
@@ -32,6 +33,7 @@ __all__ = [
     "fit_context",
     "get_namespace_and_device",
     "max_precision_float_dtype",
+    "safe_assign",
     "safe_indexing",
     "to_numpy",
     "validate_params",

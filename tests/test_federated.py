@@ -106,6 +106,13 @@ def test_an_error_names_the_client(client, change, message):
         robust_mean(updates, 0.2)
 
 
+def test_a_large_counter_stays_exact_and_a_short_vector_is_named():
+    updates = [{"w": row, "n": np.int32(2**31 - 1)} for row in X]
+    assert robust_mean(updates, 0.2)["n"] == 2**31 - 1
+    with pytest.raises(ValueError, match="client 20"):
+        robust_mean([*X, X[0, :5]])
+
+
 def test_missing_entries_and_infinite_clients():
     rows = X.copy()
     rows[0, 0], rows[5, 1] = np.inf, np.nan
@@ -133,6 +140,7 @@ def test_a_client_that_claims_most_of_the_weight():
     claimed = np.append(10**6, SIZES[1:])
     with pytest.warns(ConvergenceWarning, match="Row 0 has 100%.*max_weight"):
         assert_allclose(robust_mean(X, 0.2, sample_weight=claimed), X[0], atol=0.05)
+    claimed = np.append(np.inf, SIZES[1:])
     found = robust_mean(X, 0.2, sample_weight=claimed, max_weight=100)
     assert_allclose(found, np.average(X[3:], 0, SIZES[3:]), atol=1e-5)
 

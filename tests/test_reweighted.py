@@ -16,9 +16,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_robust import (
@@ -69,6 +70,8 @@ COLUMNS = {
     "numbered category": pd.Series(np.array([5, 9, 1])[CODES], dtype="category"),
     "date": pd.Series(WHEN),
     "zoned date": pd.Series(WHEN).dt.tz_localize("Asia/Tokyo"),
+    "date objects": pd.Series(WHEN).dt.date,
+    "arrow date": pd.Series(WHEN).dt.date.astype("date32[pyarrow]"),
     "duration": pd.Series(WHEN - WHEN[0]),
     "nullable": pd.Series(CODES, dtype="Int64"),
     "arrow": pd.Series(CODES, dtype="int64[pyarrow]"),
@@ -157,6 +160,18 @@ def test_rows_are_dropped_if_the_estimator_takes_no_weights(estimator):
     assert_allclose(model.predict(X), clone(estimator).fit(X[M:], Y[M:]).predict(X))
     with pytest.raises(TypeError, match="takes no `sample_weight`"):
         wrapped(estimator).fit(X, Y, np.ones(N))
+
+
+def test_a_wrapper_whose_inner_estimator_takes_no_weights():
+    model = wrapped(MultiOutputRegressor(KNeighborsRegressor()))
+    assert model.fit(X, np.c_[SLIPPED, Y]).score(X, np.c_[Y, Y]) > 0.8
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_a_target_encoder_still_cross_fits(output):
+    encoder = wrapped(TargetEncoder()).set_output(transform=output)
+    encoded = np.ravel(encoder.fit_transform(np.arange(N)[:, None], Y))
+    assert abs(np.corrcoef(encoded, Y)[0, 1]) < 0.2
 
 
 def test_components_of_the_kept_rows():

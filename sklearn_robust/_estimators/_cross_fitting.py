@@ -7,14 +7,13 @@ which limits what a cluster of poison gains by posing as structure.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import indexable
-from sklearn.utils.validation import has_fit_parameter
 
 from .._robust_mean._algorithm import SUPPORT_SHARE
 from .._sklearn import safe_indexing
@@ -36,10 +35,11 @@ class Problem:
     estimator: BaseEstimator
     X: Any
     y: Any
+    weighted: bool
 
     def fit(self, weights: Array, support: Array) -> Any:
-        """A clone, fitted with the weights, or to the support if it takes none."""
-        if has_fit_parameter(self.estimator, "sample_weight"):
+        """A clone, fitted with the weights, if `weighted`, or to the support."""
+        if self.weighted:
             return clone(self.estimator).fit(
                 self.X, self.y, sample_weight=weights.copy()
             )
@@ -49,7 +49,7 @@ class Problem:
     def take(self, index: Array) -> "Problem":
         arrays = indexable(self.X, self.y)
         X, y = (a if a is None else safe_indexing(a, index) for a in arrays)
-        return Problem(self.estimator, X, y)
+        return replace(self, X=X, y=y)
 
     def held_out(self, weights: Array, full: Array, seed: Seed) -> Array:
         """Each row's prediction from the other folds, a column for each output."""

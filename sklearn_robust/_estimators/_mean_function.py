@@ -1,6 +1,7 @@
 """The robust mean as a plain function."""
 
 import warnings
+from collections.abc import Mapping, ValuesView
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from .._rows import (
     as_rows,
     check_rows,
     check_weights,
+    in_memory,
     like,
     pinned,
     take_threads,
@@ -95,11 +97,14 @@ def robust_mean(
     >>> robust_mean(layers, 0.25)
     {'w': [1.0, 2.0], 'b': 0.5}
     """
+    if isinstance(X, Mapping | ValuesView):
+        raise TypeError("X must be a table, or a list with one update for each client.")
     X, sample_weight = pinned(X, sample_weight)
     array = Stack(X) if are_updates(X) else check_rows(X, finite=False)
+    if sample_weight is not None and max_weight is not None:
+        claimed = np.asarray(in_memory(sample_weight, "sample_weight"), dtype=float)
+        sample_weight = np.minimum(claimed, max_weight)
     weights = check_weights(sample_weight, array)
-    if weights is not None and max_weight is not None:
-        weights = np.minimum(weights, max_weight)
     with take_threads(n_jobs) as threads:
         rows = as_rows(array, threads).weighted(weights)
         _warn_of_a_heavy_row(rows, epsilon)

@@ -8,15 +8,17 @@ from numpy.typing import ArrayLike
 from sklearn.base import (
     BaseEstimator,
     MetaEstimatorMixin,
+    clone,
     is_classifier,
     is_regressor,
 )
+from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from .._rows import check_weights, numeric_view, pinned
-from .._sklearn import HasMethods, fit_context
+from .._sklearn import HasMethods, fit_context, safe_assign
 from .._typing import Seed
 from ._bounded_cov import RobustMeanBoundedCov
 from ._cross_fitting import Problem, explained
@@ -37,6 +39,13 @@ def _delegated(name: str) -> Callable[..., Any]:
     method.__name__ = name
     method.__doc__ = f"Call `{name}` of the fitted estimator."
     return available_if(lambda self: hasattr(self.estimator, name))(method)
+
+
+def _takes_weights(estimator: Any) -> bool:
+    """Whether it does, and so does any estimator that it would hand them on to."""
+    inner = getattr(estimator, "estimator", None)
+    own = has_fit_parameter(estimator, "sample_weight")
+    return own and (not hasattr(inner, "fit") or _takes_weights(inner))
 
 
 class Reweighted(MetaEstimatorMixin, Reporting):
@@ -154,7 +163,8 @@ class Reweighted(MetaEstimatorMixin, Reporting):
             )
         with self._fitting() as fitted:
             X, y, sample_weight = pinned(X, y, sample_weight)
-            problem = Problem(self.estimator, X, y)
+            weighted = sample_weight is not None or _takes_weights(self.estimator)
+            problem = Problem(self.estimator, X, y, weighted)
             fitted._weigh(problem, sample_weight)
             validate_data(fitted, X, skip_check_array=True)
             fitted.estimator_ = problem.fit(fitted.weights_, fitted.support_)
@@ -225,7 +235,14 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         sample_weight: ArrayLike | None = None,
     ) -> Any:
         """Fit, and transform all of the rows."""
-        return self.fit(X, y, sample_weight).transform(X)
+        transformed = self.fit(X, y, sample_weight).transform(X)
+        if any(isinstance(v, TargetEncoder) for v in self.get_params().values()):
+            # Its `transform` would leak the targets of the rows that it was fitted to.
+            index = np.flatnonzero(self.support_)
+            kept = Problem(self.estimator, X, y, False).take(index)
+            crossed = clone(self.estimator).fit_transform(kept.X, kept.y)
+            safe_assign(transformed, crossed, row_indexer=index)
+        return transformed
 
     @available_if(lambda self: hasattr(self.estimator, "get_feature_names_out"))
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:

@@ -1,6 +1,9 @@
 """Finite numbers from a table with gaps, categories, text or dates."""
 
 from collections.abc import Iterator
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,8 +28,10 @@ MAX_ENCODED = 32
 HASHED_WORDS = 2**15
 # How the names of NumPy's, pandas' and polars' dtypes start.
 _NUMBERS = "bool", "double", "float", "halffloat", "int", "uint"
+# How NumPy, pandas and polars print a missing value.
+_MISSING = {"<NA>", "NaT", "None", "nan"}
 _TIMES = {
-    ("date", "timestamp"): "datetime64[us]",
+    ("datetime", "timestamp"): "datetime64[us]",
     ("duration", "timedelta"): "timedelta64[us]",
 }
 
@@ -77,17 +82,25 @@ def _encoded(column: Any, seed: Seed) -> Array:
     name = str(column.dtype).lower()
     for prefixes, dtype in _TIMES.items():
         if name.startswith(prefixes):
-            times = np.asarray(column, dtype=dtype)[:, None]
-            return (times - np.zeros(1, dtype)) / np.timedelta64(1, "s")
-    if _holds_numbers(name) or name.startswith(("object", "decimal")):
-        try:
-            numbers = check_array(
-                column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
-            )
-            return numbers.reshape(len(column), 1)
-        except (TypeError, ValueError):  # the objects aren't numbers
-            pass
-    return _from_strings(np.array([str(entry) for entry in column], object), seed)
+            return _seconds(np.asarray(column, dtype=dtype))
+    if _holds_numbers(name):
+        numbers = check_array(
+            column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
+        )
+        return numbers[:, None]
+    entries = [None if str(entry) in _MISSING else entry for entry in column]
+    kinds = {type(entry) for entry in entries if entry is not None}
+    if not name.startswith(("categor", "enum")):
+        if all(issubclass(kind, Real | Decimal) for kind in kinds):
+            return np.array(entries, dtype=np.float64)[:, None]
+        if kinds <= {date, datetime}:
+            days = [entry and entry.toordinal() for entry in entries]
+            return np.array(days, dtype=np.float64)[:, None]
+    return _from_strings(np.array([str(entry) for entry in entries], object), seed)
+
+
+def _seconds(times: Array) -> Array:
+    return (times - np.zeros(1, times.dtype))[:, None] / np.timedelta64(1, "s")
 
 
 def _from_strings(strings: Array, seed: Seed) -> Array:

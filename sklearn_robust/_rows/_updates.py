@@ -17,6 +17,8 @@ from ._dense import Rows
 from ._memory import require_working_memory
 
 Path = tuple[Any, ...]
+# float32 holds every integer up to this.
+EXACT_IN_SINGLE = 2**24
 
 
 def are_updates(X: object) -> bool:
@@ -26,7 +28,7 @@ def are_updates(X: object) -> bool:
     if any(_is_branch(update) or getattr(update, "ndim", 0) > 1 for update in X):
         return True
     floats = np.float32, np.float64
-    return bool(X) and all(
+    return any(
         type(row) is np.ndarray and row.dtype in floats and row.size > len(X)
         for row in X
     )
@@ -57,7 +59,10 @@ class Stack:
             raise ValueError("The clients' updates hold no numbers.")
         require_working_memory(*self.shape)
         sizes = [dtype.itemsize for dtype in self._dtypes if dtype.kind == "f"]
-        self.dtype = np.dtype(np.float32 if max(sizes, default=8) <= 4 else np.float64)
+        counters = (a for a in clients[usual].values() if a.dtype.kind in "iu")
+        exact = all(np.abs(a).max(initial=0) <= EXACT_IN_SINGLE for a in counters)
+        single = exact and max(sizes, default=8) <= 4
+        self.dtype = np.dtype(np.float32 if single else np.float64)
 
     def __getitem__(self, key: tuple[slice | Array, slice]) -> Array:
         clients = np.arange(self.shape[0])[key[0]].tolist()

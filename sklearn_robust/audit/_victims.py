@@ -10,7 +10,6 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import assert_all_finite
 
 from .._robust_mean._columns import mean_and_deviation
 from .._rows import Rows, check_labels, check_target, find_classes
@@ -276,7 +275,8 @@ def make_victim(
     is_model = fits and (is_classifier(estimator) or is_regressor(estimator))
     if not is_model and not isinstance(estimator, EmpiricalCovariance | PCA):
         return Location(estimator, frame, X, m, rng)
-    assert_all_finite(X, input_name="X")
+    if np.isnan(X).any():
+        raise ValueError("X contains NaN. Only a location can be audited on such rows.")
     if is_classifier(estimator):
         return Classification(check_labels(y, X), estimator, frame, X, m, rng)
     if is_regressor(estimator):
