@@ -3,6 +3,7 @@
 from . import audit, datasets, metrics, privacy, rates, sdp
 from ._estimators._bounded_cov import RobustMeanBoundedCov
 from ._estimators._covariance import RobustCovariance
+from ._estimators._group_means import private_group_means
 from ._estimators._mean_function import robust_mean
 from ._estimators._outlier_detector import RobustOutlierDetector
 from ._estimators._pca import RobustPCA
@@ -34,6 +35,7 @@ __all__ = [
     "find_subgroups",
     "metrics",
     "privacy",
+    "private_group_means",
     "rates",
     "robust_mean",
     "sdp",

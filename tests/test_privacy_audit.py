@@ -9,6 +9,7 @@ import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import combinations, product
 
 import array_api_strict
 import dask.array as da
@@ -21,19 +22,20 @@ from scipy import sparse, special
 from scipy.special import ndtri
 from scipy.stats import binomtest
 from sklearn import config_context
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from sklearn_robust import (
     PrivateHeavyTailedMean,
     PrivateSCOClassifier,
     PrivateSCORegressor,
+    private_group_means,
 )
 from sklearn_robust._estimators import _private_base
-from sklearn_robust._private_mean import _algorithm, _clipping, _histograms, _moments
+from sklearn_robust._private_mean import _clipping, _histograms, _moments, _units
 from sklearn_robust._private_model import _gradient_sum
 from sklearn_robust._rows import as_rows
 from sklearn_robust._sco._design import Basis, Design, Gradients
-from sklearn_robust.privacy import _ledger, _noise
+from sklearn_robust.privacy import PrivacySpent, _ledger, _noise
 from sklearn_robust.privacy._accounting import Cost
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
@@ -49,6 +51,8 @@ PATHS = [
     {"scale": 1e-300},
     GIVEN,
     {**GIVEN, "clip": "coordinate"},
+    {"bounds": ([-3, -1e-9, 0], [1e308, 1, 2e9])},
+    {"bounds": (-1e308, 1e308), "clip_radius": 2.0, "nan_policy": "omit"},
 ]
 
 
@@ -60,7 +64,7 @@ class Tape:
         self._earlier = answers_from and iter(answers_from.answers)
         self._sampler = _noise.NumPySampler(np.random.default_rng(0))
 
-    def fit(self, estimator, data, monkeypatch, sources):
+    def fit(self, estimator, data, monkeypatch, sources, groups):
         """The pickle of a fit that draws its noise here."""
 
         def make_ledger(cost, *_):
@@ -68,7 +72,7 @@ class Tape:
             return self._ledger
 
         monkeypatch.setattr(_private_base, "Ledger", make_ledger)
-        self.fitted = clone(estimator).fit(*data, sources=sources)
+        self.fitted = clone(estimator).fit(*data, sources=sources, groups=groups)
         return pickle.dumps(self.fitted)
 
     def _run(self, kind, *call):
@@ -93,13 +97,17 @@ def true_cost(kind, change, scale, pure):
     return np.abs(change).sum() / scale if pure else change @ change / (2 * scale**2)
 
 
-def replay_audit(estimator, data, neighbour, monkeypatch, sources=None):
+def replay_audit(
+    estimator, data, neighbour, monkeypatch, sources=None, groups=(None, None)
+):
     """Check one pair of neighbours, and return the share of the cost that it used."""
     first = Tape()
-    stored = first.fit(estimator, data, monkeypatch, sources)
+    stored = first.fit(estimator, data, monkeypatch, sources, groups[0])
     second = Tape(answers_from=first)
     # Compared outside the assertion, as pytest takes minutes to diff two pickles.
-    identical = stored == second.fit(estimator, neighbour, monkeypatch, sources)
+    identical = stored == second.fit(
+        estimator, neighbour, monkeypatch, sources, groups[1]
+    )
     assert identical, "an uncharged look at the rows"
 
     spent, charges = first.fitted.privacy_spent_, -np.diff(first.left)
@@ -151,6 +159,68 @@ def test_no_release_reveals_more_than_was_charged(notion, path, monkeypatch):
     assert 0 < max(used) <= 1
     if GIVEN.items() <= path.items():
         assert max(used) > 0.999  # the noise is no larger than it must be
+
+
+ROUTES = {
+    "step_center": ({"rho": 0.5}, (300, 40)),
+    "step_radius": ({"rho": 0.5, "scale": 1}, (200, 50)),
+    "centered_scale": ({"epsilon": 20.0, "delta": 0}, (300, 3)),
+    "ends": ({"rho": 0.5}, (1000, 3)),
+    "clipped": ({"rho": 0.01}, (1000, 1)),
+}
+
+
+@pytest.mark.parametrize("nan_policy", ["raise", "omit"])
+@pytest.mark.parametrize("name", ROUTES)
+def test_no_route_for_few_rows_reveals_more(name, nan_policy, monkeypatch):
+    params, shape = ROUTES[name]
+    X = 100 + np.random.default_rng(0).standard_normal(shape)
+    mean = PrivateHeavyTailedMean(nan_policy=nan_policy, **params)
+    rows = [1e300, -1e300, 100, 104, 96, *[np.nan] * (nan_policy == "omit")]
+    for row, other in combinations(rows, 2):
+        pair = [np.vstack([np.full(shape[1], value), X[1:]]) for value in (row, other)]
+        assert 0 < replay_audit(mean, pair[:1], pair[1:], monkeypatch) <= 1
+    monkeypatch.undo()
+    assert name in mean.set_params(random_state=0).fit(X).privacy_spent_.releases
+
+
+@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.from_pandas])
+def test_one_missing_entry_changes_no_other(frame_of, monkeypatch):
+    X = np.random.default_rng(0).integers(2**60, size=(3000, 3))
+    frames = [pd.DataFrame(X, columns=[*"abc"]).astype("Int64") for _ in range(2)]
+    frames[1].iloc[0, 0] = pd.NA
+    pair = ([frame_of(frame)] for frame in frames)
+    mean = PrivateHeavyTailedMean(nan_policy="omit")
+    assert 0 < replay_audit(mean, *pair, monkeypatch) <= 1
+
+
+class GroupMeans(BaseEstimator):
+    """`private_group_means` as the replay audit fits it. It stores the whole table."""
+
+    def __init__(self, delta, nan_policy):
+        self.delta, self.nan_policy = delta, nan_policy
+
+    def fit(self, X, by, **_):
+        params = {"epsilon": 4.0, **self.get_params()}
+        self.table_ = private_group_means(X, by, keys=[0, 1, 2, "none"], **params)
+        self.privacy_spent_ = PrivacySpent(4.0, 0, Cost.of(4.0, 1e-6, None).rho, {})
+        return self
+
+
+@pytest.mark.parametrize("nan_policy", ["raise", "omit"])
+@pytest.mark.parametrize("delta", [1e-6, 0])
+@pytest.mark.parametrize("d", [1, 3])
+def test_no_table_of_groups_reveals_more(d, delta, nan_policy, monkeypatch):
+    X = np.random.default_rng(0).exponential(size=(6000, d))
+    by, used = [*np.arange(5999) % 3], []
+    other = np.nan if nan_policy == "omit" else -1e300
+    for row, key in product([1e300, other], [0, 1, "none", None, 7]):
+        pair = (
+            (np.vstack([np.full(d, value), X[1:]]), [own, *by])
+            for value, own in [(1e300, 0), (row, key)]
+        )
+        used.append(replay_audit(GroupMeans(delta, nan_policy), *pair, monkeypatch))
+    assert 0.3 < max(used) <= 1
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])
@@ -213,6 +283,24 @@ def test_no_release_of_a_model_reveals_more_than_was_charged(
     model.set_params(max_iter=14 if model.max_iter == "auto" else model.max_iter)
     pairs = (with_targets(model, pair) for pair in neighbours(seed=0))
     assert 0 < max(replay_audit(model, *pair, monkeypatch) for pair in pairs) <= 1
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    "model", [PrivateHeavyTailedMean(), *MODELS[:6], *MODELS[-3:]], ids=str
+)
+@pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
+def test_all_of_a_persons_rows_reveal_no_more(notion, model, container, monkeypatch):
+    model = clone(model).set_params(**notion)
+    if hasattr(model, "max_iter"):
+        model.set_params(max_iter=4)
+    X = next(neighbours(seed=0))[0]
+    ids = np.append(500, 1 + np.arange(1999) % 499)
+    # Person 500 has one row, or 301 that are as far the other way.
+    pair = X, np.vstack([np.tile([-1e300, -1e300, 1e6], (301, 1)), X[1:]])
+    data = [(container(X), y) for X, y in with_targets(model, pair)]
+    groups = ids, np.append([500] * 300, ids)
+    assert 0 < replay_audit(model, *data, monkeypatch, groups=groups) <= 1
 
 
 ROBUST = [
@@ -460,7 +548,7 @@ def skip_a_charge(monkeypatch):
 
 
 def skip_a_mechanism(monkeypatch):
-    monkeypatch.setattr(_algorithm, "private_center", lambda rows, _: rows.extents())
+    monkeypatch.setattr(_units, "private_center", lambda rows, *_: rows.extents())
 
 
 @pytest.mark.parametrize("notion", NOTIONS, ids=str)

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
 N = 20000
 RNG = np.random.default_rng(0)
 NORMAL = RNG.standard_normal((N, 3))
+AUTO_RADIUS = ["ends", "clip_radius", "squares", "clipped"]
 COLUMNS = {
     "years": np.round(1990 + 12 * NORMAL[:, 0]),
     "timestamps": 1.7e9 + 1000 * NORMAL[:, 0],
@@ -97,8 +98,8 @@ def test_with_all_given_it_is_the_clipped_mean_plus_calibrated_noise(clip):
 @pytest.mark.parametrize(
     ("given", "releases"),
     [
-        ({"center": 0}, ["scale_band", "scale", "clip_radius", "mean"]),
-        ({"scale": 1}, ["center", "clip_radius", "mean"]),
+        ({"center": 0}, ["scale_band", "scale", *AUTO_RADIUS, "mean"]),
+        ({"scale": 1}, ["center", *AUTO_RADIUS, "mean"]),
         ({"clip_radius": "theory"}, ["center", "scale_band", "scale", "mean"]),
     ],
 )

@@ -37,15 +37,15 @@ class NanPolicyMixin(BaseEstimator):
             return raw
         if not raw.observed.all():
             raise ValueError(
-                f"X has no entry at all in {self._named(raw.observed == 0)}. Drop such "
-                "columns."
+                f"X has no entry at all in {named_columns(self, raw.observed == 0)}. "
+                "Drop such columns."
             )
         bad_share = 1 - good_mass(raw, self.epsilon) / raw.mass
         if (thin := raw.observed <= 2 * bad_share).any():
             warnings.warn(
-                f"X has so few entries in {self._named(thin)} that, at epsilon="
-                f"{self.epsilon:g}, half of them could be bad. The result is not "
-                "robust there. Drop such columns, or lower `epsilon`.",
+                f"X has so few entries in {named_columns(self, thin)} that, at "
+                f"epsilon={self.epsilon:g}, half of them could be bad. The result is "
+                "not robust there. Drop such columns, or lower `epsilon`.",
                 ConvergenceWarning,
                 stacklevel=6,
             )
@@ -60,9 +60,11 @@ class NanPolicyMixin(BaseEstimator):
     def _omitting(self, rows: Rows) -> Rows:
         return omitting_nan(rows) if self.nan_policy == "omit" else rows
 
-    def _named(self, columns: Any) -> str:
-        names = getattr(self, "feature_names_in_", np.arange(len(columns)))[columns]
-        listed = ", ".join(map(repr, names[:MAX_NAMED].tolist()))
-        more = len(names) - MAX_NAMED
-        plural = "s" * (len(names) > 1)
-        return f"column{plural} {listed}" + f" and {more} more" * (more > 0)
+
+def named_columns(estimator: BaseEstimator, mask: Any) -> str:
+    """The columns in a mask, for a message."""
+    names = getattr(estimator, "feature_names_in_", np.arange(len(mask)))[mask]
+    listed = ", ".join(map(repr, names[:MAX_NAMED].tolist()))
+    more = len(names) - MAX_NAMED
+    plural = "s" * (len(names) > 1)
+    return f"column{plural} {listed}" + f" and {more} more" * (more > 0)

@@ -28,6 +28,13 @@ _PRIVACY_PARAMETER = Interval(Real, np.float64(1e-20), np.float64(1e20), closed=
 MODERATE = Interval(Real, np.float64(1 / LARGEST), np.float64(LARGEST), closed="both")
 # A majority of sources needs this many, and their noise takes 20 s a million entries.
 MIN_SOURCES, MAX_SOURCE_ENTRIES = 4, 10**6
+# Sources with fewer rows than this are more likely people than sites.
+MIN_SOURCE_ROWS = 20
+_PLURALS = {"row": "rows of", "person": "people with"}
+_PERSON_LEVEL = (
+    "`sources` are public, and the guarantee is still for one row. For person-level "
+    "privacy, pass each row's person as `groups` instead."
+)
 NO_FILTER = (
     "no filter was run, as it could not have seen the poison (raise `epsilon`, use "
     "fewer columns, or give `sources`)"
@@ -78,12 +85,15 @@ class PrivateEstimator(Reporting):
 
     @contextmanager
     def _spending(
-        self, X: Any, labels: ArrayLike | None, size: int
+        self, X: Any, labels: ArrayLike | None, size: int, unit: str = "row"
     ) -> Iterator[tuple[Rows, Ledger, Sources | None]]:
         """Charge the budget in full, lend the rows, and record what was released.
 
-        `size` is the number of entries that each source's release would have.
+        `size` is the number of entries that each source's release would have. X has
+        one row for each `unit`.
         """
+        if labels is not None and unit != "row":
+            raise ValueError("Give `sources` or `groups`, and not both.")
         names: list[Any] = []
         sources = None
         if labels is not None:
@@ -101,7 +111,7 @@ class PrivateEstimator(Reporting):
         ):
             rows = as_rows(X, threads, precise=True)
             yield rows, ledger, sources
-        self.privacy_spent_ = ledger.spent(self.delta)
+        self.privacy_spent_ = ledger.spent(self.delta, unit)
         shares = sources.trust[sources.codes] if sources else np.ones(rows.n)
         self.weights_ = shares / shares.sum()
         self.source_weights_ = sources and dict(
@@ -111,8 +121,8 @@ class PrivateEstimator(Reporting):
     def _warn_if_too_few(self, rows: Rows, effects: list[str]) -> None:
         if effects:
             warnings.warn(
-                f"{rows.n} rows of {rows.d} columns are too few for this privacy "
-                f"budget: {'; '.join(effects)}.",
+                f"{rows.n} {_PLURALS[self.privacy_spent_.unit]} {rows.d} columns are "
+                f"too few for this privacy budget: {'; '.join(effects)}.",
                 PrivacyWarning,
                 stacklevel=5,
             )
@@ -130,6 +140,13 @@ def _checked_sources(labels: ArrayLike, n: int, size: int) -> tuple[list[Any], A
     if not MIN_SOURCES <= len(names) <= MAX_SOURCE_ENTRIES / size:
         raise ValueError(
             f"`sources` must name from {MIN_SOURCES} to {MAX_SOURCE_ENTRIES // size} "
-            f"sources for X of this width; got {len(names)}."
+            f"sources for X of this width; got {len(names)}. {_PERSON_LEVEL}"
+        )
+    if np.median(np.bincount(codes)) < MIN_SOURCE_ROWS:
+        warnings.warn(
+            f"Most sources have under {MIN_SOURCE_ROWS} rows, as people would. "
+            f"{_PERSON_LEVEL}",
+            PrivacyWarning,
+            stacklevel=7,
         )
     return names.tolist(), codes

@@ -1,17 +1,18 @@
 """Differentially private linear classification."""
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._rows import check_labels, check_rows, find_classes, in_memory, pinned
+from .._rows import check_labels, check_rows, find_classes, pinned
 from .._sco._losses import CLASSIFICATION_LOSSES
-from .._sklearn import StrOptions, fit_context, safe_indexing
+from .._sklearn import StrOptions, fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget, PrivacyWarning
+from ._labels import as_stored, positions
 from ._linear_base import LinearClassifier
 from ._private_linear import PrivateLinearModel
 
@@ -169,7 +170,12 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
-        self, X: ArrayLike, y: ArrayLike, *, sources: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sources: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Release a model. Each call spends the privacy again.
 
@@ -182,6 +188,10 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         sources : array-like of shape (n_samples,), default=None
             The site that each row came from, which must be public. Sites whose released
             gradients stand apart from the others' lose their weight.
+        groups : array-like of shape (n_samples,), default=None
+            The person that each row belongs to. The guarantee then covers all of a
+            person's rows, however many, and each person's mean loss counts alike. The
+            set of people is public.
 
         Returns
         -------
@@ -189,11 +199,13 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         """
         with self._fitting() as fitted:
             fitted._check_budget()
-            X, y, sources = pinned(X, y, sources)
+            X, y, sources, groups = pinned(X, y, sources, groups)
             array = check_rows(X, fitted, reset=True)
             fitted.classes_ = fitted._classes(y, array)
             loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))
-            model = fitted._fit_model(array, fitted._targets(y, array), loss, sources)
+            model = fitted._fit_model(
+                array, fitted._targets(y, array), loss, sources, groups
+            )
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 
@@ -214,31 +226,5 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         return classes
 
     def _targets(self, y: ArrayLike, X: Any) -> Array:
-        labels = y if self.classes is None else _as_stored(y)
-        return _positions(check_labels(labels, X), self.classes_)
-
-
-def _as_stored(y: Any) -> Any:
-    """Labels as objects. In an inferred dtype, one row's could change the others."""
-    y = in_memory(y, "y", masked=True)
-    if (hasattr(y, "columns") or np.ma.isMaskedArray(y)) and y.shape[1:] == (1,):
-        y = safe_indexing(y, 0, axis=1)
-    for method in "to_list", "to_pylist", "tolist":  # polars, Arrow and pandas
-        if hasattr(y, method) and getattr(y, "ndim", 1) == 1:
-            y = getattr(y, method)()
-    return np.fromiter(y, object) if isinstance(y, Sequence) else y
-
-
-def _positions(labels: Array, classes: Array) -> Array:
-    """Each label's position among the classes, or −1."""
-    positions = {label: k for k, label in enumerate(classes.tolist())}
-
-    def position(label: object) -> int:
-        if isinstance(label, list | tuple) and len(label) == 1:
-            label = label[0]
-        try:
-            return positions.get(label, -1)
-        except (TypeError, ValueError):  # it can't be hashed, or compared
-            return -1
-
-    return np.array([position(label) for label in labels.tolist()])
+        labels = y if self.classes is None else as_stored(y)
+        return positions(check_labels(labels, X), self.classes_)

@@ -10,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._private_mean._cuts import Cut, passing
 from .._private_model._algorithm import PrivateModel, private_model
+from .._private_model._people import Panel
 from .._private_model._plan import Settings
 from .._private_model._screen import Units
-from .._rows import as_rows, check_rows
+from .._rows import People, as_rows, check_rows, on_host
 from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions
 from .._typing import Array
@@ -76,11 +77,25 @@ class PrivateLinearModel(PrivateEstimator, ABC):
         """The validated targets, or the labels' positions."""
 
     def _fit_model(
-        self, X: Any, y: Array, loss: Loss, labels: ArrayLike | None
+        self,
+        X: Any,
+        y: Array,
+        loss: Loss,
+        labels: ArrayLike | None,
+        groups: ArrayLike | None,
     ) -> PrivateModel:
         settings, size = self._settings(X.shape[1]), loss.n_outputs * (X.shape[1] + 1)
-        with self._spending(X, labels, size) as (rows, ledger, sources):
-            model = private_model(rows, y, loss, ledger, settings, sources)
+        panel, unit = None, "row"
+        if groups is not None:
+            if self.contamination:
+                raise ValueError(
+                    "A model's filter judges single rows, so `contamination` can't be "
+                    "used with `groups`."
+                )
+            panel, unit = Panel(People.of(groups, X), on_host(X), y), "person"
+            X, y = panel.X[panel.people.firsts], y[panel.people.firsts]
+        with self._spending(X, labels, size, unit) as (rows, ledger, sources):
+            model = private_model(rows, y, loss, ledger, settings, sources, panel)
         self._warn_if_too_few(rows, [_TOO_FEW[name] for name in model.unknown])
         # Plain dictionaries, so that a pickle names no private class.
         self._units, self._cuts = vars(model.units), [vars(cut) for cut in model.cuts]

@@ -180,7 +180,12 @@ default="squared_error"
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
-        self, X: ArrayLike, y: ArrayLike, *, sources: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sources: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Release a model. Each call spends the privacy again.
 
@@ -193,6 +198,10 @@ default="squared_error"
         sources : array-like of shape (n_samples,), default=None
             The site that each row came from, which must be public. Sites whose released
             gradients stand apart from the others' lose their weight.
+        groups : array-like of shape (n_samples,), default=None
+            The person that each row belongs to. The guarantee then covers all of a
+            person's rows, however many, and each person's mean loss counts alike. The
+            set of people is public.
 
         Returns
         -------
@@ -200,10 +209,10 @@ default="squared_error"
         """
         with self._fitting() as fitted:
             fitted._check_budget()
-            X, y, sources = pinned(X, y, sources)
+            X, y, sources, groups = pinned(X, y, sources, groups)
             array = check_rows(X, fitted, reset=True)
             model = fitted._fit_model(
-                array, fitted._targets(y, array), fitted._loss(), sources
+                array, fitted._targets(y, array), fitted._loss(), sources, groups
             )
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self

@@ -1,10 +1,22 @@
 """A table of estimates that prints as one."""
 
+from typing import Self
+
 from sklearn.utils import Bunch
 
 
 class Summary(Bunch):
     """Columns of equal length, by name. ``pandas.DataFrame`` takes it as it is."""
+
+    note = ""
+
+    def with_note(self, note: str) -> Self:
+        """Print some lines under the table."""
+        object.__setattr__(self, "note", note)  # a Bunch would make a column of it
+        return self
+
+    def __setstate__(self, state: dict[str, str]) -> None:
+        self.with_note(state.get("note", ""))
 
     def __repr__(self) -> str:
         columns = [
@@ -13,4 +25,5 @@ class Summary(Bunch):
         ]
         widths = [max(map(len, column)) for column in columns]
         rows = zip(*columns, strict=True)
-        return "\n".join("  ".join(map(str.rjust, row, widths)) for row in rows)
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        return "\n".join([*lines, *self.note.splitlines()])

@@ -1,5 +1,7 @@
 """The private mean of Kamath, Liu and Zhang: clip, average, add noise.
 
+    mean = centre + scale · (Σ clip((xᵢ − centre) / scale) + noise) / n
+
 Every look at the rows goes through the ledger. `doc/privacy.md` proves each one.
 """
 
@@ -8,34 +10,54 @@ from math import sqrt
 
 import numpy as np
 
-from .._rows import Rows
+from .._rows import IncompleteRows, Rows
+from .._rows._entries import LARGEST, group_sums
 from .._typing import Array
-from ..privacy._ledger import Ledger
-from ._center import private_center
-from ._clipping import Ball
+from ..privacy._ledger import Ledger, Sensitivity, histogram_sensitivity
+from . import _shares as shares
+from ._clipping import Groups, noisy_sum, standardized
 from ._cuts import Cut
 from ._filter import Filtered, private_filter
-from ._radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius, theory_radius
+from ._placement import Placement, Settings, place
+from ._region import Region
 from ._scale import SURE_PEAK, Scales, private_scale, scales_are_visible
 from ._sources import Sources
+from ._spread import Spread, private_spread
+from ._units import private_units
 
-# The radius's share of the cost.
-RADIUS_SHARE = 0.1
 # An honest column's second mode holds less than the column's variance, and must stay.
 MODE_VARIANCE = 1.0
-# Scaling again takes this share of what is left, unless a filter kept this many rows.
-RESCALE_SHARE, SLIGHTLY_FEWER = 0.2, 0.99
+# The scales are found again unless a filter kept this share of the rows.
+SLIGHTLY_FEWER = 0.99
+# A count under this many deviations of its noise gives no mean.
+SURE_COUNT = 4.0
+# Nor does a column whose clipped entries alone pull by this share of its RMS.
+MOSTLY_CLIPPED = 0.5
+# Nor does a mean this share of the way to an end this many typical distances out.
+NEAR_END, FAR_END = 0.7, 2.0
+# A column passes for constant if its other values could not be this share of it.
+RARE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class PrivateMean:
-    """Released values only. `unknown` names the arguments that n was too small for."""
+    """Released values only. Estimates have a row for each group, in the units of X.
+
+    `bias` is how far clipping may have left a location above the mean, and below it. It
+    is infinite where there is no estimate. Such a column is `doubtful` unless it is
+    constant in nearly all rows. `unknown` names what n was too small for.
+    """
 
     location: Array
+    noise: Array
+    sampling: Array
+    bias: Array
+    doubtful: Array
+    counts: Array
     center: Array
     scale: Array
-    radius: float
-    noise: Array
+    region: Region
+    unit: Array
     filter_scale: Array
     cuts: list[Cut]
     unknown: list[str]
@@ -44,67 +66,157 @@ class PrivateMean:
 def private_mean(
     rows: Rows,
     ledger: Ledger,
-    ball: Ball,
-    *,
-    center: Array | None,
-    scale: Array | None,
-    radius: float | str,
-    moment: float,
-    contamination: float,
-    sources: Sources | None,
+    settings: Settings,
+    sources: Sources | None = None,
+    keys: Groups | None = None,
 ) -> PrivateMean:
-    """Estimate what is not given, and spend all that is left on the mean."""
-    unknown, poison = [], sources.epsilon if sources else contamination
-    if center is None and (center := private_center(rows, ledger)) is None:
-        center = np.zeros(rows.d)
-        unknown.append("center")
-    if scale is None:
-        octaves = NEAR_OCTAVES
-        scales = private_scale(rows, center, ledger, contamination=poison)
-        unknown += [] if scales_are_visible(rows, ledger) else ["scale"]
-    else:
-        octaves, scales = FAR_OCTAVES, Scales(scale, scale)
+    """Estimate what is not given, and spend all that is left on the mean.
+
+    With `keys`, there is a mean for each group, and the rest is found once for all.
+    """
+    counts, count_noise = _counts(rows, ledger, keys, settings.omit_nan)
+    observed = np.clip(counts.sum(axis=0) / rows.n, 1 / rows.n, 1) * np.ones(rows.d)
+    if settings.omit_nan:
+        rows = IncompleteRows(**vars(rows), observed=observed)
+
+    poison = sources.epsilon if sources else settings.contamination
+    bounds = settings.bounds
+    units = private_units(rows, ledger, settings.center, settings.scale, bounds, poison)
+    center, scales = units.center, units.scales
     screened = standardized(rows, center, scales.usual)
-    kept = private_filter(
-        screened, ledger, 0 if sources else contamination, MODE_VARIANCE
-    )
-    unknown += ["filter"] if kept.blind else []
-    if scale is None:
-        scale = rescaled(rows, center, ledger, kept, poison, scales.rms)
+    kept = private_filter(screened, ledger, 0 if sources else poison, MODE_VARIANCE)
+    if settings.scale is None:
+        rms = rescaled(rows, center, ledger, kept, poison, scales.rms)
+        scales = scales._replace(rms=rms)
+    ends = None
+    if bounds is not None:
+        scales = _widened(scales, bounds)
+        ends = ((bounds - center) / scales.rms).clip(-LARGEST, LARGEST)
 
-    view = standardized(rows, center, scale)
-    n_sums = len(sources.sizes) if sources else 1
-    if radius == "auto":
-        share = min(RADIUS_SHARE, ledger.left / 2)
-        deviation = ledger.deviation(ball.sensitivity, ledger.left - share)
-        radius = private_radius(
-            ball.sizes(view) * kept.weights,
-            ledger,
-            "clip_radius",
-            share,
-            expected=ball.usual_size,
-            octaves=octaves,
-            noise=deviation * sqrt(ball.d * n_sums),
-        )
-    elif radius == "theory":
-        radius = theory_radius(rows.n, ledger, ball, moment, ledger.left)
-    radius = float(radius)
-
-    groups = sources.codes if sources else None
+    groups = Groups(sources.codes, len(sources.sizes)) if sources else keys
     if kept.cuts:
-        groups = kept.weights.astype(int) - 1
-    sums, deviation = ball.noisy_sum(view, radius, ledger, "mean", ledger.left, groups)
+        groups = Groups(kept.weights.astype(int) - 1, 1)
+        counts = counts * (kept.n_kept / rows.n)
+    few, released = counts < SURE_COUNT * count_noise, counts
+    counts = np.maximum(counts, max(SURE_COUNT * count_noise, 1))
+    placed = place(
+        standardized(rows, center, scales.rms),
+        scales,
+        ends,
+        ledger,
+        settings,
+        kept.weights,
+        n_groups=_as_equal_groups(counts, few),
+        n_sources=len(sources.sizes) if sources else 0,
+    )
+    region, unit = placed.region, scales.rms * placed.stretch
+    view = standardized(rows, center, unit)
+
+    guess = np.minimum(1 / observed / placed.stretch**2, region.reach**2)
+    spread = Spread(guess[None], np.zeros((1, rows.d)))
+    if settings.radius == "auto" and not sources:
+        ends = None if ends is None else ends / placed.stretch
+        spread = private_spread(view, region, ledger, groups, counts, guess, ends)
+
+    sensitivity, share = region.sensitivity(len(counts) > 1), ledger.left
+    deviation = ledger.deviation(sensitivity, share)
+    terms = region.radius, sensitivity, ledger, "mean", share
+    sums = np.atleast_2d(noisy_sum(view, region.clip, *terms, groups))
     if sources:
-        mean, deviation = sources.pool(sums, deviation)
-    else:
-        mean, deviation = sums.ravel() / kept.n_kept, deviation / kept.n_kept
-    with np.errstate(over="ignore"):
-        location = np.nan_to_num(center + scale * (mean * radius))
-        noise = scale * (deviation * radius)
-    if deviation > 1 / 2:
-        unknown.append("mean")
+        pooled, deviation = sources.pool(sums, deviation)
+        counts = np.array([[sources.trust @ sources.sizes]])
+        sums, deviation = pooled * counts, deviation * counts.item()
+    # A group that can't be seen is given the mean of them all.
+    mean = region.radius * np.where(few, sums.sum(0) / counts.sum(0), sums / counts)
+    noise = np.hypot(region.radius * deviation, mean * count_noise) / counts
+    variance = spread.squares - np.maximum(mean**2 - noise**2, 0)
+    lost = few | (unit == 0) | placed.faint | ("center" in units.unknown)
+    bias = _bias(placed, spread, counts, observed, settings.moment)
+    lost = lost | np.isinf(bias[0]) | _at_an_end(mean, placed, scales)
+    constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * rows.n * observed)
+
+    location = np.nan_to_num(center + unit * mean)
+    problems = {
+        "filter": kept.blind,
+        "poison": spread.squares.sum() > placed.bulk**2,
+        "mean": deviation > rows.n / 2,
+    }
     return PrivateMean(
-        location, center, scale, radius, noise, scales.usual, kept.cuts, unknown
+        location=location if bounds is None else location.clip(*bounds),
+        noise=unit * noise,
+        sampling=unit * np.sqrt(variance.clip(0) / counts),
+        bias=np.where(lost, np.inf, unit * bias),
+        doubtful=(lost & ~constant).any(axis=0),
+        counts=released,
+        center=center,
+        scale=scales.rms,
+        region=region,
+        unit=unit,
+        filter_scale=units.scales.usual,
+        cuts=kept.cuts,
+        unknown=units.unknown + [name for name, seen in problems.items() if seen],
+    )
+
+
+def _at_an_end(mean: Array, placed: Placement, scales: Scales) -> Array:
+    """Whether a mean is so near a far end that all of its rows may lie beyond it."""
+    region, sides = placed.region, np.array([[-1], [1]])
+    ends = np.minimum(
+        np.inf if region.ends is None else sides * region.ends, region.radius
+    )
+    typical = 1 if scales.typical is None else scales.typical / scales.rms
+    far = (placed.bias > 0) & (ends * placed.stretch > FAR_END * typical)
+    return (
+        far[:, None] & (sides[:, None] * mean > NEAR_END * (ends * far)[:, None])
+    ).any(axis=0)
+
+
+def _as_equal_groups(counts: Array, few: Array) -> float:
+    """How many groups of one size would have means as noisy as those that show."""
+    ratios = (counts.sum(axis=0) / counts)[~few]
+    return float(np.sqrt(np.mean(ratios**2))) if ratios.size else 1.0
+
+
+def _bias(
+    placed: Placement, spread: Spread, counts: Array, observed: Array, k: float
+) -> Array:
+    """The bias expected at each side, or what the clipped rows show if that is more."""
+    squares, pull = spread.squares, spread.pull
+    # A group with larger values has more of the tail.
+    pooled = np.sum(counts * squares, axis=0) / counts.sum(axis=0)
+    load = np.maximum(squares / pooled.clip(1 / LARGEST), 1) / observed
+    shown = np.stack([-pull, pull]) / (1 - 2 ** (1 - k))  # with the later doublings
+    bias = np.maximum(placed.bias[:, None] * load, shown)
+    return np.where(np.abs(pull) > MOSTLY_CLIPPED * np.sqrt(squares), np.inf, bias)
+
+
+def _counts(
+    rows: Rows, ledger: Ledger, keys: Groups | None, omit_nan: bool
+) -> tuple[Array, float]:
+    """Each group's number of rows, or of each column's entries, and its noise."""
+    if keys is None and not omit_nan:
+        return np.array([[float(rows.n)]]), 0.0
+    codes, count = keys or (np.zeros(rows.n, dtype=int), 1)
+
+    def present(Y: Array, codes: Array) -> Array:
+        return group_sums(1.0 * ~np.isnan(Y), codes, count)
+
+    if omit_nan:
+        counts = rows.sum_blocks(present, codes)
+    else:
+        counts = np.bincount(codes + 1, minlength=count + 1)[1:, None]
+    d = counts.shape[1]
+    sensitivity = histogram_sensitivity(d) if keys else Sensitivity(d, sqrt(d))
+    noisy = ledger.noisy("counts", counts, sensitivity, shares.COUNTS)
+    return noisy.clip(0, rows.n), ledger.deviation(sensitivity, shares.COUNTS)
+
+
+def _widened(scales: Scales, bounds: Array) -> Scales:
+    """A column in which no variation showed may lie anywhere within its bounds."""
+    hidden, width = scales.rms == 0, bounds[1] / 2 - bounds[0] / 2
+    return scales._replace(
+        rms=np.where(hidden, width, scales.rms),
+        usual=np.where(hidden, width, scales.usual),
     )
 
 
@@ -112,22 +224,17 @@ def rescaled(
     rows: Rows, center: Array, ledger: Ledger, kept: Filtered, poison: float, old: Array
 ) -> Array:
     """The scales again, without the poison that bent them, if the rows allow it."""
-    shares = (RESCALE_SHARE * ledger.left,) * 2
+    limits = (shares.KEPT_SCALES * ledger.left,) * 2
     bent = kept.n_kept <= SLIGHTLY_FEWER * rows.n
-    if not (bent and scales_are_visible(rows, ledger, shares)):
+    if not (bent and scales_are_visible(rows, ledger, limits)):
         return old
     return private_scale(
         rows,
         center,
         ledger,
         "kept_scale",
-        shares,
+        limits,
         SURE_PEAK,
         contamination=poison,
         counted=kept.weights,
     ).rms
-
-
-def standardized(rows: Rows, center: Array, scale: Array) -> Rows:
-    """The view in which rows are clipped. A column of scale zero is zero in it."""
-    return rows.about(center).divided_by(np.where(scale > 0, scale, np.inf))

@@ -1,8 +1,11 @@
 """Clipping rows to a ball, so that one row's effect on their sum is bounded."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import sqrt
 from operator import imul
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +13,6 @@ from .._rows import LazyRows, Rows
 from .._rows._entries import (
     Block,
     bounded,
-    careful_norms,
     group_sums,
     largest,
     map_entries,
@@ -19,6 +21,13 @@ from .._rows._entries import (
 from .._typing import Array
 from ..privacy._ledger import Ledger, Sensitivity
 from ._rounding import grid_steps
+
+
+class Groups(NamedTuple):
+    """Each row's group among a public number `size` of them, or −1 for none."""
+
+    codes: Array
+    size: int
 
 
 @dataclass(frozen=True)
@@ -37,16 +46,6 @@ class Ball:
         """The radius at which each row would just fit."""
         return rows.map_rows(lambda Y: self._sizes(bounded(Y)))
 
-    def kept(self, rows: Rows, radius: float) -> Array:
-        """The share of each row's length that clipping leaves."""
-
-        def ratios(Y: Block) -> Array:
-            after = careful_norms(self.clip(Y, radius))
-            before = np.nan_to_num(careful_norms(Y), nan=np.inf)
-            return np.where(self._sizes(bounded(Y)) > radius, after / before, 1)
-
-        return rows.map_rows(ratios)
-
     def noisy_sum(
         self,
         rows: Rows | LazyRows,
@@ -58,28 +57,12 @@ class Ball:
     ) -> tuple[Array, float]:
         """Release the clipped rows' sum in radii, and give the deviation of its noise.
 
-        With `groups`, there is a sum for each number from 0 up, and −1 is in none.
-        Entries are rounded toward zero onto a grid so coarse that every partial sum is
-        exact. So rounding can't add to one row's effect, whatever the other rows are.
+        With public `groups`, there is a sum for each number from 0 up.
         """
-        steps = grid_steps(rows.n)
-
-        def onto_grid(entries: Array) -> Array:
-            entries *= steps / radius
-            return np.trunc(entries, out=entries)
-
-        def clipped(Y: Block) -> Block:
-            return map_entries(self.clip(Y, radius), onto_grid)
-
-        if groups is None:
-            total = rows.sum_blocks(lambda Y: clipped(Y).sum(axis=0))
-        else:
-            count = max(int(groups.max()), 0) + 1
-            total = rows.sum_blocks(
-                lambda Y, own: group_sums(clipped(Y), own, count), groups
-            )
-        noisy = ledger.noisy(name, total / steps, self.sensitivity, share, steps)
-        return noisy, ledger.deviation(self.sensitivity, share)
+        clip, sensitivity = partial(self.clip, radius=radius), self.sensitivity
+        known = None if groups is None else Groups(groups, int(groups.max()) + 1)
+        total = noisy_sum(rows, clip, radius, sensitivity, ledger, name, share, known)
+        return total, ledger.deviation(sensitivity, share)
 
     @property
     def sensitivity(self) -> Sensitivity:
@@ -97,3 +80,41 @@ class Ball:
         if self.norm == "l2":
             return map_entries(Y, imul, radius / np.maximum(self._sizes(Y), radius))
         return map_entries(Y, lambda entries: entries.clip(-radius, radius, entries))
+
+
+def noisy_sum(
+    rows: Rows | LazyRows,
+    clip: Callable[[Block], Block],
+    radius: float,
+    sensitivity: Sensitivity,
+    ledger: Ledger,
+    name: str,
+    share: float,
+    groups: Groups | None = None,
+) -> Array:
+    """Release, in radii, the sum or each group's sum of the copies that `clip` makes.
+
+    Entries are rounded toward zero onto a grid so coarse that every partial sum is
+    exact. So rounding can't add to one row's effect, whatever the other rows are.
+    """
+    steps = grid_steps(rows.n)
+
+    def onto_grid(entries: Array) -> Array:
+        entries *= steps / radius
+        return np.trunc(entries, out=entries)
+
+    def clipped(Y: Block) -> Block:
+        return map_entries(clip(Y), onto_grid)
+
+    if groups is None:
+        total = rows.sum_blocks(lambda Y: clipped(Y).sum(axis=0))
+    else:
+        total = rows.sum_blocks(
+            lambda Y, own: group_sums(clipped(Y), own, groups.size), groups.codes
+        )
+    return ledger.noisy(name, total / steps, sensitivity, share, steps)
+
+
+def standardized(rows: Rows, center: Array, scale: Array) -> Rows:
+    """The view in which rows are clipped. A column of scale zero is zero in it."""
+    return rows.about(center).divided_by(np.where(scale > 0, scale, np.inf))

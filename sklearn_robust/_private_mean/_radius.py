@@ -28,25 +28,43 @@ def private_radius(
     share: float,
     *,
     expected: float,
-    octaves: tuple[int, int],
+    octaves: tuple[float, float],
     noise: float,
 ) -> float:
     """The radius that best trades rows left outside against a price per doubling.
 
     `noise` is the length of the noise that a sum of rows will get, in radii.
     """
-    octave = np.arange(*octaves, RADIUS_STEP)
+    price = radius_price(ledger, share, noise, len(sizes))
+    octave = octaves_to_try(octaves, price, len(sizes))
     radii = expected * 2**octave
     bins = np.bincount(np.searchsorted(radii, sizes), minlength=len(radii) + 1)
     inside = np.cumsum(bins)[:-1]
-
-    price = max(
-        ROWS_PER_NOISE * noise, ROWS_PER_SELECTION_NOISE * ledger.selection_scale(share)
+    return _usable(
+        expected * 2 ** choose_octave(inside, octave, price, ledger, name, share)
     )
-    price = float(np.clip(price, MIN_PRICE, len(sizes)))
-    steps = price * np.maximum(octave, INNER_PRICE * octave)
+
+
+def octaves_to_try(span: tuple[float, float], price: float, n: int) -> Array:
+    """Those of a span, but none so low that the price saved would outweigh n rows."""
+    return np.arange(
+        max(span[0], -(n // (2 * INNER_PRICE * price))), span[1], RADIUS_STEP
+    )
+
+
+def radius_price(ledger: Ledger, share: float, noise: float, n: int) -> float:
+    """How many rows a doubling must let in."""
+    selection = ROWS_PER_SELECTION_NOISE * ledger.selection_scale(share)
+    return float(np.clip(max(ROWS_PER_NOISE * noise, selection), MIN_PRICE, n))
+
+
+def choose_octave(
+    inside: Array, octaves: Array, price: float, ledger: Ledger, name: str, share: float
+) -> float:
+    """The octave at which the count of rows `inside`, less its price, is the most."""
+    steps = price * np.maximum(octaves, INNER_PRICE * octaves)
     prices = np.round(steps / PRICE_GRID) * PRICE_GRID
-    return _usable(radii[ledger.noisy_argmax(name, inside - prices, share)])
+    return float(octaves[ledger.noisy_argmax(name, inside - prices, share)])
 
 
 def theory_radius(

@@ -23,7 +23,8 @@ from .._sco._schedules import Convex, Secant, StronglyConvex
 from .._sco._shrinkage import james_stein
 from .._typing import Array
 from ..privacy._ledger import Ledger
-from ._gradient import PrivateGradient
+from ._gradient import PersonGradient, PrivateGradient
+from ._people import Panel, PanelDesign
 from ._plan import Settings, plan
 from ._screen import Units
 from ._units import NO_SCALE, feature_units, target_units
@@ -60,8 +61,12 @@ def private_model(
     ledger: Ledger,
     settings: Settings,
     sources: Sources | None,
+    panel: Panel | None = None,
 ) -> PrivateModel:
-    """Find units and a preconditioner, and spend all that is left on descent."""
+    """Find units and a preconditioner, and spend all that is left on descent.
+
+    With a `panel`, `rows` and `y` are each person's first.
+    """
     poison = sources.epsilon if sources else settings.contamination
     target, frame = _target_units(y, loss, ledger, settings, poison)
     if isinstance(loss, Huber):
@@ -90,9 +95,11 @@ def private_model(
     n_steps //= 2 if ledger.pure else 1
     schedule, radius = plan(rows.n, ball, ledger, settings)
     even = not isinstance(schedule, Secant)
-    oracle = PrivateGradient(
-        design, y, loss, frame, ledger, ball, radius, n_steps, even, kept, sources
-    )
+    terms = loss, frame, ledger, ball, radius, n_steps, even, kept, sources
+    oracle = PrivateGradient(design, y, *terms)
+    if panel is not None:
+        whole = PanelDesign.of(panel, center, scale, design.basis)
+        oracle = PersonGradient(design, panel.y, *terms, whole)
     start = np.zeros((loss.n_outputs, design.width))
     descent = descend(oracle, start, schedule, _penalty(design, scale, frame, settings))
 

@@ -1,6 +1,6 @@
 """The mean oracle of private descent: the gradients' private heavy-tailed mean."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
@@ -17,6 +17,7 @@ from .._sco._losses import HUBER_THRESHOLD, Frame, Huber, Loss
 from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._gradient_sum import lengths, private_sum
+from ._people import PanelDesign
 
 # Far from the optimum a rough gradient will do, so a step pays only for noise of this
 # share of the last gradient's length.
@@ -79,13 +80,13 @@ class PrivateGradient:
         share, last = self._next_share(length, steps_left)
         floor = 0.0 if last else self.ledger.left - share
         with np.errstate(all="ignore"):
-            raw = self.frame.start + self.frame.reach * self.design.predict(point)
+            raw = self.frame.start + self.frame.reach * self._predict(point)
             if isinstance(self.loss, Huber):
                 self.loss = self._rescaled(self.loss, raw, SCALE_FRACTION * share)
             slopes = self.loss.slopes(self.y, raw) / self.frame.slope
-        gradients = Gradients(self.design, _bounded(slopes) * self.kept.weights)
+        gradients = self._gradients(_bounded(slopes))
         if self._choosing:
-            self.radius = self._choose_radius(gradients, share)
+            self.radius = self._choose_radius(gradients, len(slopes), share)
         assert self.radius is not None
 
         share = self.ledger.left - floor
@@ -93,19 +94,31 @@ class PrivateGradient:
         variance = float(self.radius * deviation) ** 2
         return Gradient(self.radius * mean.reshape(point.shape), variance, last)
 
+    def _predict(self, point: Array) -> Array:
+        return self.design.predict(point)
+
+    def _gradients(self, slopes: Array) -> Gradients | Rows:
+        """One for each unit of privacy."""
+        return Gradients(self.design, slopes * self.kept.weights)
+
+    def _counted(self, values: Array) -> Array:
+        """A value for each unit of privacy, from one for each row."""
+        return np.where(self.kept.weights, values, 0)
+
     def _release(
-        self, gradients: Gradients, radius: float, share: float
+        self, gradients: Gradients | Rows, radius: float, share: float
     ) -> tuple[Array, float]:
         """The mean gradient in radii, and the standard deviation of its noise."""
         terms = radius, self.ledger, "gradient", share
+        rows = gradients.rows if isinstance(gradients, Gradients) else gradients
         if self.sources:
             return self.sources.pool(
-                *self.ball.noisy_sum(gradients.rows, *terms, self.sources.codes)
+                *self.ball.noisy_sum(rows, *terms, self.sources.codes)
             )
-        if self.ball.norm == "l2":
+        if self.ball.norm == "l2" and isinstance(gradients, Gradients):
             total, deviation = private_sum(gradients, *terms)
         else:
-            total, deviation = self.ball.noisy_sum(gradients.rows, *terms)
+            total, deviation = self.ball.noisy_sum(rows, *terms)
         return total / self.kept.n_kept, deviation / self.kept.n_kept
 
     def _next_share(self, length: float, steps_left: int) -> tuple[float, bool]:
@@ -128,17 +141,24 @@ class PrivateGradient:
             return max(self._share, left / steps_left), False
         return self._share, False
 
-    def _choose_radius(self, gradients: Gradients, share: float) -> float:
+    def _choose_radius(
+        self, gradients: Gradients | Rows, n_outputs: int, share: float
+    ) -> float:
         weight, self._choosing = NOISE_WEIGHT, self._haze < NOISY
         if self.loss.steepest is not None:
             weight = BOUNDED_NOISE_WEIGHT
             # Later, most rows may have no slope, but the rest must still count in full.
-            steepest = np.zeros_like(gradients.slopes)
+            steepest = np.zeros((n_outputs, self.design.rows.n))
             steepest[0] = self._steepest * self.kept.weights
-            gradients, self._choosing = replace(gradients, slopes=steepest), False
-        l2 = self.ball.norm == "l2"
+            gradients, self._choosing = Gradients(self.design, steepest), False
+        if isinstance(gradients, Rows):
+            sizes = self.ball.sizes(gradients)
+        elif self.ball.norm == "l2":
+            sizes = lengths(gradients)
+        else:
+            sizes = self.ball.sizes(gradients.rows)
         return private_radius(
-            lengths(gradients) if l2 else self.ball.sizes(gradients.rows),
+            sizes,
             self.ledger,
             "clip_radius",
             RADIUS_FRACTION * share,
@@ -151,13 +171,29 @@ class PrivateGradient:
         """Move toward Huber's scale, at which clipped residuals have unit variance."""
         half, line = HUBER_THRESHOLD**2 / 2, Ball("l2", 1)
         squares = ((raw[0] - self.y) / loss.scale) ** 2 - half
-        counted = Rows(np.where(self.kept.weights, squares, 0)[:, None])
+        counted = Rows(self._counted(np.fmin(squares, half))[:, None])
         total, _ = line.noisy_sum(counted, half, self.ledger, "huber_scale", share)
         variance = np.clip(
             half * (1 + total[0] / self.kept.n_kept), 1 / SCALE_FALL, 2 * half
         )
         # The variance, not its root: that halves the steps, and still converges.
         return Huber(max(loss.scale * float(variance), float(np.finfo(float).tiny)))
+
+
+@dataclass
+class PersonGradient(PrivateGradient):
+    """`design` has each person's first row, and `panel` and `y` have all the rows."""
+
+    panel: PanelDesign
+
+    def _predict(self, point: Array) -> Array:
+        return self.panel.predict(point)
+
+    def _gradients(self, slopes: Array) -> Rows:
+        return self.panel.gradients(slopes)
+
+    def _counted(self, values: Array) -> Array:
+        return self.panel.people.averaging() @ values
 
 
 def _bounded(slopes: Array) -> Array:

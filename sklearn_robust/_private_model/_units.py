@@ -1,15 +1,12 @@
 """Private centres and scales for a linear model's features and target."""
 
-from math import sqrt
-
 import numpy as np
 
-from .._private_mean._algorithm import standardized
 from .._private_mean._center import private_center
-from .._private_mean._clipping import Ball
+from .._private_mean._clipping import Ball, standardized
 from .._private_mean._scale import SURE_PEAK, Scales, private_scale, scales_are_visible
+from .._private_mean._units import shared_scale
 from .._rows import Rows
-from .._rows._entries import careful_norms
 from .._sco._shrinkage import james_stein
 from .._typing import Array
 from ..privacy._ledger import Ledger
@@ -53,7 +50,9 @@ def feature_units(
     if scale is not None:
         scales = Scales(scale, scale)
     elif shared:
-        scale = _shared_scale(rows.about(origin), ledger, shares, poison)
+        scale = np.full(
+            rows.d, shared_scale(rows.about(origin), ledger, shares, poison)
+        )
         scales = Scales(scale, scale)
     else:
         scales = private_scale(
@@ -63,18 +62,6 @@ def feature_units(
         center = _rough_center(rows, scales.rms, ledger, "rough_center", ROUGH_SHARES)
         center[np.abs(center) < LEAST_OFFSET * scales.rms] = 0
     return center, scales, shared
-
-
-def _shared_scale(
-    rows: Rows, ledger: Ledger, shares: tuple[float, float], poison: float
-) -> Array:
-    # Not `rows.norms`, whose rounding may depend on the other rows.
-    sizes = Rows(rows.map_rows(careful_norms)[:, None] / sqrt(rows.d))
-    if not scales_are_visible(sizes, ledger, shares):
-        return np.zeros(rows.d)
-    return private_scale(
-        sizes, np.zeros(1), ledger, "scale", shares, SURE_PEAK, contamination=poison
-    ).rms.repeat(rows.d)
 
 
 def _rough_center(

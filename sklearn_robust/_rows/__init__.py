@@ -8,6 +8,7 @@ from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
 from ._lazy import LazyRows
 from ._memory import require_memory
+from ._people import People, on_host
 from ._pinning import pinned
 from ._threads import take_threads
 from ._updates import Stack, are_updates
@@ -25,6 +26,7 @@ from ._validation import (
 __all__ = [
     "IncompleteRows",
     "LazyRows",
+    "People",
     "Rows",
     "Stack",
     "are_updates",
@@ -42,6 +44,7 @@ __all__ = [
     "like",
     "numeric_view",
     "omitting_nan",
+    "on_host",
     "pinned",
     "require_memory",
     "shifted",

@@ -38,6 +38,20 @@ def bounded(Y: Block) -> Block:
     return map_entries(Y, bound)
 
 
+def clip_columns(Y: Block, low: Array, high: Array) -> Block:
+    """Each column cut to its own limits, which have zero between them."""
+    if not sparse.issparse(Y):
+        return Y.clip(low, high)
+    return map_entries(Y, lambda data: data.clip(low[Y.indices], high[Y.indices]))
+
+
+def scale_columns(Y: Block, factors: Array) -> Block:
+    """Each column times its own factor."""
+    if not sparse.issparse(Y):
+        return Y * factors
+    return map_entries(Y, lambda data: data * factors[Y.indices])
+
+
 def side_by_side(parts: list[Block]) -> Block:
     """Blocks of the same rows as one, which is sparse if any of them is."""
     if len(parts) == 1:

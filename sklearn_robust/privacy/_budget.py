@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterable
 from math import fsum, inf
-from numbers import Real
+from numbers import Integral, Real
 from threading import Lock
 from typing import Any, Self
 
 from .._sklearn import Interval, validate_params
-from ._accounting import POSITIVE, Cost, epsilon_from_rho
+from ._accounting import POSITIVE, Cost, epsilon_from_rho, rho_from_epsilon
 
 # Three fits of 0.1 must fit in 0.3. The noise's own margin is far larger than this.
 ROUNDING = 1 + 1e-12
@@ -98,6 +98,43 @@ class PrivacyBudget:
     def spent_epsilon(self) -> float:
         """The total ε of the fits charged, at this budget's `delta`."""
         return self._total_epsilon(self._charges)
+
+    @property
+    def remaining_rho(self) -> float:
+        """The largest `rho` that one more fit could have, which under pure DP is 0."""
+        limit = self.rho or 0.0
+        if self.epsilon is not None and self.delta:
+            limit = rho_from_epsilon(self.epsilon, self.delta)
+        return max(limit - self.spent_rho, 0.0)
+
+    @validate_params(
+        {"n_fits": [Interval(Integral, 1, None, closed="left")]},
+        prefer_skip_nested_validation=True,
+    )
+    def split(self, n_fits: int) -> dict[str, Any]:
+        """Give the arguments with which each of some fits takes an even share.
+
+        The shares are of what is left now. Nothing is charged until the fits run.
+
+        Parameters
+        ----------
+        n_fits : int
+            How many fits are to share it.
+
+        Returns
+        -------
+        arguments : dict
+            `budget`, `delta`, and `rho` or, under pure DP, `epsilon`. Pass them to each
+            estimator with ``**``.
+        """
+        name, left = "rho", self.remaining_rho
+        if self.epsilon is not None and not self.delta:
+            name, left = "epsilon", self.epsilon - self.spent_epsilon
+        if left <= (ROUNDING - 1) * (
+            self.spent_rho if name == "rho" else self.spent_epsilon
+        ):
+            raise BudgetExceededError(f"After {self.n_fits} fits, nothing is left.")
+        return {name: left / n_fits, "delta": self.delta, "budget": self}
 
     def reopen(self) -> Self:
         """Let a budget loaded from a pickle pay for fits again, in this process.

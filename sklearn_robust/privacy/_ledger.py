@@ -100,12 +100,12 @@ class Ledger:
         self._charge(name, Release("noisy_max", 1.0, scale, 1, share))
         return self._sampler.argmax(_finite(scores), scale, self.pure)
 
-    def spent(self, delta: float) -> PrivacySpent:
+    def spent(self, delta: float, unit: str = "row") -> PrivacySpent:
         """The record of the fit, with its ε at a given δ."""
         epsilon, rho = self._cost.epsilon, self._cost.rho
         if epsilon is None:
             epsilon = epsilon_from_rho(rho, delta) if delta else inf
-        return PrivacySpent(epsilon, float(delta), rho, dict(self._releases))
+        return PrivacySpent(epsilon, float(delta), rho, dict(self._releases), unit)
 
     def _scale(self, sensitivity: Sensitivity, share: float) -> float:
         if self._cost.epsilon is not None:
@@ -115,6 +115,9 @@ class Ledger:
     def _charge(self, name: str, release: Release) -> None:
         if not 0 < release.share <= self.left + ROUNDING:
             raise RuntimeError(f"The release {name!r} would overspend the fit's cost.")
+        release = replace(
+            release, share=float(release.share), scale=float(release.scale)
+        )
         if earlier := self._releases.get(name):
             share = earlier.share + release.share
             release = replace(release, n_calls=earlier.n_calls + 1, share=share)

@@ -38,9 +38,12 @@ class PrivacySpent:
         The guarantee. `epsilon` is infinite if `rho` was given with ``delta=0``.
     releases : dict of str to Release
         Each release, by name.
+    unit : {"row", "person"}
+        What neighbours differ in: one row, or all the rows of one of `groups`.
     """
 
     epsilon: float
     delta: float
     rho: float
     releases: dict[str, Release]
+    unit: str = "row"

@@ -1,0 +1,73 @@
+"""What an interval needs besides the noise: the sampling error, and clipping's bias.
+
+Both have a guess from earlier releases, which stands unless a release of its own
+contradicts it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .._rows import Rows
+from .._rows._entries import Block, bounded, clip_columns, scale_columns
+from .._typing import Array
+from ..privacy._ledger import Ledger
+from . import _shares as shares
+from ._clipping import Groups, noisy_sum
+from ._region import Region
+
+# A release contradicts a guess by what it differs beyond this many deviations of noise.
+# The variance is trusted sooner, as an error in it is harmless beside large noise.
+VARIANCE_NOISE, PULL_NOISE = 1.0, 2.5
+# Rows enough to give a variance to a few percent.
+VARIANCE_SAMPLE = 2**16
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Each group's clipped mean squares, and the mean of what clipping took.
+
+    That `pull` counts an entry only up to twice its clipped size, or to a bound.
+    """
+
+    squares: Array
+    pull: Array
+
+
+def private_spread(
+    view: Rows,
+    region: Region,
+    ledger: Ledger,
+    groups: Groups | None,
+    counts: Array,
+    guess: Array,
+    bounds: Array | None,
+) -> Spread:
+    """Both releases sum vectors whose entries are no larger than a clipped row's."""
+    share, radius = shares.SPREAD * ledger.left, region.radius
+    sensitivity = region.sensitivity(groups is not None and groups.size > 1)
+    reach = np.where(region.reach > 0, region.reach, 1)
+    noise = radius * ledger.deviation(sensitivity, share) / counts
+
+    def squares(Y: Block) -> Block:
+        Y = region.clip(Y)
+        return scale_columns(Y * Y, 1 / reach)
+
+    def pull(Y: Block) -> Block:
+        clipped, Y = region.clip(Y), bounded(Y)
+        lost = (Y if bounds is None else clip_columns(Y, *bounds)) - clipped
+        if sparse.issparse(Y):
+            return lost.minimum(clipped.maximum(0)).maximum(clipped.minimum(0))
+        return lost.clip(np.minimum(clipped, 0), np.maximum(clipped, 0))
+
+    sample = view if groups else view.sample(VARIANCE_SAMPLE, np.random.default_rng(0))
+    terms = radius, sensitivity, ledger
+    total = noisy_sum(sample, squares, *terms, "squares", share, groups)
+    factor = reach * view.n / sample.n
+    found, margin = factor * radius * total / counts, VARIANCE_NOISE * factor * noise
+    pulls = radius * noisy_sum(view, pull, *terms, "clipped", share, groups) / counts
+    return Spread(
+        np.clip(guess, found - margin, found + margin).clip(0),
+        np.sign(pulls) * np.maximum(np.abs(pulls) - PULL_NOISE * noise, 0),
+    )

@@ -1,0 +1,50 @@
+"""Gradients for person-level privacy: the mean of each person's own.
+
+The units and the preconditioner are found from each person's first row alone.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._rows import People, Rows, require_memory
+from .._rows._entries import bounded, dense
+from .._sco._design import Basis
+from .._typing import Array
+
+
+@dataclass(frozen=True)
+class Panel:
+    """All the rows `X` and targets `y` of some `people`."""
+
+    people: People
+    X: Any
+    y: Array
+
+
+@dataclass(frozen=True)
+class PanelDesign:
+    """A panel's `features` before whitening. In CSR, no row's rounding is another's."""
+
+    people: People
+    features: Any
+    basis: Basis
+
+    @classmethod
+    def of(cls, panel: Panel, center: Array, scale: Array, basis: Basis) -> Self:
+        n, d = panel.X.shape
+        require_memory(40 * n * d, "Grouping the gradients by person")
+        scaled = np.where(scale > 0, (dense(panel.X) - center) / scale, 0)
+        Z = np.hstack([np.ones((n, int(basis.intercept))), bounded(scaled)])
+        return cls(panel.people, sparse.csr_array(Z), basis)
+
+    def predict(self, point: Array) -> Array:
+        """Each output's raw prediction for each row."""
+        return np.array([self.features @ own for own in self.basis.unwhiten(point)])
+
+    def gradients(self, slopes: Array) -> Rows:
+        """A row for each person, from the slopes of all the rows."""
+        means = (dense(self.people.averaging(own) @ self.features) for own in slopes)
+        return Rows(np.hstack([self.basis.whiten(bounded(mean)) for mean in means]))

@@ -1,0 +1,75 @@
+"""Several rows for each person.
+
+One person's number of rows moves everyone else's within X, and BLAS may round a row by
+its position. So all that is done to rows here is done by CSR products, which work
+through one row at a time.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+
+from .._typing import Array
+from ._kinds import as_rows
+from ._memory import require_memory
+from ._validation import in_memory
+
+
+@dataclass(frozen=True)
+class People:
+    """Each row's person, numbered in the order of their public ids."""
+
+    codes: Array
+
+    @classmethod
+    def of(cls, groups: Any, X: Any) -> Self:
+        """From the user's ids for the rows of X."""
+        ids = np.asarray(in_memory(groups, "groups"))
+        if ids.shape != X.shape[:1]:
+            raise ValueError(
+                f"`groups` needs an id for each of {X.shape[0]} rows; got {ids.shape}."
+            )
+        try:
+            assert_all_finite(ids, input_name="groups")
+            return cls(np.unique(ids, return_inverse=True)[1])
+        except TypeError:
+            raise TypeError(
+                "`groups` must be all numbers or all strings, with none missing."
+            ) from None
+
+    @cached_property
+    def firsts(self) -> Array:
+        """The position of each person's first row."""
+        return np.unique(self.codes, return_index=True)[1]
+
+    def averaging(self, factors: Array | float = 1.0) -> Any:
+        """The matrix that gives each person's mean of their rows times some factors."""
+        shares = factors / np.bincount(self.codes)[self.codes]
+        return sparse.csr_array((shares, (self.codes, np.arange(len(self.codes)))))
+
+    def means(self, X: Any) -> Any:
+        """Each person's mean of each column's entries, or NaN if they have none."""
+        X, limit = on_host(X), np.finfo(float).max
+        if sparse.issparse(X):
+            means = self.averaging() @ X
+            means.sort_indices()
+            np.clip(means.data, -limit, limit, out=means.data)
+            return means
+        missing, averaging = np.isnan(X), self.averaging()
+        with np.errstate(all="ignore"):
+            shares = averaging @ np.where(missing, 0.0, 1.0)
+            return (averaging @ np.where(missing, 0.0, X) / shares).clip(-limit, limit)
+
+
+def on_host(X: Any) -> Any:
+    """Rows as a float64 NumPy or CSR array."""
+    if sparse.issparse(X):
+        return X.astype(np.float64)
+    require_memory(32 * X.shape[0] * X.shape[1], "Grouping the rows by person")
+    return np.ascontiguousarray(
+        as_rows(X, precise=True).map_rows(lambda Y: Y.T.copy()).T
+    )
