@@ -175,3 +175,15 @@ def test_explain_names_the_columns(trusted):
     shares = parts.div(parts.sum(axis=1), axis=0)
     assert min(shares.e[0], shares.a[1] + shares.b[1], *shares.f.loc[39:2]) > 0.8
     assert detector.explain(pl.from_pandas(frame)).columns == [*"abcdef"]
+
+
+CENTRAL = pytest.mark.xfail(reason="it is part of the most compact half", strict=True)
+
+
+@pytest.mark.parametrize("along", [2.5, -2.5, pytest.param(0, marks=CENTRAL)])
+def test_a_tight_group_off_the_line_in_a_small_table(along):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((40, 1)) + 0.1 * rng.standard_normal((40, 4))
+    X[:8] = along + np.array([1, -1, 1, 0]) + 0.02 * rng.standard_normal((8, 4))
+    labels = RobustOutlierDetector(0.3, random_state=0).fit_predict(X)
+    assert np.flatnonzero(labels < 0).tolist() == [*range(8)]

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn import config_context
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from sklearn_robust import (
@@ -240,6 +241,43 @@ def test_bad_groups_cost_nothing(kind, params, message):
     with pytest.raises((TypeError, ValueError), match=message):
         kind(budget=budget).fit(NORMAL, NORMAL[:, 0], **params)
     assert budget.n_fits == 0
+
+
+def test_a_budget_for_people_refuses_a_search_that_drops_the_groups():
+    budget, y = PrivacyBudget(9.0, unit="person"), NORMAL[:, 0]
+    model = PrivateSCORegressor(budget=budget)
+    with pytest.raises(BudgetExceededError, match="no `groups`"):
+        cross_validate(
+            model, NORMAL, y, groups=IDS, cv=GroupKFold(2), error_score="raise"
+        )
+    with config_context(enable_metadata_routing=True):
+        model.set_fit_request(groups=True)
+        cross_validate(model, NORMAL, y, params={"groups": IDS}, cv=GroupKFold(2))
+    assert budget.n_fits == 2
+    assert "person" in repr(pickle.loads(pickle.dumps(budget)))
+
+
+def test_bounds_cut_a_persons_entries_and_not_their_mean():
+    X, mean = np.tile([0, 10], 10000)[:, None], PrivateHeavyTailedMean(bounds=(0, 1))
+    assert_allclose(mean.fit(X, groups=np.arange(20000) // 2).location_, 0.5, atol=0.01)
+
+
+def test_what_would_fail_later_is_refused_at_no_cost():
+    budget = PrivacyBudget(5.0)
+    with pytest.raises(ValueError, match="complete rows"):
+        PrivateHeavyTailedMean(nan_policy="omit", budget=budget).fit(
+            NORMAL, sources=IDS % 5
+        )
+    with pytest.raises(MemoryError):
+        PrivateSCORegressor(budget=budget).fit(
+            sparse.csr_array((20000, 5 * 10**6)), NORMAL[:, 0], groups=IDS
+        )
+    assert budget.n_fits == 0
+
+
+@QUIET
+def test_bounds_that_vanish_in_the_given_scale():
+    assert 0 <= fit(NORMAL, bounds=(0, 1e-300), scale=1e10).location_.max() <= 1e-300
 
 
 def test_people_as_sources_are_pointed_to_groups():

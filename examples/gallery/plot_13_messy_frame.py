@@ -25,7 +25,7 @@ X = randhie.load_pandas().data.sample(6000, random_state=0)
 y = X.pop("mdvis")
 rated = [X.pop(column) == 1 for column in ("hlthg", "hlthf", "hlthp")]
 X["health"] = np.select(rated, ["good", "fair", "poor"], "excellent")
-X["disea"] = X["disea"].mask(rng.random(len(X)) < 0.15)
+X["disea"] = X["disea"].mask(rng.random(len(X)) < 0.05)
 X, X_test, y, y_test = train_test_split(X, y, random_state=0)
 coded = y.mask(rng.random(len(y)) < 0.03, 999)
 

@@ -102,7 +102,7 @@ class PrivateEstimator(Reporting):
         cost = Cost.of(self.epsilon, self.delta, self.rho)
         ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
         if self.budget is not None:
-            self.budget._charge(cost)
+            self.budget._charge(cost, unit)
         # Under the user's error settings, an underflow could speak of one row.
         with (
             take_threads(None) as threads,

@@ -216,7 +216,10 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
                 raise TypeError("`classes` must be all numbers or all strings.")
             # Twice each, or scikit-learn warns that so many may be a regression target.
             return find_classes(np.array(given * 2), "`classes`")
-        classes = find_classes(check_labels(y, X), "y")
+        # Only the distinct labels, so that no warning depends on how often one occurs.
+        labels = check_labels(y, X)
+        distinct = np.array([*dict.fromkeys(labels.tolist())] * 2, labels.dtype)
+        classes = find_classes(distinct, "y")
         warnings.warn(
             "The labels were read from y, so `classes_` can reveal a row that has a "
             "rare one. Give the public labels as `classes`.",

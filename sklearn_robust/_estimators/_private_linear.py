@@ -13,7 +13,7 @@ from .._private_model._algorithm import PrivateModel, private_model
 from .._private_model._people import Panel
 from .._private_model._plan import Settings
 from .._private_model._screen import Units
-from .._rows import People, as_rows, check_rows, on_host
+from .._rows import as_rows, check_rows
 from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions
 from .._typing import Array
@@ -92,7 +92,7 @@ class PrivateLinearModel(PrivateEstimator, ABC):
                     "A model's filter judges single rows, so `contamination` can't be "
                     "used with `groups`."
                 )
-            panel, unit = Panel(People.of(groups, X), on_host(X), y), "person"
+            panel, unit = Panel.of(groups, X, y, size), "person"
             X, y = panel.X[panel.people.firsts], y[panel.people.firsts]
         with self._spending(X, labels, size, unit) as (rows, ledger, sources):
             model = private_model(rows, y, loss, ledger, settings, sources, panel)

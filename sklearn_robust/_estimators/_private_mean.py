@@ -24,8 +24,11 @@ from .._rows import (
     check_rows,
     check_vector,
     omitting_nan,
+    on_host,
     pinned,
+    require_memory,
 )
+from .._rows._entries import dense
 from .._sklearn import Interval, fit_context, validate_params
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget, PrivacyWarning
@@ -235,7 +238,13 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         if keys is not None and len(keys.codes) != array.shape[0]:
             raise ValueError(f"`by` needs a key for each of {array.shape[0]} rows.")
         if groups is not None:
-            array = People.of(groups, array).means(array)
+            people, array = People.of(groups, array), on_host(array)
+            if settings.bounds is not None:
+                require_memory(32 * array.shape[0] * array.shape[1], "Cutting X")
+                array = dense(array).clip(*settings.bounds)
+            array = people.means(array)
+        if labels is not None and settings.omit_nan:
+            raise ValueError("Sources are judged by complete rows, so can't omit NaN.")
         unit = "row" if groups is None else "person"
         with self._spending(array, labels, array.shape[1], unit) as spending:
             rows, ledger, sources = spending
@@ -273,7 +282,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         if not Rows(array).finite(allow_nan=True).all():
             raise ValueError("Input X contains infinity.")
         # One missing entry can change the dtype and the layout that a frame gives.
-        return np.ascontiguousarray(array, dtype=np.float64)
+        with np.errstate(all="ignore"):
+            return np.ascontiguousarray(array, dtype=np.float64)
 
     def _settings(self, d: int) -> Settings:
         center, scale = self._given_units(d)

@@ -15,6 +15,7 @@ from .._robust_mean._algorithm import RobustMean
 from .._robust_mean._metric import Metric
 from .._rows import Rows
 from .._typing import Array
+from ._core import of_core
 from ._ellipsoid import (
     Ellipsoid,
     along_columns,
@@ -112,8 +113,8 @@ class Profile:
 
         The limits come as near as they can to admitting only the `ordinary` rows.
         """
-        metric = metric.for_scoring
-        rows = metric.view(raw)
+        rows = metric.for_scoring.view(raw)
+        cores, metric = of_core(rows, metric, epsilon), metric.for_scoring
         limits, missed = [], ~ordinary
         for z in self._measures(rows):
             limits.append(_limit(np.sort(z[ordinary]), np.sort(z[missed])))
@@ -131,6 +132,8 @@ class Profile:
             limits.append(
                 _limit(np.sort(_finite(measure(ellipsoid, kept))), np.empty(0))
             )
+        for ellipsoid, limit in cores:
+            ellipsoids, limits = [*ellipsoids, ellipsoid], [*limits, limit]
         reach = max(limits[0], *limits[-len(ellipsoids) :])
         return replace(
             self, limits=np.array(limits), ellipsoids=ellipsoids, reach=reach

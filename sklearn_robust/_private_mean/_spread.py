@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from .._rows import Rows
-from .._rows._entries import Block, bounded, clip_columns, scale_columns
+from .._rows._entries import LARGEST, Block, bounded, clip_columns, scale_columns
 from .._typing import Array
 from ..privacy._ledger import Ledger
 from . import _shares as shares
@@ -47,7 +47,7 @@ def private_spread(
     """Both releases sum vectors whose entries are no larger than a clipped row's."""
     share, radius = shares.SPREAD * ledger.left, region.radius
     sensitivity = region.sensitivity(groups is not None and groups.size > 1)
-    reach = np.where(region.reach > 0, region.reach, 1)
+    reach = np.where(region.reach > LARGEST**-2, region.reach, 1)
     noise = radius * ledger.deviation(sensitivity, share) / counts
 
     def squares(Y: Block) -> Block:

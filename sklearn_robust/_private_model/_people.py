@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._rows import People, Rows, require_memory
+from .._rows import People, Rows, on_host, require_memory
 from .._rows._entries import bounded, dense
 from .._sco._design import Basis
 from .._typing import Array
@@ -23,6 +23,14 @@ class Panel:
     X: Any
     y: Array
 
+    @classmethod
+    def of(cls, groups: Any, X: Any, y: Array, size: int) -> Self:
+        """From the user's ids, if there is room for gradients of `size` entries."""
+        people, (n, d) = People.of(groups, X), X.shape
+        needed = 48 * n * d + 24 * len(people.firsts) * size
+        require_memory(needed, "Grouping the gradients by person")
+        return cls(people, on_host(X), y)
+
 
 @dataclass(frozen=True)
 class PanelDesign:
@@ -34,10 +42,8 @@ class PanelDesign:
 
     @classmethod
     def of(cls, panel: Panel, center: Array, scale: Array, basis: Basis) -> Self:
-        n, d = panel.X.shape
-        require_memory(40 * n * d, "Grouping the gradients by person")
         scaled = np.where(scale > 0, (dense(panel.X) - center) / scale, 0)
-        Z = np.hstack([np.ones((n, int(basis.intercept))), bounded(scaled)])
+        Z = np.hstack([np.ones((len(scaled), int(basis.intercept))), bounded(scaled)])
         return cls(panel.people, sparse.csr_array(Z), basis)
 
     def predict(self, point: Array) -> Array:

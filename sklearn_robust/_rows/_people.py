@@ -52,8 +52,8 @@ class People:
         return sparse.csr_array((shares, (self.codes, np.arange(len(self.codes)))))
 
     def means(self, X: Any) -> Any:
-        """Each person's mean of each column's entries, or NaN if they have none."""
-        X, limit = on_host(X), np.finfo(float).max
+        """Each person's means of the entries of rows `on_host`, or NaN for none."""
+        limit = np.finfo(float).max
         if sparse.issparse(X):
             means = self.averaging() @ X
             means.sort_indices()

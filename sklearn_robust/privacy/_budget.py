@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from threading import Lock
 from typing import Any, Self
 
-from .._sklearn import Interval, validate_params
+from .._sklearn import Interval, StrOptions, validate_params
 from ._accounting import POSITIVE, Cost, epsilon_from_rho, rho_from_epsilon
 
 # Three fits of 0.1 must fit in 0.3. The noise's own margin is far larger than this.
@@ -33,6 +33,9 @@ class PrivacyBudget:
         The δ at which `epsilon` holds. With 0, only pure-DP fits are accepted.
     rho : float, default=None
         The total ρ of zCDP, in place of `epsilon`.
+    unit : {"row", "person"}, default="row"
+        What the total protects. With "person", a fit that was not given `groups` is
+        refused, as happens in a search that doesn't route them.
 
     Examples
     --------
@@ -51,6 +54,7 @@ class PrivacyBudget:
             "epsilon": [POSITIVE, None],
             "delta": [Interval(Real, 0, 1, closed="left")],
             "rho": [POSITIVE, None],
+            "unit": [StrOptions({"row", "person"})],
         },
         prefer_skip_nested_validation=True,
     )
@@ -60,11 +64,13 @@ class PrivacyBudget:
         *,
         delta: float = 1e-6,
         rho: float | None = None,
+        unit: str = "row",
     ) -> None:
         if (epsilon is None) == (rho is None):
             raise ValueError("Give exactly one of `epsilon` and `rho`.")
         # A NumPy scalar would be compared in its own, perhaps lower, precision.
         self._limits = epsilon and float(epsilon), float(delta), rho and float(rho)
+        self._unit = unit
         self._charges: list[Cost] = []
         self._lock = Lock()
         self._owner: int | None = os.getpid()
@@ -184,7 +190,13 @@ class PrivacyBudget:
                 f"{total:.4g}, over the budget of {limit:.4g}."
             )
 
-    def _charge(self, cost: Cost) -> None:
+    def _charge(self, cost: Cost, unit: str = "row") -> None:
+        if (self._unit, unit) == ("person", "row"):
+            raise BudgetExceededError(
+                "This budget protects people, and the fit was given no `groups`. In a "
+                "search or a Pipeline, enable metadata routing, and call "
+                "`set_fit_request(groups=True)` on the estimator."
+            )
         self._check(cost)  # a forked copy's lock may be held for ever
         with self._lock:
             self._check(cost)
@@ -201,14 +213,15 @@ class PrivacyBudget:
 
     def __getstate__(self) -> dict[str, Any]:
         charges = [(cost.rho, cost.epsilon) for cost in self._charges]
-        return {"limits": self._limits, "charges": charges}
+        return {"limits": self._limits, "charges": charges, "unit": self._unit}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._limits = state["limits"]
+        self._limits, self._unit = state["limits"], state.get("unit", "row")
         self._charges = [Cost(*charge) for charge in state["charges"]]
         self._lock, self._owner = Lock(), None
 
     def __repr__(self) -> str:
+        unit = ", unit='person'" * (self._unit == "person")
         if self.epsilon is None:
-            return f"PrivacyBudget(rho={self.rho:g})"
-        return f"PrivacyBudget(epsilon={self.epsilon:g}, delta={self.delta:g})"
+            return f"PrivacyBudget(rho={self.rho:g}{unit})"
+        return f"PrivacyBudget(epsilon={self.epsilon:g}, delta={self.delta:g}{unit})"
