@@ -74,12 +74,14 @@ def private_scale(
     counted: Array | None = None,
     columns: Array | None = None,
     aimed_rows: float = AIMED_ROWS,
+    most_rows: int | None = None,
 ) -> Scales:
     """Each column's scales about `center`, which are zero if noise hides it.
 
     It is hidden unless some octave tops `least_peak` deviations of noise. Up to a
     `contamination` share of the entries is ignored, if it lies far beyond the rest. So
     are rows that `counted` gives no weight. Outside a mask of `columns`, they are 0.
+    Only the second look at rare columns reads over `most_rows`, at public positions.
     """
     every = np.ones(rows.d, dtype=bool) if columns is None else columns
     sensitivity = histogram_sensitivity(int(every.sum()))
@@ -88,16 +90,19 @@ def private_scale(
     # The factor puts each power of two in the middle of its octave.
     view = rows.about(center).divided_by(sqrt(0.5))
     mask = np.ones(rows.n, dtype=bool) if counted is None else counted > 0
+    drawn = rows.draw(most_rows or rows.n, np.random.default_rng(0))
     ties = RESOLUTION * np.abs(center)
 
     def histogram(
         name: str, columns: Array, first: Array, width: int, n_bins: int, share: float
     ) -> tuple[Array, float]:
         """Some columns' noisy counts, and n, in standard deviations of the noise."""
-        counts = view.octave_histogram(first, width, n_bins, ties, mask)[columns]
+        index = np.arange(rows.n) if width == SECOND_WIDTH else drawn
+        part = view.take(index)
+        counts = part.octave_histogram(first, width, n_bins, ties, mask[index])[columns]
         sensitivity = histogram_sensitivity(len(counts))
         noise = ledger.deviation(sensitivity, share)
-        return ledger.noisy(name, counts, sensitivity, share) / noise, rows.n / noise
+        return ledger.noisy(name, counts, sensitivity, share) / noise, part.n / noise
 
     def scales(
         name: str, columns: Array, width: int, share: float

@@ -18,10 +18,11 @@ from ._clipping import Groups, noisy_sum
 from ._region import Region
 
 # A release contradicts a guess by what it differs beyond this many deviations of noise.
-# The variance is trusted sooner, as an error in it is harmless beside large noise.
-VARIANCE_NOISE, PULL_NOISE = 1.0, 2.5
+CONTRADICTION = 3.0
+# Short of that, mean squares are averaged as if the guess were off by this share.
+GUESS_ERROR = 0.5
 # Rows enough to give a variance to a few percent.
-VARIANCE_SAMPLE = 2**16
+SAMPLE = 2**16
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,6 @@ def private_spread(
     share, radius = shares.SPREAD * ledger.left, region.radius
     sensitivity = region.sensitivity(groups is not None and groups.size > 1)
     reach = np.where(region.reach > LARGEST**-2, region.reach, 1)
-    noise = radius * ledger.deviation(sensitivity, share) / counts
 
     def squares(Y: Block) -> Block:
         Y = region.clip(Y)
@@ -61,13 +61,16 @@ def private_spread(
             return lost.minimum(clipped.maximum(0)).maximum(clipped.minimum(0))
         return lost.clip(np.minimum(clipped, 0), np.maximum(clipped, 0))
 
-    sample = view if groups else view.sample(VARIANCE_SAMPLE, np.random.default_rng(0))
+    sample = view if groups else view.sample(SAMPLE, np.random.default_rng(0))
+    unit = radius * view.n / sample.n / counts
+    noise = unit * ledger.deviation(sensitivity, share)
     terms = radius, sensitivity, ledger
-    total = noisy_sum(sample, squares, *terms, "squares", share, groups)
-    factor = reach * view.n / sample.n
-    found, margin = factor * radius * total / counts, VARIANCE_NOISE * factor * noise
-    pulls = radius * noisy_sum(view, pull, *terms, "clipped", share, groups) / counts
+    found = unit * reach * noisy_sum(sample, squares, *terms, "squares", share, groups)
+    pulls = unit * noisy_sum(sample, pull, *terms, "clipped", share, groups)
+    blur, margin = reach * noise, CONTRADICTION * noise
+    trust = np.nan_to_num(1 / (1 + (blur / (GUESS_ERROR * guess)) ** 2))
+    blend = guess + trust * (found - guess)
     return Spread(
-        np.clip(guess, found - margin, found + margin).clip(0),
-        np.sign(pulls) * np.maximum(np.abs(pulls) - PULL_NOISE * noise, 0),
+        blend.clip(found - reach * margin, found + reach * margin).clip(0),
+        np.sign(pulls) * np.maximum(np.abs(pulls) - margin, 0),
     )

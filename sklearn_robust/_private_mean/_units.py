@@ -14,7 +14,7 @@ import numpy as np
 from .._rows import IncompleteRows, Rows
 from .._rows._entries import careful_norms
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._ledger import Ledger, histogram_sensitivity
 from . import _shares as shares
 from ._center import private_center
 from ._clipping import Ball, standardized
@@ -23,6 +23,9 @@ from ._scale import SURE_PEAK, Scales, private_scale, scales_are_visible
 
 # A scale only anchors the search for where to clip, so a histogram may be this rough.
 AIMED_ROWS = 24
+# For speed it reads only this many rows, or as many as it would need for a share of the
+# cost that is this many times smaller.
+SAMPLE, SAMPLE_MARGIN = 2**17, 100
 # A column lies far from zero if two octaves hold this share of it. They hold 58% of a
 # normal law about zero, and 94% of one that is three deviations out.
 CONCENTRATED = 0.8
@@ -127,6 +130,7 @@ def _scales(
     columns: Array | None = None,
 ) -> Scales:
     limits = shares.SCALES[0], min(shares.SCALES[1], ledger.left / 3)
+    noise = ledger.deviation(histogram_sensitivity(rows.d), limits[0] / SAMPLE_MARGIN)
     return private_scale(
         rows,
         center,
@@ -136,6 +140,7 @@ def _scales(
         contamination=poison,
         columns=columns,
         aimed_rows=AIMED_ROWS,
+        most_rows=max(SAMPLE, ceil(AIMED_ROWS * noise)),
     )
 
 
