@@ -25,7 +25,7 @@ def errors(shape, attack, seed):
 
 
 def on_means():
-    attacks = "shell", "far", "shift", "many", "clean"
+    attacks = "shell", "far", "shift", "many", "ladder", "clean"
     table("Error over the oracle's: with the filter (and without)", "shape", *attacks)
     for shape in SHAPES:
         cells = []

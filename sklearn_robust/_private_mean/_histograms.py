@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from .._typing import Array
 from ..privacy._ledger import Ledger, histogram_sensitivity
 from ._cuts import Cut
-from ._stand_ins import limits
+from ._valleys import limits
 
 # The histograms' share of what is left.
 HISTOGRAM_SHARE = 0.05
@@ -19,9 +19,6 @@ KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
 # A bin counts if it tops the first number of deviations of noise, or if the run of bins
 # around it tops the second.
 LONE_BIN, RUN_OF_BINS, RUN_LENGTH = 4.5, 4.0, 5
-# Each row of a stand-in sample is worth at least this many deviations of noise, so that
-# the noise is under the sampling error that the robust mean allows for.
-NOISE_PER_ROW, MAX_STAND_INS = 0.5, 5000
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
 # Less of it is still cut if it holds this many columns' variance.
@@ -62,12 +59,13 @@ def cut_lines(
     runs = uniform_filter1d(counts, RUN_LENGTH, axis=1) * sqrt(RUN_LENGTH)
     shows = counts > ledger.as_rare_as(LONE_BIN) * noise
     shows |= runs > ledger.as_rare_as(RUN_OF_BINS) * noise
-    worth = max(NOISE_PER_ROW * noise, len(weights) / MAX_STAND_INS, 1)
     cuts, lost = [], 0.0
     grid = np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
     for j, (line, seen) in enumerate(zip(lines, counts.clip(0) * shows, strict=True)):
         edges, column = origins[j] + unit[j] * grid, columns[j].item()
-        low, high = limits(seen / worth, edges, column, epsilon, mode_variance)
+        low, high = column * np.array(
+            limits(seen, edges / column, noise, epsilon, mode_variance)
+        )
         below, above = (
             _worth_cutting(seen * side, unit[j] * grid / column, noise, len(weights))
             for side in (edges[1:] < low, edges[:-1] > high)

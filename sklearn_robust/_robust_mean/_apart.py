@@ -65,7 +65,7 @@ class Apart:
     def spare_categories(self) -> None:
         """Put back the groups that add no more variance than one scaled column has."""
         alive, assumed, pruned = self.alive, self.alive.assumed, self.alive.pruned
-        if assumed.sigma is not None or assumed.suspicious or assumed.n_scaling is None:
+        if assumed.sigma is not None or assumed.n_scaling is None:
             return
         if pruned.rows.d >= MANY_COLUMNS and alive.settled:
             return  # however slight, they were all that stood out

@@ -23,8 +23,7 @@ class Assumptions:
     `sigma` bounds their standard deviation in any direction, if that is known. If they
     are `spherical`, it is the same in all, and their tails are no heavier than a
     normal's. `trusted` holds good rows that played no part in making the view.
-    `n_scaling` counts the rows behind its column scales, if it estimated any. A
-    `suspicious` caller wants every group that stands apart out, however harmless. Good
+    `n_scaling` counts the rows behind its column scales, if it estimated any. Good
     rows may be `unlike` in length, so that a long one is to be clipped and not dropped.
     """
 
@@ -32,7 +31,6 @@ class Assumptions:
     spherical: bool = False
     trusted: Array | None = None
     n_scaling: int | None = None
-    suspicious: bool = False
     unlike: bool = False
 
     @property
