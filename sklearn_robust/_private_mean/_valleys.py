@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from .._robust_mean._groups import RISE
+from .._robust_mean._prune import APART_SLACK
 from .._typing import Array
 
 # Densities are averaged over this many bins, and a rise must top this many deviations.
@@ -21,9 +22,9 @@ def limits(
 ) -> tuple[float, float]:
     """The stretch to keep of a line, whose bins' `edges` are in column scales.
 
-    A group is left alone if it is over an `epsilon` share of the rows, or if no gap
-    precedes it and it holds under `mode_variance` times the variance of a column, or
-    of the rows before it.
+    A group is left alone if it is well over an `epsilon` share of the rows, or if no
+    gap precedes it and it holds under `mode_variance` times the variance of a column,
+    or of the rows before it.
     """
     terms = noise, epsilon, mode_variance
     return -_upper(counts[::-1], -edges[::-1], *terms), _upper(counts, edges, *terms)
@@ -51,8 +52,7 @@ def _upper(
         inner = counts[:cut] @ (places[:cut] - places[0]) ** 2 / counts[:cut].sum()
         added = beyond @ (places[cut:] ** 2 - places[0] ** 2) / total
         heavy = added >= mode_variance * max(inner, 1)
-        least = beyond.sum() - SURE_RISE * noise * np.sqrt(np.count_nonzero(beyond))
-        if least <= epsilon * total and (heavy or not smooth[cut]):
+        if beyond.sum() <= APART_SLACK * epsilon * total and (heavy or not smooth[cut]):
             return max(float(places[cut]), NEAREST_CUT)
         start = peak
     return np.inf
