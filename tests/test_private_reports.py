@@ -66,6 +66,35 @@ def test_with_no_noise_the_interval_is_the_usual_one(level):
     assert_allclose(found, np.transpose(expected), atol=2e-4)
 
 
+MOSTLY_TRUE = np.arange(5000)[:, None] % 10 > 0
+
+
+@QUIET
+@pytest.mark.parametrize(
+    ("X", "params"),
+    [
+        (MOSTLY_TRUE[:400], {}),
+        (MOSTLY_TRUE[:1500], {"scale": 0.3}),
+        (MOSTLY_TRUE, {"delta": 0, "bounds": (0, 1)}),
+        (1990 + np.arange(400)[:, None] % 31, {"scale": 10}),
+        (np.exp(5 + NORMAL[:400, :1]), {"scale": 300}),
+        (~MOSTLY_TRUE[:500] * np.exp(NORMAL[:500]), {"bounds": (0, 30)}),
+    ],
+)
+def test_a_minority_that_noise_hides_gives_no_confident_miss(X, params):
+    low, high = np.transpose(
+        [fit(X, s, **params).confidence_interval() for s in range(20)]
+    )
+    truth = X.mean(axis=0)[:, None]
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.85
+
+
+def test_the_summary_shows_an_interval_beside_a_large_offset():
+    fitted = fit(1.7e9 + 1000 * NORMAL[:, :1])
+    printed = [float(x) for x in repr(fitted.summary()).splitlines()[1].split()[2:]]
+    assert_allclose(printed, fitted.confidence_interval()[0], rtol=0, atol=1)
+
+
 def test_a_radius_of_ones_own_gets_the_moment_bound():
     X = stats.pareto(3).rvs((20000, 1), random_state=0)
     low, high = fit(X, center=1.5, scale=0.87, clip_radius=1.0).confidence_interval()[0]
@@ -155,7 +184,7 @@ def test_bounds_cut_the_entries_and_save_a_rare_column(holder):
 
 
 @pytest.mark.parametrize(
-    "bounds", [(1, 0), (0, 1, 2), (0, [1, 2]), (0, np.inf), (1, 1)]
+    "bounds", [(1, 0), (0, 1, 2), (0, [1, 2]), (0, np.inf), (0, None), (1, 1)]
 )
 def test_bad_bounds_cost_nothing(bounds):
     budget = PrivacyBudget(5.0)

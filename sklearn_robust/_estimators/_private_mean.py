@@ -1,6 +1,7 @@
 """The differentially private mean of heavy-tailed rows."""
 
 import warnings
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -299,8 +300,12 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         )
 
     def _given_bounds(self, pair: Any, d: int) -> Array:
-        if hasattr(pair, "columns") or len(pair) != 2:
-            raise ValueError("`bounds` must be a pair: the lower and the upper limits.")
+        labelled = hasattr(pair, "columns") or isinstance(pair, Mapping)
+        if labelled or len(pair) != 2 or any(side is None for side in pair):
+            raise ValueError(
+                "`bounds` must be a pair: the lower and the upper limits, each a "
+                "finite number or one for each column. A loose limit does no harm."
+            )
         for side in pair:
             check_names(side, self, "bounds")
         bounds = np.array([check_vector(side, d, "bounds") for side in pair])

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import numpy as np
 from sklearn.utils import Bunch
 
 
@@ -19,8 +20,19 @@ class Summary(Bunch):
         self.with_note(state.get("note", ""))
 
     def __repr__(self) -> str:
+        # Enough digits to show the narrowest interval.
+        with np.errstate(all="ignore"):
+            ratios = np.abs(self["estimate"]) / (self["upper"] - self["lower"])
+        most = ratios.max(initial=1, where=np.isfinite(ratios))
+        digits = int(np.clip(np.log10(most) + 3, 5, 15))
         columns = [
-            [name, *(f"{x:.5g}" if isinstance(x, float) else str(x) for x in values)]
+            [
+                name,
+                *(
+                    f"{x:.{digits}g}" if isinstance(x, float) else str(x)
+                    for x in values
+                ),
+            ]
             for name, values in self.items()
         ]
         widths = [max(map(len, column)) for column in columns]

@@ -164,7 +164,7 @@ def _at_an_end(mean: Array, placed: Placement, scales: Scales) -> Array:
     ends = np.minimum(
         np.inf if region.ends is None else sides * region.ends, region.radius
     )
-    typical = 1 if scales.typical is None else scales.typical / scales.rms
+    typical = 0 if scales.typical is None else scales.typical / scales.rms
     far = (placed.bias > 0) & (ends * placed.stretch > FAR_END * typical)
     return (
         far[:, None] & (sides[:, None] * mean > NEAR_END * (ends * far)[:, None])

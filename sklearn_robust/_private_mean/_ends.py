@@ -9,7 +9,14 @@ from .._rows._entries import LARGEST, Block, bounded, dense
 from .._typing import Array
 from ..privacy._ledger import Ledger
 from . import _shares as shares
-from ._radius import FAR_OCTAVES, MIN_PRICE, RADIUS_STEP, choose_octave, octaves_to_try
+from ._radius import (
+    FAR_OCTAVES,
+    MIN_PRICE,
+    NEAR_OCTAVES,
+    RADIUS_STEP,
+    choose_octave,
+    octaves_to_try,
+)
 from ._scale import Scales
 
 # Past this many columns a ball is smaller than any box, and two choices a column are
@@ -30,6 +37,12 @@ EXTENSION, LIGHT_TAIL, MAX_EXTENSION = 1.5, 0.3, 2.0
 END_ERROR = 1.4
 # A public bound within this many usual distances of the centre is not worth improving.
 NEAR_BOUND = 3.0
+# A column's untied rows must be this many times a doubling's price to place an end.
+SURE_ROWS = 3.0
+# A column whose scale is given may be as skewed as to have its middle this far out.
+SKEWED_MIDDLE = 0.2
+# Twice the share of the rows that an end far inside a given scale may leave out.
+FEW_ROWS = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,13 +50,15 @@ class Box:
     """The lower and upper `ends` of each column, in scales.
 
     A doubling gained `outside` rows at the distance `chosen`. At a bound it gains none.
-    `lengths` are the octaves that the rows took to halve on the way there, at most.
+    `lengths` are the octaves that the rows took to halve on the way there, at most. A
+    column has `failed` if too few of its rows showed to place its ends.
     """
 
     ends: Array
     chosen: Array
     outside: Array
     lengths: Array
+    failed: Array
 
     @property
     def stretch(self) -> Array:
@@ -58,41 +73,60 @@ def private_box(
     """The box, within any `bounds` in scales; or None, at no cost, if none is known."""
     usual = np.where(scales.rms > 0, scales.usual / scales.rms, 0)
     limits = np.full((2, view.d), np.inf) if bounds is None else np.abs(bounds)
-    sought = (limits > NEAR_BOUND * usual) & (usual > 0)
-    reaches = np.where(usual > 0, limits, 0)
-    chosen, (outside, lengths) = reaches.copy(), np.zeros((2, 2, view.d))
-
+    limits = np.where(usual > 0, limits, 0)
+    sought = limits > NEAR_BOUND * usual
     share = shares.ENDS * ledger.left / max(int(sought.sum()), 1)
     price = max(END_PRICE * ledger.selection_scale(share), MIN_PRICE)
-    if sought.any() and view.d <= MAX_BOXED and price <= MAX_END_PRICE * view.n:
-        # A group's mean has all the noise of the sum, but only its share of the bias.
-        price = max(price, min(price * n_groups / 2, MAX_END_PRICE * view.n / 4))
-        span = FAR_OCTAVES if scales.seen is None else END_OCTAVES
-        octaves = octaves_to_try(span, price, view.n // 2)
-        name = "ends" if view.d > FEW_COLUMNS else "clip_radius"
-        inside = _inside(view.divided_by(np.where(usual > 0, usual, 1)), octaves)
-        for side, j in np.argwhere(sought):
-            octave = choose_octave(inside[side, j], octaves, price, ledger, name, share)
-            chosen[side, j] = usual[j] * 2**octave
-            found = chosen[side, j], price
-            lengths[side, j] = _tail_length(
-                END_ERROR * found[0], END_ERROR**2 * price, scales, j
-            )
-            excess = EXTENSION * (_tail_length(*found, scales, j) - LIGHT_TAIL)
-            longer = 2 ** np.clip(excess, 0, MAX_EXTENSION)
-            if longer * chosen[side, j] < limits[side, j]:
-                reaches[side, j], outside[side, j] = longer * chosen[side, j], price
-    if not (np.isfinite(reaches).all() and reaches.any()):
-        return None
-    return Box(reaches.clip(max=LARGEST) * [[-1], [1]], chosen, outside, lengths)
+    if not (sought.any() and view.d <= MAX_BOXED and price <= MAX_END_PRICE * view.n):
+        known = np.isfinite(limits).all() and limits.any()
+        return (
+            _box(limits, limits, 0 * limits, 0 * limits, usual < 0) if known else None
+        )
 
-
-def _tail_length(end: float, price: float, scales: Scales, j: int) -> float:
-    """The inverse of a tail's index, from its column's middle to an end in scales."""
+    # A group's mean has all the noise of the sum, but only its share of the bias.
+    price = max(price, min(price * n_groups / 2, MAX_END_PRICE * view.n / 4))
     if scales.seen is None or scales.typical is None:
-        return 0.0
-    halvings = max(np.log2(scales.seen[j] / 2 / price), 1 / 2)
-    return float(np.log2(max(end * scales.rms[j] / scales.typical[j], 1)) / halvings)
+        seen, typical = np.full(view.d, view.n), usual * SKEWED_MIDDLE
+        # A given scale is left far behind only if hardly any rows would be lost by it.
+        low = octaves_to_try(FAR_OCTAVES, price, int(FEW_ROWS * view.n))[0]
+        octaves = np.arange(min(low, NEAR_OCTAVES[0]), FAR_OCTAVES[1], RADIUS_STEP)
+    else:
+        seen, typical = scales.seen, np.nan_to_num(scales.typical / scales.rms)
+        octaves = octaves_to_try(END_OCTAVES, price, view.n // 2)
+    inside = _inside(view.divided_by(np.where(usual > 0, usual, 1)), octaves)
+    name, chosen = "ends" if view.d > FEW_COLUMNS else "clip_radius", limits.copy()
+    for side, j in np.argwhere(sought):
+        octave = choose_octave(inside[side, j], octaves, price, ledger, name, share)
+        chosen[side, j] = usual[j] * 2**octave
+
+    def length(error: float) -> Array:
+        """The inverse of each tail's index, from its column's middle to its end."""
+        halvings = np.maximum(np.log2(seen / 2 / price / error**2), 1 / 2)
+        return np.where(
+            sought, np.log2(np.fmax(error * chosen / typical, 1)) / halvings, 0
+        )
+
+    reaches = chosen * 2 ** np.clip(
+        EXTENSION * (length(1) - LIGHT_TAIL), 0, MAX_EXTENSION
+    )
+    # Ends that leave out most of the rows behind a column's scale have failed.
+    failed = (np.where(sought, chosen, 0).max(axis=0) < typical / 2) & sought.any(
+        axis=0
+    )
+    failed &= (scales.seen is not None) & (sought | (limits < typical)).all(axis=0)
+    failed |= sought.any(axis=0) & (seen < SURE_ROWS * price)
+    reaches = np.where(
+        failed, np.where(limits < np.inf, limits, NEAR_BOUND * usual), reaches
+    )
+    outside = price * (sought & (reaches < limits))
+    if scales.seen is not None:  # a side with few rows may have lost them all
+        chosen = np.maximum(chosen, np.minimum(typical, limits))
+    failed &= (limits == np.inf).any(axis=0)
+    return _box(np.minimum(reaches, limits), chosen, outside, length(END_ERROR), failed)
+
+
+def _box(reaches: Array, *rest: Array) -> Box:
+    return Box(reaches.clip(max=LARGEST) * [[-1], [1]], *rest)
 
 
 def _inside(view: Rows, octaves: Array) -> Array:

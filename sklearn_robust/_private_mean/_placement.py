@@ -18,7 +18,7 @@ from .._typing import Array
 from ..privacy._ledger import Ledger
 from . import _shares as shares
 from ._clipping import Ball
-from ._ends import FEW_COLUMNS, private_box
+from ._ends import FEW_COLUMNS, SURE_ROWS, private_box
 from ._radius import (
     FAR_OCTAVES,
     NEAR_OCTAVES,
@@ -31,8 +31,6 @@ from ._scale import Scales
 
 # A ball's noise counts this many times, as the rows that it clips pull different ways.
 NOISE_WEIGHT = 1.5
-# A column's untied rows must be this many times a doubling's price to place an end.
-SURE_ROWS = 3.0
 # A log-normal tail falls twice as fast at a point as on the way there, and a Pareto one
 # no faster. No tail is taken to fall more slowly than the second number says.
 STEEPENING, LEAST_INDEX = 1.6, 0.8
@@ -79,7 +77,7 @@ def place(
 ) -> Placement:
     """The region for rows, and for any `bounds`, that are centred and scaled."""
     ball, k, n = Ball(settings.clip, view.d), settings.moment, view.n
-    stretch, bias, prices = np.ones(view.d), np.zeros((2, view.d)), np.zeros(view.d)
+    stretch, bias = np.ones(view.d), np.zeros((2, view.d))
     if settings.radius != "auto":
         theory = theory_radius(n, ledger, ball, k, ledger.left)
         radius = theory if isinstance(settings.radius, str) else float(settings.radius)
@@ -92,7 +90,7 @@ def place(
     if settings.clip == "l2" and not (n_sources or settings.contamination):
         box = private_box(view, scales, bounds, ledger, n_groups)
     if box is not None:
-        stretch, prices = box.stretch, box.outside.max(axis=0)
+        stretch = box.stretch
         reaches = np.abs(box.ends / stretch)
         corner = float(
             np.clip(np.linalg.norm(reaches.max(axis=0)), 1 / LARGEST, LARGEST)
@@ -108,11 +106,15 @@ def place(
         smaller = replace(region, radius=radius)
         if box is None or _noise(smaller, ledger) < _noise(region, ledger):
             region, outside = smaller, price / sqrt(ball.d)
-    # Rows that the ball clips may point anywhere, and are taken to spread evenly.
+    # Rows that the ball clips may point anywhere. With no box to take the columns' own
+    # tails, they lie most in those that are mostly tied.
     reach = np.array(region.radius)
-    bias = bias + _tail_bias(outside, reach, reach, k) / n
+    load = np.nan_to_num(scales.usual / scales.rms) ** 2 if box is None else 1
+    bias = (
+        bias + np.minimum(load, sqrt(ball.d)) * _tail_bias(outside, reach, reach, k) / n
+    )
     seen = np.inf if scales.seen is None else scales.seen
-    faint = seen < SURE_ROWS * np.maximum(prices, outside)
+    faint = (seen < SURE_ROWS * outside) | (box is not None and box.failed)
     return Placement(region, stretch, bias, faint, bulk)
 
 
@@ -160,8 +162,9 @@ def _tail_bias(
     outside: Array | float, chosen: Array, end: Array, k: Array | float
 ) -> Array:
     """What an `end` takes from a sum, if doubling `chosen` gains `outside` rows."""
+    end = np.maximum(end, chosen)
     ratio = np.divide(chosen, end, out=np.ones_like(chosen), where=end > 0)
-    beyond = outside / (k * log(2)) * ratio.clip(max=1) ** k
+    beyond = outside / (k * log(2)) * ratio**k
     # ∫ x⁻ᵏ dx, from the end to where a tenth of a row is left.
     span = np.log1p(10 * beyond) / k
     return beyond * end * span * exprel((1 - k) * span)

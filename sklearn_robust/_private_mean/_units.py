@@ -29,6 +29,8 @@ SAMPLE, SAMPLE_MARGIN = 2**17, 100
 # A column lies far from zero if two octaves hold this share of it. They hold 58% of a
 # normal law about zero, and 94% of one that is three deviations out.
 CONCENTRATED = 0.8
+# Rows that are all as far from a centre, by under this share of it, are one value.
+BESIDE = 1 / 16
 # The first ball's radius, in RMS lengths of a row.
 FIRST_RADIUS = 1.5
 # A step aims at noise of this share of the radius, and is futile with the second.
@@ -88,7 +90,15 @@ def _units(
         scales = _scales(rows, origin, ledger, "scale", poison)
         assert scales.fullest is not None
         far = scales.fullest > CONCENTRATED * _observed(rows)
-        if centered or not far.any():
+        if centered:
+            # Such a scale is only the centre's distance from one tied value.
+            tied = far & (scales.rms < BESIDE * np.abs(origin))
+            return Units(
+                origin,
+                scales._replace(rms=scales.rms * ~tied, usual=scales.usual * ~tied),
+                [],
+            )
+        if not far.any():
             return Units(origin, scales, [])
         return _recentered(rows, ledger, origin, scales, far, poison)
 
@@ -156,10 +166,16 @@ def _recentered(
     again = _scales(rows, center, ledger, "centered_scale", poison, far)
     # About a noisy centre no column is constant, so none may be taken for it.
     guess = shrinkage * scales.rms
-    hidden = scales._replace(rms=guess, usual=guess, typical=guess)
-    fields = np.where(
-        far, np.where(again.rms > 0, _table(again), _table(hidden)), _table(scales)
+    hidden = scales._replace(rms=guess, usual=guess, typical=guess / 2)
+    found = np.where(again.rms > 0, _table(again), _table(hidden))
+    # If most rows are one value, the centre has closed in on it and lost the others.
+    assert again.fullest is not None
+    moved = far & (found[0] > 0) & (again.fullest <= CONCENTRATED * _observed(rows))
+    center, fields = (
+        np.where(moved, center, origin),
+        np.where(moved, found, _table(scales)),
     )
+    settled = settled or not moved.any()
     return Units(center, Scales(*fields), ["center"] * (not settled))
 
 
