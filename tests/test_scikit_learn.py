@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -49,6 +50,9 @@ WRAPPERS = [Reweighted(Ridge()), Reweighted(LogisticRegression()), SCALER]
 
 
 def expected_failures(estimator):
+    if estimator is SCALER and sklearn.__version__ == "1.6.0":
+        reason = "that release ignores the sparse tag, so StandardScaler fails it too"
+        return {"check_sample_weight_equivalence_on_sparse_data": reason}
     if getattr(estimator, "contamination", None) != "auto":
         return {}
     reason = "it demands outliers in three clean blobs, which give no evidence of any"
