@@ -13,6 +13,8 @@ from .._typing import Array
 
 # Densities are averaged over this many bins, and a rise must top this many deviations.
 WINDOW, SURE_RISE = 5, 3.0
+# A valley is a gap if the density beyond it is this many times its own.
+GAP_DEPTH = 5.0
 # Nothing this many column scales from zero is cut, or rare categories would be.
 NEAREST_CUT = 1.5
 
@@ -49,10 +51,11 @@ def _upper(
         lowest = start + np.flatnonzero(density[start:peak] == floor[peak - start])
         cut = lowest[len(lowest) // 2]
         beyond = counts[cut:]
+        gap = GAP_DEPTH * density[cut] < density[cut:].max()
         inner = counts[:cut] @ (places[:cut] - places[0]) ** 2 / counts[:cut].sum()
         added = beyond @ (places[cut:] ** 2 - places[0] ** 2) / total
         heavy = added >= mode_variance * max(inner, 1)
-        if beyond.sum() <= APART_SLACK * epsilon * total and (heavy or not smooth[cut]):
+        if beyond.sum() <= APART_SLACK * epsilon * total and (heavy or gap):
             return max(float(places[cut]), NEAREST_CUT)
         start = peak
     return np.inf
