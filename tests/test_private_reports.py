@@ -305,6 +305,17 @@ def test_what_would_fail_later_is_refused_at_no_cost():
 
 
 @QUIET
+def test_extreme_magnitudes_with_bounds_give_a_finite_fit():
+    X = np.tile(NORMAL[:3000], 7) * np.r_[1e300, 1e-300, np.ones(19)]
+    assert np.isfinite(fit(X, epsilon=5, bounds=(0, 1)).location_).all()
+    X, params = (
+        np.full((1000, 10), -1e308),
+        {"bounds": (-1e308, 1e308), "center": 1e308},
+    )
+    assert np.isfinite(fit(X, epsilon=0.5, **params).location_).all()
+
+
+@QUIET
 def test_bounds_that_vanish_in_the_given_scale():
     assert 0 <= fit(NORMAL, bounds=(0, 1e-300), scale=1e10).location_.max() <= 1e-300
 

@@ -64,7 +64,8 @@ class Box:
     def stretch(self) -> Array:
         """Dividing by this spreads the noise with the least squares in scales."""
         widths = self.ends[1] - self.ends[0]
-        return np.sqrt(np.where(widths > 0, widths / widths.max(), 1))
+        ratios = np.maximum(widths / widths.max(), LARGEST**-2)
+        return np.sqrt(np.where(widths > 0, ratios, 1))
 
 
 def private_box(

@@ -112,9 +112,11 @@ def _units(
             bounds[0] + (bounds[1] / 2 - bounds[0] / 2), Scales(guess, guess), []
         )
     if not centered:
-        origin, shrinkage, settled = _shrink(rows, ledger, origin, size * guess)
+        origin, shrinkage, settled = _shrink(
+            rows, ledger, origin, np.nan_to_num(size * guess)
+        )
         size, unknown = size * shrinkage, unknown + ["center"] * (not settled)
-    scale = size * guess if scale is None else scale
+    scale = np.nan_to_num(size * guess) if scale is None else scale
     return Units(origin, Scales(scale, scale), unknown)
 
 
