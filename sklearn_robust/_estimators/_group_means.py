@@ -12,8 +12,8 @@ from .._typing import Seed
 from ..privacy import PrivacyBudget, PrivacyWarning
 from ._labels import as_stored, positions
 from ._nan_policy import MAX_NAMED
-from ._private_mean import LEVEL, PrivateHeavyTailedMean
-from ._summary import Summary
+from ._private_mean import PrivateHeavyTailedMean
+from ._summary import LEVEL, Summary
 
 # OpenDP's noise for a table of this many cells takes about ten seconds.
 MAX_CELLS = 10**5

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,13 +29,13 @@ from .._rows import (
     require_memory,
 )
 from .._rows._entries import dense
-from .._sklearn import Interval, fit_context, validate_params
+from .._sklearn import fit_context, validate_params
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget, PrivacyWarning
 from ._centering import Centerer
 from ._nan_policy import NAN_CONSTRAINTS, named_columns
 from ._private_base import NO_FILTER, PrivateEstimator
-from ._summary import Summary
+from ._summary import LEVEL, Summary
 
 _TOO_FEW = {
     "filter": NO_FILTER,
@@ -54,7 +53,6 @@ _LOST = (
     "Too little of {} showed through the noise to estimate it, so `location_` may be "
     "far off there. Give `bounds`, use fewer columns, or raise `epsilon`."
 )
-LEVEL = {"level": [Interval(Real, 0, 1, closed="neither")]}
 
 
 class PrivateHeavyTailedMean(Centerer, PrivateEstimator):

@@ -23,7 +23,7 @@ from .._typing import Array, Seed
 from ._explanation import EXPLAINED_BYTES, framed_like
 from ._fitting import Reporting
 from ._robust_base import ROBUST_CONSTRAINTS
-from ._summary import Summary
+from ._summary import LEVEL, Summary
 
 _PROBLEMS = {
     "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
@@ -102,10 +102,7 @@ class RobustLinearModel(Reporting, ABC):
         self._standard_errors = model.errors
         return model
 
-    @validate_params(
-        {"level": [Interval(Real, 0, 1, closed="neither")]},
-        prefer_skip_nested_validation=True,
-    )
+    @validate_params(LEVEL, prefer_skip_nested_validation=True)
     def summary(self, level: float = 0.95) -> Summary:
         """Give the coefficients with their standard errors and confidence intervals.
 

@@ -1,9 +1,14 @@
 """A table of estimates that prints as one."""
 
+from numbers import Real
 from typing import Self
 
 import numpy as np
 from sklearn.utils import Bunch
+
+from .._sklearn import Interval
+
+LEVEL = {"level": [Interval(Real, 0, 1, closed="neither")]}
 
 
 class Summary(Bunch):

@@ -133,7 +133,8 @@ class Profile:
                 _limit(np.sort(_finite(measure(ellipsoid, kept))), np.empty(0))
             )
         for ellipsoid, limit in cores:
-            ellipsoids, limits = [*ellipsoids, ellipsoid], [*limits, limit]
+            ellipsoids.append(ellipsoid)
+            limits.append(limit)
         reach = max(limits[0], *limits[-len(ellipsoids) :])
         return replace(
             self, limits=np.array(limits), ellipsoids=ellipsoids, reach=reach

@@ -82,7 +82,8 @@ def private_mean(
     poison = sources.epsilon if sources else settings.contamination
     bounds = settings.bounds
     units = private_units(rows, ledger, settings.center, settings.scale, bounds, poison)
-    center, scales = units.center, units.scales
+    scales = units.scales
+    center = units.center if bounds is None else units.center.clip(*bounds)
     screened = standardized(rows, center, scales.usual)
     kept = private_filter(screened, ledger, 0 if sources else poison, MODE_VARIANCE)
     if settings.scale is None:

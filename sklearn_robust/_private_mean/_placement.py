@@ -79,8 +79,10 @@ def place(
     ball, k, n = Ball(settings.clip, view.d), settings.moment, view.n
     stretch, bias = np.ones(view.d), np.zeros((2, view.d))
     if settings.radius != "auto":
-        theory = theory_radius(n, ledger, ball, k, ledger.left)
-        radius = theory if isinstance(settings.radius, str) else float(settings.radius)
+        if settings.radius == "theory":
+            radius = theory_radius(n, ledger, ball, k, ledger.left)
+        else:
+            radius = float(settings.radius)
         # The paper's bound, for columns whose k-th moments are at most 1.
         most = np.float64(ball.usual_size / radius * (k - 1) / k) ** (k - 1) / k
         return Placement(Region(ball, radius, bounds), stretch, bias + min(most, 1))

@@ -6,7 +6,7 @@ ball that shrinks about a noisy mean, as in Biswas, Dong, Kamath and Ullman, "Co
 Practical Private Mean and Covariance Estimation".
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil, log2, sqrt
 
 import numpy as np
@@ -58,29 +58,12 @@ def private_units(
     bounds: Array | None,
     poison: float,
 ) -> Units:
-    """Estimate what is not given. The centre lies within any `bounds`."""
-    found = _units(rows, ledger, center, scale, bounds, poison)
-    return (
-        found if bounds is None else replace(found, center=found.center.clip(*bounds))
-    )
-
-
-def _units(
-    rows: Rows,
-    ledger: Ledger,
-    center: Array | None,
-    scale: Array | None,
-    bounds: Array | None,
-    poison: float,
-) -> Units:
-    if center is None and poison:
-        center = private_center(rows, ledger, "center", shares.MEDIANS_WITH_POISON)
-    elif center is None:
-        center = private_center(rows, ledger, "center", shares.MEDIANS)
-    centered, origin = (
-        center is not None,
-        np.zeros(rows.d) if center is None else center,
-    )
+    """Estimate what is not given."""
+    if center is None:
+        limits = shares.MEDIANS_WITH_POISON if poison else shares.MEDIANS
+        center = private_center(rows, ledger, "center", limits)
+    centered = center is not None
+    origin = np.zeros(rows.d) if center is None else center
     if bounds is not None:
         origin = origin.clip(*bounds)
     if centered and scale is not None:

@@ -96,8 +96,9 @@ def private_model(
     schedule, radius = plan(rows.n, ball, ledger, settings)
     even = not isinstance(schedule, Secant)
     terms = loss, frame, ledger, ball, radius, n_steps, even, kept, sources
-    oracle = PrivateGradient(design, y, *terms)
-    if panel is not None:
+    if panel is None:
+        oracle = PrivateGradient(design, y, *terms)
+    else:
         whole = PanelDesign.of(panel, center, scale, design.basis)
         oracle = PersonGradient(design, panel.y, *terms, whole)
     start = np.zeros((loss.n_outputs, design.width))

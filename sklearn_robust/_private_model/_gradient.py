@@ -86,7 +86,7 @@ class PrivateGradient:
             slopes = self.loss.slopes(self.y, raw) / self.frame.slope
         gradients = self._gradients(_bounded(slopes))
         if self._choosing:
-            self.radius = self._choose_radius(gradients, len(slopes), share)
+            self.radius = self._choose_radius(gradients, share)
         assert self.radius is not None
 
         share = self.ledger.left - floor
@@ -141,14 +141,12 @@ class PrivateGradient:
             return max(self._share, left / steps_left), False
         return self._share, False
 
-    def _choose_radius(
-        self, gradients: Gradients | Rows, n_outputs: int, share: float
-    ) -> float:
+    def _choose_radius(self, gradients: Gradients | Rows, share: float) -> float:
         weight, self._choosing = NOISE_WEIGHT, self._haze < NOISY
         if self.loss.steepest is not None:
             weight = BOUNDED_NOISE_WEIGHT
             # Later, most rows may have no slope, but the rest must still count in full.
-            steepest = np.zeros((n_outputs, self.design.rows.n))
+            steepest = np.zeros((self.loss.n_outputs, self.design.rows.n))
             steepest[0] = self._steepest * self.kept.weights
             gradients, self._choosing = Gradients(self.design, steepest), False
         if isinstance(gradients, Rows):

@@ -46,9 +46,14 @@ class People:
         """The position of each person's first row."""
         return np.unique(self.codes, return_index=True)[1]
 
+    @cached_property
+    def sizes(self) -> Array:
+        """For each row, how many its person has."""
+        return np.bincount(self.codes)[self.codes]
+
     def averaging(self, factors: Array | float = 1.0) -> Any:
         """The matrix that gives each person's mean of their rows times some factors."""
-        shares = factors / np.bincount(self.codes)[self.codes]
+        shares = factors / self.sizes
         return sparse.csr_array((shares, (self.codes, np.arange(len(self.codes)))))
 
     def means(self, X: Any) -> Any:
