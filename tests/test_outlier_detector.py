@@ -180,9 +180,17 @@ def test_explain_names_the_columns(trusted):
 CENTRAL = pytest.mark.xfail(reason="it is part of the most compact half", strict=True)
 
 
-@pytest.mark.parametrize("along", [2.5, -2.5, pytest.param(0, marks=CENTRAL)])
-def test_a_tight_group_off_the_line_in_a_small_table(along):
-    rng = np.random.default_rng(1)
+@pytest.mark.parametrize(
+    ("along", "seed"),
+    [
+        (2.5, 1),
+        (-2.5, 1),
+        (0, 0),
+        *(pytest.param(0, s, marks=CENTRAL) for s in (1, 2, 3)),
+    ],
+)
+def test_a_tight_group_off_the_line_in_a_small_table(along, seed):
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((40, 1)) + 0.1 * rng.standard_normal((40, 4))
     X[:8] = along + np.array([1, -1, 1, 0]) + 0.02 * rng.standard_normal((8, 4))
     labels = RobustOutlierDetector(0.3, random_state=0).fit_predict(X)

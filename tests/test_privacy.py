@@ -49,6 +49,7 @@ def test_conversions_match_opendp(rho, delta):
 @pytest.mark.parametrize("delta", [1e-6, 0])
 def test_opendp_prices_each_release_as_the_ledger_does(delta):
     spent = PrivateHeavyTailedMean(5.0, delta=delta).fit(X * [1, 0]).privacy_spent_
+    assert len(spent.releases) == (8 if delta else 7)
     assert {"scale_rare", "clip_radius", "squares", "clipped"} < spent.releases.keys()
     sampler, total = OpenDPSampler(), 0
     for release in spent.releases.values():

@@ -212,6 +212,20 @@ def test_missing_entries_are_omitted(n):
         fit(np.nan_to_num(X, nan=np.inf), nan_policy="omit")
 
 
+TOO_WIDE = pytest.mark.xfail(
+    reason="the allowance for bias takes the tail for a long one", strict=True
+)
+
+
+@pytest.mark.parametrize("n", [pytest.param(1500, marks=TOO_WIDE), 20000])
+def test_intervals_with_missing_entries_are_narrow(n):
+    X = np.column_stack([2000 + 9 * NORMAL[:n, 0], np.exp(NORMAL[:n, 1])])
+    X[np.random.default_rng(1).random(X.shape) < [0.3, 0.5]] = np.nan
+    low, high = fit(X, nan_policy="omit").confidence_interval().T
+    usual = np.nanstd(X, axis=0) * 4 / np.sqrt(n / 2)
+    assert (high - low < 6 * usual).all()
+
+
 def test_a_column_with_no_entries_is_unknown_and_no_error():
     with pytest.warns(PrivacyWarning, match="column 1"):
         fitted = fit(NORMAL * [1, np.nan, 1], nan_policy="omit")
@@ -344,6 +358,16 @@ def test_means_by_group_cover_for_the_cost_of_one_fit():
     assert (list(frame.key), set(frame.column)) == (keys, {"cost"})
 
 
+@TOO_WIDE
+def test_intervals_by_group_are_narrow():
+    rng, means = np.random.default_rng(0), np.array([10, 30, 20])
+    for seed in range(40):
+        codes = rng.choice(3, 10000, p=[0.7, 0.2, 0.1])
+        X = rng.gamma(0.5, 2 * means[codes])[:, None]
+        table = private_group_means(X, codes, keys=[0, 1, 2], random_state=seed)
+        assert (table.upper - table.lower < [3, 12, 16]).all()
+
+
 def test_an_empty_group_is_unknown_and_other_keys_are_in_none():
     by = np.where(NORMAL[:, 0] > 0, "up", "down")
     with pytest.warns(PrivacyWarning, match="x0 for nobody"):
@@ -391,10 +415,8 @@ def test_a_budget_splits_what_is_left(limit):
         budget.split(1)
 
 
-def test_a_ladder_that_the_filter_misses_does_little_harm_and_may_warn():
-    with pytest.warns(PrivacyWarning, match="variance is still far over"):  # noqa: PT031
-        for seed in range(6):
-            X, truth, _ = make_contaminated(
-                40_000, 50, attack="ladder", random_state=seed
-            )
-            assert np.linalg.norm(fit(X, seed, contamination=0.1).location_ - truth) < 1
+@pytest.mark.parametrize("seed", range(6))
+def test_a_ladder_that_the_filter_misses_does_little_harm_and_warns(seed):
+    X, truth, _ = make_contaminated(40_000, 50, attack="ladder", random_state=seed)
+    with pytest.warns(PrivacyWarning, match="variance is still far over"):
+        assert np.linalg.norm(fit(X, seed, contamination=0.1).location_ - truth) < 1

@@ -21,6 +21,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 from sklearn.tree import DecisionTreeRegressor
+from statsmodels.datasets import randhie
 
 from sklearn_robust import (
     PrivateSCORegressor,
@@ -118,13 +119,17 @@ def test_trees_on_a_messy_frame_score_as_on_clean_targets():
     assert model.score(frame[test], y[test]) > clean - 0.03
 
 
-def test_a_pipeline_on_a_list_of_texts():
+FLIPS_STAY = pytest.mark.xfail(reason="a third of the random flips stay", strict=True)
+
+
+@pytest.mark.parametrize("most", [0.5, pytest.param(0.2, marks=FLIPS_STAY)])
+def test_a_pipeline_on_a_list_of_texts(most):
     rng, labels = np.random.default_rng(0), CODES % 2
     words = rng.integers(30, size=(N, 12)) + 20 * labels[:, None]
     texts = [" ".join(f"w{word}" for word in row) for row in words]
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression())
     model = wrapped(pipeline).fit(texts, labels ^ BAD)
-    assert model.support_[BAD].mean() < 0.5 < 0.97 < model.support_[~BAD].mean()
+    assert model.support_[BAD].mean() < most < 0.97 < model.support_[~BAD].mean()
     assert model.score(texts, labels) > 0.99
 
 
@@ -247,6 +252,19 @@ def test_a_fold_that_the_estimator_refuses_gives_nothing_back():
     )
     model = wrapped(make_pipeline(encoder, LinearRegression())).fit(frame, SLIPPED)
     assert_array_equal(model.support_, ~BAD)
+
+
+@pytest.mark.xfail(
+    reason="rows with gaps and the poison count as one group, so it warns of too many",
+    raises=ConvergenceWarning,
+    strict=True,
+)
+def test_many_gaps_beside_a_little_poison_give_no_warning():
+    rng = np.random.default_rng(0)
+    frame = randhie.load_pandas().data.sample(4500, random_state=0)
+    y = frame.pop("mdvis").mask(rng.random(4500) < 0.03, 999)
+    frame["disea"] = frame.disea.mask(rng.random(4500) < 0.15)
+    assert not wrapped(Recorder()).fit(frame, y).support_[y == 999].any()
 
 
 def test_progress(capsys):

@@ -25,13 +25,14 @@ X = randhie.load_pandas().data.sample(6000, random_state=0)
 y = X.pop("mdvis")
 rated = [X.pop(column) == 1 for column in ("hlthg", "hlthf", "hlthp")]
 X["health"] = np.select(rated, ["good", "fair", "poor"], "excellent")
-X["disea"] = X["disea"].mask(rng.random(len(X)) < 0.05)
+X["disea"] = X["disea"].mask(rng.random(len(X)) < 0.15)
 X, X_test, y, y_test = train_test_split(X, y, random_state=0)
 coded = y.mask(rng.random(len(y)) < 0.03, 999)
 
 # %%
 # ``Reweighted`` wraps the whole Pipeline, which gets the frame as it is. The folds hold
-# bad rows too, so the search scores them by a trimmed loss.
+# bad rows too, so the search scores them by a trimmed loss. The weigher takes the rows
+# with gaps for part of a bad group, so it warns that there are too many.
 encoder = make_column_transformer(
     (OneHotEncoder(), make_column_selector(dtype_exclude="number")),
     remainder="passthrough",
