@@ -16,7 +16,7 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_validate
 
-from sklearn_robust import PrivateHeavyTailedMean
+from sklearn_robust import PrivateHeavyTailedMean, PrivateSCORegressor
 from sklearn_robust._estimators import _private_mean
 from sklearn_robust.privacy import (
     BudgetExceededError,
@@ -47,16 +47,19 @@ def test_conversions_match_opendp(rho, delta):
 
 
 @pytest.mark.parametrize("delta", [1e-6, 0])
-def test_opendp_prices_each_release_as_the_ledger_does(delta):
-    spent = PrivateHeavyTailedMean(5.0, delta=delta).fit(X * [1, 0]).privacy_spent_
-    assert len(spent.releases) == (8 if delta else 7)
-    assert {"scale_rare", "clip_radius", "squares", "clipped"} < spent.releases.keys()
+@pytest.mark.parametrize("kind", [PrivateHeavyTailedMean, PrivateSCORegressor])
+def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch):
+    releases, charge = [], Ledger._charge
+    monkeypatch.setattr(
+        Ledger, "_charge", lambda *call: releases.append(call[2]) or charge(*call)
+    )
+    spent = kind(5.0, delta=delta).fit(X * [1, 0], X[:, 0]).privacy_spent_
+    assert len(releases) == sum(r.n_calls for r in spent.releases.values())
+    assert {"units", "clip_radius"} < spent.releases.keys()
     sampler, total = OpenDPSampler(), 0
-    for release in spent.releases.values():
+    for release in releases:
         make = sampler.selector if release.mechanism == "noisy_max" else sampler.adder
-        total += release.n_calls * make(release.scale, delta == 0).map(
-            release.sensitivity
-        )
+        total += make(release.scale, delta == 0).map(release.sensitivity)
     claimed = spent.rho if delta else spent.epsilon
     assert 0.999999 * claimed < total <= claimed
     assert_allclose(spent.epsilon, 5)

@@ -77,7 +77,7 @@ class Tape:
 
     def _run(self, kind, *call):
         self.calls.append((kind, *call))
-        self.left.append(self._ledger.left)
+        self.left.append(1 - self._ledger.used)
         draw = getattr(self._sampler, kind)
         self.answers.append(next(self._earlier) if self._earlier else draw(*call))
         return self.answers[-1]
@@ -162,9 +162,9 @@ def test_no_release_reveals_more_than_was_charged(notion, path, monkeypatch):
 
 
 ROUTES = {
-    "step_center": ({"rho": 0.5}, (300, 40)),
-    "step_radius": ({"rho": 0.5, "scale": 1}, (200, 50)),
-    "centered_scale": ({"epsilon": 20.0, "delta": 0}, (300, 3)),
+    "center": ({"rho": 0.5}, (300, 40)),
+    "units_entries": ({"rho": 0.5, "scale": 1}, (200, 50)),
+    "units": ({"epsilon": 20.0, "delta": 0}, (300, 3)),
     "ends": ({"rho": 0.5}, (1000, 3)),
     "clipped": ({"rho": 0.01}, (1000, 1)),
 }
@@ -543,12 +543,15 @@ def skip_a_charge(monkeypatch):
     monkeypatch.setattr(
         _ledger.Ledger,
         "_charge",
-        lambda self, name, release: name == "scale" or charge(self, name, release),
+        lambda self, name, release: name == "units" or charge(self, name, release),
     )
 
 
 def skip_a_mechanism(monkeypatch):
-    monkeypatch.setattr(_units, "private_center", lambda rows, *_: rows.extents())
+    def exact(survey, *_):
+        return _units.Units.given(survey.rows.extents(), np.ones(survey.rows.d))
+
+    monkeypatch.setattr(_units.Survey, "units", exact)
 
 
 @pytest.mark.parametrize("notion", NOTIONS, ids=str)

@@ -98,9 +98,9 @@ def test_with_all_given_it_is_the_clipped_mean_plus_calibrated_noise(clip):
 @pytest.mark.parametrize(
     ("given", "releases"),
     [
-        ({"center": 0}, ["scale_band", "scale", *AUTO_RADIUS, "mean"]),
-        ({"scale": 1}, ["center", *AUTO_RADIUS, "mean"]),
-        ({"clip_radius": "theory"}, ["center", "scale_band", "scale", "mean"]),
+        ({"center": 0}, ["units", *AUTO_RADIUS, "mean"]),
+        ({"scale": 1}, ["units", *AUTO_RADIUS, "mean"]),
+        ({"clip_radius": "theory"}, ["units", "mean"]),
     ],
 )
 def test_what_is_given_costs_nothing(given, releases):

@@ -16,6 +16,7 @@ from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
 
+MAY_BE_WEAK = pytest.mark.filterwarnings("ignore:This model may be no better")
 N, rng = 2000, np.random.default_rng(0)
 Z = rng.standard_normal((N, 3)) @ [[1, 0.6, 0], [0, 0.8, 0.3], [0, 0, 1]]
 X = Z * [1, 10, 0.1] + [0, 50, 1]
@@ -101,6 +102,7 @@ def test_converges_to_scikit_learn_as_epsilon_grows(ours, theirs, y):
 
 
 @pytest.mark.parametrize("precondition", [True, False])
+@MAY_BE_WEAK
 def test_radius_constrains_the_coefficients(precondition):
     centered, target = X - X.mean(axis=0), Y - Y.mean()
     best = minimize(
@@ -201,6 +203,7 @@ def test_few_rows_still_place_a_target_far_from_zero():
         assert model.score(X, 2000 + Y) > -0.5
 
 
+@MAY_BE_WEAK
 def test_too_few_rows_give_a_warning():
     with pytest.warns(PrivacyWarning, match="30 rows of 3 columns are too few"):
         regressor().fit(X[:30], Y[:30])
@@ -210,8 +213,9 @@ def test_many_columns_of_one_scale_need_few_rows():
     rng = np.random.default_rng(0)
     X = 50 * rng.standard_normal((1500, 60)) + 100 * rng.standard_normal((1500, 1))
     y = X.sum(axis=1) > 0
-    with pytest.warns(PrivacyWarning, match="share one scale"):
-        assert classifier(classes=[False, True]).fit(X, y).score(X, y) > 0.9
+    model = classifier(classes=[False, True]).fit(X, y)
+    assert model.score(X, y) > 0.9
+    assert len(set(model.scale_)) == 1
 
 
 @pytest.mark.parametrize("epsilon", [100, 1e4])
@@ -224,6 +228,7 @@ def test_a_rare_class_does_not_make_descent_diverge(epsilon):
         assert_allclose(model.fit(X, labels).coef_, best, rtol=0.5)
 
 
+@MAY_BE_WEAK
 def test_a_mostly_zero_target():
     X, y = table(5000)
     y = np.where(np.arange(5000) % 12, 0, np.exp(5 + X[:, 1].clip(-2, 2) / 2))
@@ -299,6 +304,7 @@ def test_bad_input_costs_nothing(params, y, message):
     assert not hasattr(model, "n_features_in_")
 
 
+@MAY_BE_WEAK
 def test_model_selection_is_charged():
     X, y = table(6000)
     budget = PrivacyBudget(rho=10)

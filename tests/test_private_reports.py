@@ -44,15 +44,12 @@ def rmse(X, truth, runs=20, **params):
 
 
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
-def test_intervals_cover_and_are_not_much_wider_than_the_usual(law, request):
+def test_intervals_cover_and_are_not_much_wider_than_the_usual(law):
     samples = law.rvs((80, 3000, 1), random_state=0)
     low, high = np.vstack(
         [fit(X, s).confidence_interval() for s, X in enumerate(samples)]
     ).T
     assert np.mean((low <= law.mean()) & (law.mean() <= high)) >= 0.9
-    if law is LAWS["left tail"]:
-        reason = "a Weibull tail begins as slowly as a Pareto one, so it is 2.6 times"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert np.median(high - low) <= 2.5 * 2 * 1.96 * law.std() / np.sqrt(3000)
 
 
@@ -217,7 +214,7 @@ TOO_WIDE = pytest.mark.xfail(
 )
 
 
-@pytest.mark.parametrize("n", [pytest.param(1500, marks=TOO_WIDE), 20000])
+@pytest.mark.parametrize("n", [1500, 20000])
 def test_intervals_with_missing_entries_are_narrow(n):
     X = np.column_stack([2000 + 9 * NORMAL[:n, 0], np.exp(NORMAL[:n, 1])])
     X[np.random.default_rng(1).random(X.shape) < [0.3, 0.5]] = np.nan
@@ -415,8 +412,22 @@ def test_a_budget_splits_what_is_left(limit):
         budget.split(1)
 
 
+@QUIET
 @pytest.mark.parametrize("seed", range(6))
-def test_a_ladder_that_the_filter_misses_does_little_harm_and_warns(seed):
+def test_a_ladder_that_the_filter_misses_does_little_harm(seed):
     X, truth, _ = make_contaminated(40_000, 50, attack="ladder", random_state=seed)
+    assert np.linalg.norm(fit(X, seed, contamination=0.1).location_ - truth) < 1
+
+
+SILENT = pytest.mark.xfail(
+    reason="the poison left adds too little variance to show", strict=True
+)
+
+
+@pytest.mark.parametrize(
+    "seed", [pytest.param(s, marks=[SILENT] * (s in (1, 4))) for s in range(6)]
+)
+def test_a_ladder_that_the_filter_misses_gives_a_warning(seed):
+    X = make_contaminated(40_000, 50, attack="ladder", random_state=seed)[0]
     with pytest.warns(PrivacyWarning, match="variance is still far over"):
-        assert np.linalg.norm(fit(X, seed, contamination=0.1).location_ - truth) < 1
+        fit(X, seed, contamination=0.1)

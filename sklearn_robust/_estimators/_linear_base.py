@@ -42,6 +42,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
     """A linear model of one target."""
 
     power: float = 1.5  # pickles of 0.1.0 have none
+    _largest_raw: float = np.inf
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict the target.
@@ -57,7 +58,9 @@ class LinearRegressor(RegressorMixin, LinearModel):
             ``X @ coef_ + intercept_``, or its exponential for a loss with a log link.
         """
         raw = self._raw_predictions(X)
-        return np.exp(raw) if self.loss in LOG_LINK_LOSSES else raw
+        if self.loss in LOG_LINK_LOSSES:
+            return np.exp(np.minimum(raw, self._largest_raw))
+        return raw
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """What every private estimator shares: its parameters, and how a fit is paid for."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, ClassVar
@@ -82,6 +82,24 @@ class PrivateEstimator(Reporting):
         value = getattr(self, name)
         check_names(value, self, name)
         return None if isinstance(value, str) else check_vector(value, d, name).copy()
+
+    def _given_bounds(self, pair: Any, d: int, *, finite: bool = True) -> Array:
+        """The lower limits and the upper ones, which may have to be `finite`."""
+        labelled = hasattr(pair, "columns") or isinstance(pair, Mapping)
+        if labelled or len(pair) != 2 or any(side is None for side in pair):
+            raise ValueError(
+                "`bounds` must be a pair: the lower and the upper limits, each a "
+                "number or one for each column."
+            )
+        for side in pair:
+            check_names(side, self, "bounds")
+        bounds = np.array([check_vector(side, d, "bounds", finite) for side in pair])
+        low, high = bounds / 2
+        if not ((low < high).all() and (high - low >= np.finfo(float).tiny).all()):
+            raise ValueError(
+                "Each lower limit in `bounds` must be under its upper one."
+            )
+        return bounds
 
     @contextmanager
     def _spending(

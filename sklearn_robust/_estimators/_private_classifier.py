@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._rows import check_labels, check_rows, find_classes, pinned
+from .._rows import boolean_columns, check_labels, check_rows, find_classes, pinned
 from .._sco._losses import CLASSIFICATION_LOSSES
 from .._sklearn import StrOptions, fit_context
 from .._typing import Array, Seed
@@ -58,6 +58,11 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     center, scale : "auto", float or array-like of shape (n_features,), default="auto"
         A public guess at the columns' middle and standard deviation. A poor guess costs
         accuracy and never privacy, but one computed from X breaks the guarantee.
+    bounds : pair of floats or of array-likes of shape (n_features,), default=None
+        Public lower and upper limits of the columns, which then cost nothing to centre
+        and scale. Nor do columns of a boolean dtype. Give −inf and inf for a column
+        whose limits are unknown or far looser than its usual values. Entries outside
+        the limits cost accuracy, and never privacy.
     max_iter : "auto" or int, default="auto"
         The most steps. Descent ends sooner when noise hides what is left of the
         gradient, except with a given `learning_rate`.
@@ -87,6 +92,10 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     location_, scale_ : ndarray of shape (n_features,)
         The columns' centres and scales, as given or estimated. A column in which no
         variation showed above the noise has a scale and a coefficient of zero.
+    quality_, quality_noise_ : float
+        A released estimate of the share of the best constant's loss that the model
+        saves on these rows, and the standard deviation of its noise. For the log loss
+        it is McFadden's R². `fit` warns unless it is clearly above zero.
     clip_radius_ : float
         The radius of the last step.
     n_iter_ : int
@@ -139,6 +148,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         moment: float = 2,
         center: ArrayLike = "auto",
         scale: ArrayLike = "auto",
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
         max_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         precondition: bool = True,
@@ -160,6 +170,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         self.moment = moment
         self.center = center
         self.scale = scale
+        self.bounds = bounds
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.precondition = precondition
@@ -203,8 +214,9 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
             array = check_rows(X, fitted, reset=True)
             fitted.classes_ = fitted._classes(y, array)
             loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))
+            booleans = boolean_columns(X, array.shape[1])
             model = fitted._fit_model(
-                array, fitted._targets(y, array), loss, sources, groups
+                array, booleans, fitted._targets(y, array), loss, sources, groups
             )
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self

@@ -1,14 +1,16 @@
 """What the private regressor and classifier share."""
 
+import warnings
 from abc import ABC, abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._private_mean._cuts import Cut, passing
+from .._private_mean import Cut, passing
 from .._private_model._algorithm import PrivateModel, private_model
 from .._private_model._people import Panel
 from .._private_model._plan import Settings
@@ -17,14 +19,23 @@ from .._rows import as_rows, check_rows
 from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions
 from .._typing import Array
+from ..privacy import PrivacyWarning
 from ._private_base import MODERATE, NO_FILTER, PrivateEstimator
 
 _TOO_FEW = {
     "filter": NO_FILTER,
-    "scale": "the columns had to share one scale (give `center` and `scale`)",
+    "scale": "the columns had to share one scale (give `bounds`, or `center` and "
+    "`scale`)",
+    "columns": "most columns were left out, as no variation showed in them (see "
+    "`scale_`, and give `bounds` or a boolean dtype)",
     "target": "the model is a constant, as no variation showed in the target",
-    "gradient": "the model was shrunk toward a constant, as it was mostly noise "
-    "(raise `epsilon`, or use fewer columns)",
+}
+_PROBLEMS = {
+    "labels": "By a released count, most rows have a label that is not in `classes`, "
+    "and were ignored. Check the labels' spelling and type.",
+    "quality": "This model may be no better than a constant: its released `quality_` "
+    "is {0.value:.2f} ± {0.noise:.2f}. If the columns do predict the target, raise "
+    "`epsilon`, use fewer of them, or relax any penalty.",
 }
 
 
@@ -37,6 +48,7 @@ class PrivateLinearModel(PrivateEstimator, ABC):
         "radius": [MODERATE, None],
         "max_iter": [StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
         "learning_rate": [StrOptions({"auto"}), MODERATE],
+        "bounds": [tuple, list, np.ndarray, None],
         "precondition": ["boolean"],
         "fit_intercept": ["boolean"],
     }
@@ -49,6 +61,7 @@ class PrivateLinearModel(PrivateEstimator, ABC):
     learning_rate: float | str
     precondition: bool
     fit_intercept: bool
+    bounds: Any = None  # pickles of 0.1.0 have none
 
     def row_weights(self, X: ArrayLike, y: ArrayLike) -> Array:
         """Say which rows the filter drops. This is for the data's holder: not private.
@@ -79,12 +92,14 @@ class PrivateLinearModel(PrivateEstimator, ABC):
     def _fit_model(
         self,
         X: Any,
+        booleans: Array,
         y: Array,
         loss: Loss,
         labels: ArrayLike | None,
         groups: ArrayLike | None,
+        weights: Array | None = None,
     ) -> PrivateModel:
-        settings, size = self._settings(X.shape[1]), loss.n_outputs * (X.shape[1] + 1)
+        settings, size = self._settings(booleans), loss.n_outputs * (X.shape[1] + 1)
         panel, unit = None, "row"
         if groups is not None:
             if self.contamination:
@@ -92,22 +107,36 @@ class PrivateLinearModel(PrivateEstimator, ABC):
                     "A model's filter judges single rows, so `contamination` can't be "
                     "used with `groups`."
                 )
+            if weights is not None:
+                raise ValueError(
+                    "With `groups` the number of rows is private, so they can't have "
+                    "a `public_weight`."
+                )
             panel, unit = Panel.of(groups, X, y, size), "person"
             X, y = panel.X[panel.people.firsts], y[panel.people.firsts]
+        weights = np.ones(len(y)) if weights is None else weights / weights.max()
         with self._spending(X, labels, size, unit) as (rows, ledger, sources):
-            model = private_model(rows, y, loss, ledger, settings, sources, panel)
-        self._warn_if_too_few(rows, [_TOO_FEW[name] for name in model.unknown])
+            terms = weights / weights.mean(), loss, ledger, settings, sources, panel
+            model = private_model(rows, y, *terms)
+        too_few = [_TOO_FEW[name] for name in model.problems if name in _TOO_FEW]
+        self._warn_if_too_few(rows, too_few)
+        for name in sorted(_PROBLEMS.keys() & model.problems):
+            message = _PROBLEMS[name].format(model.quality)
+            warnings.warn(message, PrivacyWarning, stacklevel=4)
         # Plain dictionaries, so that a pickle names no private class.
         self._units, self._cuts = vars(model.units), [vars(cut) for cut in model.cuts]
-        self.location_ = model.units.center
+        self.location_ = model.center
         self.scale_ = model.scale
         self.clip_radius_ = model.radius
         self.n_iter_ = model.n_iter
+        self.quality_, self.quality_noise_ = model.quality.value, model.quality.noise
         return model
 
-    def _settings(self, d: int) -> Settings:
+    def _settings(self, booleans: Array) -> Settings:
         # As Python's own numbers: NumPy's would impose their precision.
-        center, scale = self._given_units(d)
+        center, scale = self._given_units(len(booleans))
+        pair = (-np.inf, np.inf) if self.bounds is None else self.bounds
+        bounds = self._given_bounds(pair, len(booleans), finite=False)
         radius, rate = self.clip_radius, self.learning_rate
         return Settings(
             alpha=float(self.alpha),
@@ -121,6 +150,7 @@ class PrivateLinearModel(PrivateEstimator, ABC):
             fit_intercept=bool(self.fit_intercept),
             center=center,
             scale=scale,
+            bounds=np.where(booleans, [[-1], [1]], bounds),
             contamination=float(self.contamination),
         )
 

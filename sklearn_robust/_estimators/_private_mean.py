@@ -1,7 +1,6 @@
 """The differentially private mean of heavy-tailed rows."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,9 +19,7 @@ from .._rows import (
     People,
     Rows,
     as_rows,
-    check_names,
     check_rows,
-    check_vector,
     omitting_nan,
     on_host,
     pinned,
@@ -51,7 +48,8 @@ _POISON = (
 )
 _LOST = (
     "Too little of {} showed through the noise to estimate it, so `location_` may be "
-    "far off there. Give `bounds`, use fewer columns, or raise `epsilon`."
+    "far off there. If the rows are too few, give `center` and `scale` or `bounds`, "
+    "use fewer columns, or raise `epsilon`."
 )
 
 
@@ -296,22 +294,6 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             contamination=float(self.contamination),
             omit_nan=self.nan_policy == "omit",
         )
-
-    def _given_bounds(self, pair: Any, d: int) -> Array:
-        labelled = hasattr(pair, "columns") or isinstance(pair, Mapping)
-        if labelled or len(pair) != 2 or any(side is None for side in pair):
-            raise ValueError(
-                "`bounds` must be a pair: the lower and the upper limits, each a "
-                "finite number or one for each column. A loose limit does no harm."
-            )
-        for side in pair:
-            check_names(side, self, "bounds")
-        bounds = np.array([check_vector(side, d, "bounds") for side in pair])
-        if not (bounds[1] / 2 - bounds[0] / 2 >= np.finfo(float).tiny).all():
-            raise ValueError(
-                "Each lower limit in `bounds` must be under its upper one."
-            )
-        return bounds
 
     @validate_params(LEVEL, prefer_skip_nested_validation=True)
     def confidence_interval(self, level: float = 0.95) -> Array:

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from .._rows import check_rows, check_target, pinned
+from .._rows import boolean_columns, check_rows, check_target, check_weights, pinned
 from .._sco._custom_loss import CustomLoss, HasGradient
 from .._sco._losses import REGRESSION_LOSSES, Loss, regression_loss
 from .._sklearn import HasMethods, StrOptions, fit_context
@@ -65,6 +65,11 @@ default="squared_error"
     center, scale : "auto", float or array-like of shape (n_features,), default="auto"
         A public guess at the columns' middle and standard deviation. A poor guess costs
         accuracy and never privacy, but one computed from X breaks the guarantee.
+    bounds : pair of floats or of array-likes of shape (n_features,), default=None
+        Public lower and upper limits of the columns, which then cost nothing to centre
+        and scale. Nor do columns of a boolean dtype. Give −inf and inf for a column
+        whose limits are unknown or far looser than its usual values. Entries outside
+        the limits cost accuracy, and never privacy.
     max_iter : "auto" or int, default="auto"
         The most steps. Descent ends sooner when noise hides what is left of the
         gradient, except with a given `learning_rate`.
@@ -92,6 +97,10 @@ default="squared_error"
     location_, scale_ : ndarray of shape (n_features,)
         The columns' centres and scales, as given or estimated. A column in which no
         variation showed above the noise has a scale and a coefficient of zero.
+    quality_, quality_noise_ : float
+        A released estimate of the share of the best constant's loss that the model
+        saves on these rows, and the standard deviation of its noise. For the squared
+        error it is R². `fit` warns unless it is clearly above zero.
     clip_radius_ : float
         The radius of the last step.
     n_iter_ : int
@@ -148,6 +157,7 @@ default="squared_error"
         moment: float = 2,
         center: ArrayLike = "auto",
         scale: ArrayLike = "auto",
+        bounds: tuple[ArrayLike, ArrayLike] | None = None,
         max_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         precondition: bool = True,
@@ -170,6 +180,7 @@ default="squared_error"
         self.moment = moment
         self.center = center
         self.scale = scale
+        self.bounds = bounds
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.precondition = precondition
@@ -186,6 +197,7 @@ default="squared_error"
         *,
         sources: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        public_weight: ArrayLike | None = None,
     ) -> Self:
         """Release a model. Each call spends the privacy again.
 
@@ -202,6 +214,9 @@ default="squared_error"
             The person that each row belongs to. The guarantee then covers all of a
             person's rows, however many, and each person's mean loss counts alike. The
             set of people is public.
+        public_weight : array-like of shape (n_samples,), default=None
+            As scikit-learn's `sample_weight`, but the guarantee doesn't cover it. For a
+            log link, give each row's exposure, and as y its total over that exposure.
 
         Returns
         -------
@@ -209,12 +224,21 @@ default="squared_error"
         """
         with self._fitting() as fitted:
             fitted._check_budget()
-            X, y, sources, groups = pinned(X, y, sources, groups)
+            X, y, sources, groups, weights = pinned(
+                X, y, sources, groups, public_weight
+            )
             array = check_rows(X, fitted, reset=True)
             model = fitted._fit_model(
-                array, fitted._targets(y, array), fitted._loss(), sources, groups
+                array,
+                boolean_columns(X, array.shape[1]),
+                fitted._targets(y, array),
+                fitted._loss(),
+                sources,
+                groups,
+                check_weights(weights, array, "public_weight"),
             )
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
+            fitted._largest_raw = model.largest_raw
         return self
 
     def _targets(self, y: ArrayLike, X: Any) -> Array:

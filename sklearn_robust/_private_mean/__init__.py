@@ -1,1 +1,45 @@
-"""The private mean of Kamath, Liu and Zhang, and its filter. Start at `_algorithm`."""
+"""The private mean, and the mechanisms that models share with it.
+
+Start at `_algorithm`.
+"""
+
+from ._algorithm import private_mean, rescaled
+from ._clipping import Ball, Groups, standardized
+from ._cuts import Cut, passing
+from ._filter import private_filter
+from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
+from ._octaves import SURE
+from ._placement import Settings
+from ._radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius, theory_radius
+from ._region import Region
+from ._rounding import blocked_sensitivity, grid_steps
+from ._sources import Sources
+from ._units import Survey, Units, private_offset
+
+__all__ = [
+    "FAR_OCTAVES",
+    "MAX_MOMENT_WIDTH",
+    "NEAR_OCTAVES",
+    "SURE",
+    "Ball",
+    "Cut",
+    "Groups",
+    "Region",
+    "Settings",
+    "Sources",
+    "Survey",
+    "Units",
+    "blocked_sensitivity",
+    "grid_steps",
+    "inverse_root",
+    "moment_noise",
+    "passing",
+    "private_filter",
+    "private_mean",
+    "private_moment",
+    "private_offset",
+    "private_radius",
+    "rescaled",
+    "standardized",
+    "theory_radius",
+]

@@ -5,7 +5,7 @@
 Every look at the rows goes through the ledger. `doc/privacy.md` proves each one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 
 import numpy as np
@@ -20,10 +20,9 @@ from ._cuts import Cut
 from ._filter import Filtered, private_filter
 from ._placement import Placement, Settings, place
 from ._region import Region
-from ._scale import SURE_PEAK, Scales, private_scale, scales_are_visible
 from ._sources import Sources
 from ._spread import Spread, private_spread
-from ._units import private_units
+from ._units import Survey, Units
 
 # An honest column's second mode holds less than the column's variance, and must stay.
 MODE_VARIANCE = 1.0
@@ -81,14 +80,12 @@ def private_mean(
 
     poison = sources.epsilon if sources else settings.contamination
     bounds = settings.bounds
-    units = private_units(rows, ledger, settings.center, settings.scale, bounds, poison)
-    scales = units.scales
+    scales = units = _units(rows, ledger, settings, poison)
     center = units.center if bounds is None else units.center.clip(*bounds)
     screened = standardized(rows, center, scales.usual)
     kept = private_filter(screened, ledger, 0 if sources else poison, MODE_VARIANCE)
     if settings.scale is None:
-        rms = rescaled(rows, center, ledger, kept, poison, scales.rms)
-        scales = scales._replace(rms=rms)
+        scales = replace(scales, rms=rescaled(rows, units, ledger, kept, poison).rms)
     ends = None
     if bounds is not None:
         scales = _widened(scales, bounds)
@@ -131,15 +128,17 @@ def private_mean(
     mean = region.radius * np.where(few, sums.sum(0) / counts.sum(0), sums / counts)
     noise = np.hypot(region.radius * deviation, mean * count_noise) / counts
     variance = spread.squares - np.maximum(mean**2 - noise**2, 0)
-    lost = few | (unit == 0) | placed.faint | ("center" in units.unknown)
+    lost = few | (unit == 0) | placed.faint | units.unsettled
     bias = _bias(placed, spread, counts, observed, settings.moment)
     lost = lost | np.isinf(bias[0]) | _at_an_end(mean, placed, scales)
     constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * rows.n * observed)
 
     location = np.nan_to_num(center + unit * mean)
     problems = {
+        "center": units.unsettled.any() or (units.seen is None and not units.rms.any()),
+        "scale": units.shared and settings.scale is None and bounds is None,
         "filter": kept.blind,
-        "poison": spread.squares.sum() > placed.bulk**2,
+        "poison": spread.least_total > placed.bulk**2,
         "mean": deviation > rows.n / 2,
     }
     return PrivateMean(
@@ -153,13 +152,13 @@ def private_mean(
         scale=scales.rms,
         region=region,
         unit=unit,
-        filter_scale=units.scales.usual,
+        filter_scale=units.usual,
         cuts=kept.cuts,
-        unknown=units.unknown + [name for name, seen in problems.items() if seen],
+        unknown=[name for name, seen in problems.items() if seen],
     )
 
 
-def _at_an_end(mean: Array, placed: Placement, scales: Scales) -> Array:
+def _at_an_end(mean: Array, placed: Placement, scales: Units) -> Array:
     """Whether a mean is so near a far end that all of its rows may lie beyond it."""
     region, sides = placed.region, np.array([[-1], [1]])
     ends = np.minimum(
@@ -212,30 +211,37 @@ def _counts(
     return noisy.clip(0, rows.n), ledger.deviation(sensitivity, shares.COUNTS)
 
 
-def _widened(scales: Scales, bounds: Array) -> Scales:
+def _units(rows: Rows, ledger: Ledger, settings: Settings, poison: float) -> Units:
+    """Estimate what is not given."""
+    center, scale, bounds = settings.center, settings.scale, settings.bounds
+    if center is not None and scale is not None:
+        return Units.given(center, scale)
+    start, guess = np.zeros(rows.d) if center is None else center, scale
+    if bounds is not None:
+        start, half = start.clip(*bounds), bounds[1] / 2 - bounds[0] / 2
+        guess = half if scale is None else scale
+    survey = Survey.of(rows, ledger, "units", poison)
+    units = survey.units(start, center is not None, guess)
+    if bounds is not None and units.seen is None and not units.rms.any():
+        units = Units.given(bounds[0] + half, half)
+    return units if scale is None else units.scaled_by(scale)
+
+
+def _widened(scales: Units, bounds: Array) -> Units:
     """A column in which no variation showed may lie anywhere within its bounds."""
     hidden, width = scales.rms == 0, bounds[1] / 2 - bounds[0] / 2
-    return scales._replace(
+    return replace(
+        scales,
         rms=np.where(hidden, width, scales.rms),
         usual=np.where(hidden, width, scales.usual),
     )
 
 
 def rescaled(
-    rows: Rows, center: Array, ledger: Ledger, kept: Filtered, poison: float, old: Array
-) -> Array:
-    """The scales again, without the poison that bent them, if the rows allow it."""
-    limits = (shares.KEPT_SCALES * ledger.left,) * 2
-    bent = kept.n_kept <= SLIGHTLY_FEWER * rows.n
-    if not (bent and scales_are_visible(rows, ledger, limits)):
+    rows: Rows, old: Units, ledger: Ledger, kept: Filtered, poison: float
+) -> Units:
+    """The scales again, without the poison that bent them, if the filter cut any."""
+    if kept.n_kept > SLIGHTLY_FEWER * rows.n:
         return old
-    return private_scale(
-        rows,
-        center,
-        ledger,
-        "kept_scale",
-        limits,
-        SURE_PEAK,
-        contamination=poison,
-        counted=kept.weights,
-    ).rms
+    survey = Survey.of(rows, ledger, "kept_units", poison)
+    return replace(survey, weights=kept.weights).units(old.center, fixed=True)

@@ -17,7 +17,7 @@ from ._radius import (
     choose_octave,
     octaves_to_try,
 )
-from ._scale import Scales
+from ._units import Units
 
 # Past this many columns a ball is smaller than any box, and two choices a column are
 # too noisy and slow.
@@ -29,10 +29,7 @@ FEW_COLUMNS = 2
 END_OCTAVES = (-6, 16)
 # A doubling must let in this many times the choice's noise, or it would often overshoot
 # a short tail. No end is looked for if that is over the second share of the rows.
-END_PRICE, MAX_END_PRICE = 4.0, 0.15
-# That price stops short of the best end in a long tail. So an end moves out by so many
-# octaves for each unit of its tail's length beyond a light one's, up to a limit.
-EXTENSION, LIGHT_TAIL, MAX_EXTENSION = 1.5, 0.3, 2.0
+END_PRICE, MAX_END_PRICE = 3.0, 0.15
 # The factor by which noise may leave an end short. The count may be off by its square.
 END_ERROR = 1.4
 # A public bound within this many usual distances of the centre is not worth improving.
@@ -69,7 +66,7 @@ class Box:
 
 
 def private_box(
-    view: Rows, scales: Scales, bounds: Array | None, ledger: Ledger, n_groups: float
+    view: Rows, scales: Units, bounds: Array | None, ledger: Ledger, n_groups: float
 ) -> Box | None:
     """The box, within any `bounds` in scales; or None, at no cost, if none is known."""
     usual = np.where(scales.rms > 0, scales.usual / scales.rms, 0)
@@ -100,16 +97,9 @@ def private_box(
         octave = choose_octave(inside[side, j], octaves, price, ledger, name, share)
         chosen[side, j] = usual[j] * 2**octave
 
-    def length(error: float) -> Array:
-        """The inverse of each tail's index, from its column's middle to its end."""
-        halvings = np.maximum(np.log2(seen / 2 / price / error**2), 1 / 2)
-        return np.where(
-            sought, np.log2(np.fmax(error * chosen / typical, 1)) / halvings, 0
-        )
-
-    reaches = chosen * 2 ** np.clip(
-        EXTENSION * (length(1) - LIGHT_TAIL), 0, MAX_EXTENSION
-    )
+    # The inverse of each tail's index, from its column's middle to its end.
+    halvings = np.maximum(np.log2(seen / 2 / price / END_ERROR**2), 1 / 2)
+    lengths = np.log2(np.fmax(END_ERROR * chosen / typical, 1)) / halvings
     # Ends that leave out most of the rows behind a column's scale have failed.
     failed = (np.where(sought, chosen, 0).max(axis=0) < typical / 2) & sought.any(
         axis=0
@@ -117,13 +107,19 @@ def private_box(
     failed &= (scales.seen is not None) & (sought | (limits < typical)).all(axis=0)
     failed |= sought.any(axis=0) & (seen < SURE_ROWS * price)
     reaches = np.where(
-        failed, np.where(limits < np.inf, limits, NEAR_BOUND * usual), reaches
+        failed, np.where(limits < np.inf, limits, NEAR_BOUND * usual), chosen
     )
     outside = price * (sought & (reaches < limits))
     if scales.seen is not None:  # a side with few rows may have lost them all
         chosen = np.maximum(chosen, np.minimum(typical, limits))
     failed &= (limits == np.inf).any(axis=0)
-    return _box(np.minimum(reaches, limits), chosen, outside, length(END_ERROR), failed)
+    return _box(
+        np.minimum(reaches, limits),
+        chosen,
+        outside,
+        np.where(sought, lengths, 0),
+        failed,
+    )
 
 
 def _box(reaches: Array, *rest: Array) -> Box:

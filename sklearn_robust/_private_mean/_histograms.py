@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from .._typing import Array
 from ..privacy._ledger import Ledger, histogram_sensitivity
 from ._cuts import Cut
-from ._valleys import limits
+from ._valleys import WINDOW, limits
 
 # The histograms' share of what is left.
 HISTOGRAM_SHARE = 0.05
@@ -18,7 +18,7 @@ HISTOGRAM_SHARE = 0.05
 KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
 # A bin counts if it tops the first number of deviations of noise, or if the run of bins
 # around it tops the second.
-LONE_BIN, RUN_OF_BINS, RUN_LENGTH = 4.5, 4.0, 5
+LONE_BIN, RUN_OF_BINS = 4.5, 4.0
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
 # Less of it is still cut if it holds this many columns' variance.
@@ -56,7 +56,7 @@ def cut_lines(
     counts = ledger.noisy("filter_histogram", counts, sensitivity, share)
     noise = ledger.deviation(sensitivity, share)
 
-    runs = uniform_filter1d(counts, RUN_LENGTH, axis=1) * sqrt(RUN_LENGTH)
+    runs = uniform_filter1d(counts, WINDOW, axis=1) * sqrt(WINDOW)
     shows = counts > ledger.as_rare_as(LONE_BIN) * noise
     shows |= runs > ledger.as_rare_as(RUN_OF_BINS) * noise
     cuts, lost = [], 0.0

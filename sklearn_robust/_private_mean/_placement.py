@@ -27,7 +27,7 @@ from ._radius import (
     theory_radius,
 )
 from ._region import Region
-from ._scale import Scales
+from ._units import Units
 
 # A ball's noise counts this many times, as the rows that it clips pull different ways.
 NOISE_WEIGHT = 1.5
@@ -67,7 +67,7 @@ class Placement:
 
 def place(
     view: Rows,
-    scales: Scales,
+    scales: Units,
     bounds: Array | None,
     ledger: Ledger,
     settings: Settings,

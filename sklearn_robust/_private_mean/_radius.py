@@ -11,9 +11,9 @@ from ._clipping import Ball
 # a given one may be off by any factor.
 RADIUS_STEP, NEAR_OCTAVES, FAR_OCTAVES = 1 / 4, (-2, 24), (-24, 48)
 # Doubling the radius must let in this many rows for each unit of noise that it adds to
-# the sum, which balances bias and noise in a tail like x⁻³; and this many times the
+# the sum, which balances bias and noise in a tail like x⁻³; and for each of the
 # selection's own noise, so that it can't wander far past the last row.
-ROWS_PER_NOISE, ROWS_PER_SELECTION_NOISE = 2.5, 2.5
+ROWS_PER_NOISE = 2.5
 # Below octave 0 the price is this much lower, or few rows would be clipped to nothing.
 INNER_PRICE = 1 / 4
 # Prices lie on a grid, so that subtracting them from counts is exact, and stay large
@@ -28,8 +28,8 @@ def private_radius(
     share: float,
     *,
     expected: float,
-    octaves: tuple[float, float],
     noise: float,
+    octaves: tuple[float, float] = NEAR_OCTAVES,
 ) -> float:
     """The radius that best trades rows left outside against a price per doubling.
 
@@ -54,8 +54,8 @@ def octaves_to_try(span: tuple[float, float], price: float, n: int) -> Array:
 
 def radius_price(ledger: Ledger, share: float, noise: float, n: int) -> float:
     """How many rows a doubling must let in."""
-    selection = ROWS_PER_SELECTION_NOISE * ledger.selection_scale(share)
-    return float(np.clip(max(ROWS_PER_NOISE * noise, selection), MIN_PRICE, n))
+    noise = max(noise, ledger.selection_scale(share))
+    return float(np.clip(ROWS_PER_NOISE * noise, MIN_PRICE, n))
 
 
 def choose_octave(

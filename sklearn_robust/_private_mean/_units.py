@@ -1,205 +1,234 @@
-"""A centre and a scale for each column, by the cheapest route that the rows allow.
+"""A centre and a scale for each column, with no bounds: look, move the centre, repeat.
 
-With many rows, the centre is the median. With fewer, most columns need none: a skewed
-amount is as well clipped about zero. Only those that lie far from it are centred, by a
-ball that shrinks about a noisy mean, as in Biswas, Dong, Kamath and Ullman, "CoinPress:
-Practical Private Mean and Covariance Estimation".
+Each column gets a histogram of its distances from a centre, which starts at zero. If
+they are all much the same, as for years, the centre moves there and the column is
+looked at again. Many columns of one size instead share one scale, and a ball shrinks
+about their noisy mean, as in Biswas, Dong, Kamath and Ullman, "CoinPress: Practical
+Private Mean and Covariance Estimation".
 """
 
-from dataclasses import dataclass
-from math import ceil, log2, sqrt
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+from typing import Self
 
 import numpy as np
 
 from .._rows import IncompleteRows, Rows
-from .._rows._entries import careful_norms
+from .._rows._entries import Block, bounded, careful_norms, map_entries, row_squares
+from .._sco._shrinkage import james_stein
 from .._typing import Array
-from ..privacy._ledger import Ledger, histogram_sensitivity
-from . import _shares as shares
-from ._center import private_center
+from ..privacy._ledger import Ledger, Sensitivity, histogram_sensitivity
 from ._clipping import Ball, standardized
-from ._radius import private_radius
-from ._scale import SURE_PEAK, Scales, private_scale, scales_are_visible
+from ._octaves import PEAK, SURE, Octaves
 
-# A scale only anchors the search for where to clip, so a histogram may be this rough.
-AIMED_ROWS = 24
-# For speed it reads only this many rows, or as many as it would need for a share of the
-# cost that is this many times smaller.
-SAMPLE, SAMPLE_MARGIN = 2**17, 100
-# A column lies far from zero if two octaves hold this share of it. They hold 58% of a
-# normal law about zero, and 94% of one that is three deviations out.
+# A look is paid to make the rows this many times a bin's noise.
+AIMED_ROWS = 20
+# A survey may take this share of the cost that is left. A look that takes the second is
+# too cheap to save on.
+SHARE, CHEAP = 0.45, 0.03
+# A constant that is no round number takes about half this many looks to reach.
+MAX_LOOKS = 30
+# For speed, a look reads only this many rows, if they are enough.
+SAMPLE = 2**17
+# A column lies far from its centre if two octaves hold this share of it. They hold 28%
+# of a normal law about its mean, and 94% of one that is three deviations out.
 CONCENTRATED = 0.8
-# Rows that are all as far from a centre, by under this share of it, are one value.
-BESIDE = 1 / 16
-# The first ball's radius, in RMS lengths of a row.
-FIRST_RADIUS = 1.5
-# A step aims at noise of this share of the radius, and is futile with the second.
-AIMED_ERROR, FUTILE_ERROR = 1 / 6, 2 / 3
-# Rows this many times as far out as the noise are so by their own spread.
-SETTLED = 2.5
-# A step's radius is priced as by noise of this share of the rows, so it holds most.
-STEP_NOISE = 1 / 15
+# With over this many columns, it is worth a release to learn how full the rows are.
+WIDE = 16
 
 
 @dataclass(frozen=True)
 class Units:
-    """`unknown` names the arguments that the rows were too few for."""
+    """Each column's centre, and the mean and the RMS of its distances from there.
+
+    `usual` is the RMS of its untied entries: in that unit a rare category lies 1 out,
+    and is no outlier. If they were measured, `seen` counts those that showed, `typical`
+    is their geometric mean, and up to about `blind` entries in a bin may not show. A
+    column is `unsettled` if the cost ran out before its centre reached its rows.
+    """
 
     center: Array
-    scales: Scales
-    unknown: list[str]
+    mean: Array
+    rms: Array
+    usual: Array
+    unsettled: Array
+    seen: Array | None = None
+    typical: Array | None = None
+    blind: Array | float = np.inf
+    shared: bool = False
+
+    @classmethod
+    def given(cls, center: Array, scale: Array) -> Self:
+        """Units that cost nothing."""
+        return cls(center, np.zeros(len(scale)), scale, scale, scale < 0)
+
+    def scaled_by(self, scale: Array) -> Self:
+        """The same centres, with scales that were not measured."""
+        return replace(self, rms=scale, usual=scale, seen=None, typical=None)
 
 
-def private_units(
-    rows: Rows,
-    ledger: Ledger,
-    center: Array | None,
-    scale: Array | None,
-    bounds: Array | None,
-    poison: float,
-) -> Units:
-    """Estimate what is not given."""
-    if center is None:
-        limits = shares.MEDIANS_WITH_POISON if poison else shares.MEDIANS
-        center = private_center(rows, ledger, "center", limits)
-    centered = center is not None
-    origin = np.zeros(rows.d) if center is None else center
-    if bounds is not None:
-        origin = origin.clip(*bounds)
-    if centered and scale is not None:
-        return Units(origin, Scales(scale, scale), [])
+@dataclass(frozen=True)
+class Survey:
+    """Finds the units of a mask of `columns`, for at most a `share` of the cost.
 
-    if scale is None and scales_are_visible(rows, ledger, shares.SCALES):
-        scales = _scales(rows, origin, ledger, "scale", poison)
-        assert scales.fullest is not None
-        far = scales.fullest > CONCENTRATED * _observed(rows)
-        if centered:
-            # Such a scale is only the centre's distance from one tied value.
-            tied = far & (scales.rms < BESIDE * np.abs(origin))
-            return Units(
-                origin,
-                scales._replace(rms=scales.rms * ~tied, usual=scales.usual * ~tied),
-                [],
-            )
-        if not far.any():
-            return Units(origin, scales, [])
-        return _recentered(rows, ledger, origin, scales, far, poison)
+    Releases are recorded under `name`. Up to a `poison` share of a column is ignored if
+    it lies far beyond the rest, and so are rows whose `weights` are 0.
+    """
 
-    guess = np.ones(rows.d) if bounds is None else bounds[1] / 2 - bounds[0] / 2
-    guess = guess if scale is None else scale
-    view = standardized(rows, origin, guess)
-    size = shared_scale(view, ledger, shares.SCALES, poison)
-    unknown = ["scale"] if scale is None and bounds is None else []
-    if not size and bounds is not None:
-        return Units(
-            bounds[0] + (bounds[1] / 2 - bounds[0] / 2), Scales(guess, guess), []
+    rows: Rows
+    ledger: Ledger
+    name: str
+    share: float
+    columns: Array
+    weights: Array
+    poison: float = 0.0
+
+    @classmethod
+    def of(cls, rows: Rows, ledger: Ledger, name: str, poison: float) -> Self:
+        """Of all the columns and rows, for a share of the cost that is left."""
+        every = np.ones(rows.d, dtype=bool), np.ones(rows.n)
+        return cls(rows, ledger, name, SHARE * ledger.left, *every, poison)
+
+    def units(self, start: Array, fixed: bool, guess: Array | None = None) -> Units:
+        """The units about a centre that is `fixed`, or else moves from its `start`.
+
+        A `guess` at the scales says which columns are alike in size.
+        """
+        floor, count = self.ledger.left - self.share, int(self.columns.sum())
+        entries, even = self._fullness(start, self.columns, guess)
+        blind = self._aimed(entries, SURE) > self.share / 2
+        costly = self._aimed(entries, AIMED_ROWS) > CHEAP
+        if not (blind or (even and costly)):
+            return self._by_column(start, fixed, entries, floor)
+        guess = np.ones(self.rows.d) if guess is None else guess
+        found = self._together(start, fixed, guess * self.columns, floor)
+        return replace(found, shared=count > 1 and not even)
+
+    def _aimed(self, entries: float, rows_over_noise: float) -> float:
+        """The share that makes the rows so many times a bin's noise."""
+        # Laplace's long tails call for higher thresholds.
+        noise = self.rows.n / rows_over_noise / (1 + self.ledger.pure)
+        return self.ledger.share_for(histogram_sensitivity(entries), float(noise))
+
+    def _fullness(
+        self, center: Array, columns: Array, guess: Array | None = None
+    ) -> tuple[float, bool]:
+        """How many untied entries a row may have, and if they are all much alike."""
+        count, n = int(columns.sum()), self.rows.n
+        aimed = self._aimed(count, AIMED_ROWS)
+        if count <= WIDE or self._aimed(count, 10 * AIMED_ROWS) < CHEAP:
+            return count, False
+
+        def tally(Y: Block) -> Array:
+            Y = map_entries(bounded(Y), np.abs)
+            entries = map_entries(Y, np.sign).sum(axis=1)
+            # Normal entries give 2/π in place of 1/3, and one dominant entry 1/count.
+            even = Y.sum(axis=1) ** 2 > count * row_squares(Y) / 3
+            return np.array([entries.sum(), count * np.count_nonzero(even)])
+
+        view = standardized(
+            self.rows, center, columns * (1 if guess is None else guess)
         )
-    if not centered:
-        origin, shrinkage, settled = _shrink(
-            rows, ledger, origin, np.nan_to_num(size * guess)
-        )
-        size, unknown = size * shrinkage, unknown + ["center"] * (not settled)
-    scale = np.nan_to_num(size * guess) if scale is None else scale
-    return Units(origin, Scales(scale, scale), unknown)
+        sensitivity = Sensitivity(2 * count, sqrt(2) * count)
+        share = min(aimed, self.share, CHEAP) / 3
+        terms = view.sum_blocks(tally), sensitivity, share
+        entries, even = self.ledger.noisy(f"{self.name}_entries", *terms) / n
+        margin = 2 * self.ledger.deviation(sensitivity, share) / n
+        most = float(np.clip(entries + margin, 1, count))
+        return most, bool(even > CONCENTRATED * count)
+
+    def _by_column(
+        self, center: Array, fixed: bool, entries: float, floor: float
+    ) -> Units:
+        """Look until no centre moves, and then once more where little has shown."""
+        rows, ledger, total = self.rows, self.ledger, _observed(self.rows)
+        found, far = Octaves.empty(rows.d), np.zeros(rows.d, dtype=bool)
+        pending, target, expected = self.columns, center, found.expected
+        cheap, retried = self._aimed(entries, AIMED_ROWS) <= CHEAP, False
+        for look in range(MAX_LOOKS):
+            retry = not (pending.any() or retried)
+            if retry:
+                faint = found.seen < (PEAK + SURE) * found.noise
+                pending, retried = self.columns & faint, True
+            if not pending.any():
+                break
+            if look:
+                entries = min(entries, self._fullness(target, pending)[0])
+            spare, sensitivity = ledger.left - floor, histogram_sensitivity(entries)
+            least = CHEAP * pending.sum() / self.columns.sum() / (1 + look)
+            share = min(max(self._aimed(entries, AIMED_ROWS), least), 2 * spare / 3)
+            share = spare / 3 if retry else share
+            if look and share < self._aimed(entries, SURE):
+                break
+            noise = ledger.deviation(sensitivity, share)
+            if retry and noise * sqrt(2) > rows.n * found.noise[pending].min():
+                break
+            size = rows.n if retry else max(SAMPLE, ceil(AIMED_ROWS * noise))
+            drawn = rows.draw(size, np.random.default_rng(0))
+            center, found.expected = target, expected
+            terms = ledger, self.name, share, self.weights[drawn], self.poison
+            found.measure(rows.about(center).take(drawn), pending, entries, *terms)
+
+            # What shows in a wide bin is looked at again, in single octaves.
+            rough = pending & found.rough
+            median = found.median(total) * (pending & ~rough & (not fixed))
+            close = found.fullest > (CONCENTRATED - self.poison) * total
+            # A median is a better centre than zero, but seldom worth a look's cost.
+            beyond_noise = (1 / 8 + 2 * SURE * found.noise) * found.moments(total)[1]
+            move = _rounded(median) * (close | (cheap & (abs(median) > beyond_noise)))
+            far = np.where(pending, rough | (close & (move != 0)), far)
+            target, pending = np.nan_to_num(center + move), rough | (move != 0)
+            expected = np.where(pending, found.next_expected(move), expected)
+
+        mean, rms, typical = found.moments(total)
+        rms, seen = rms * np.sqrt(total), found.seen
+        usual = np.nan_to_num(rms / np.sqrt(np.clip(seen, 1 / rows.n, 1)))
+        blind = PEAK * found.noise * rows.n
+        return Units(center, mean, rms, usual, far, seen * rows.n, typical, blind)
+
+    def _together(
+        self, center: Array, fixed: bool, guess: Array, floor: float
+    ) -> Units:
+        """Scales in proportion to a `guess`, or zero if not even their size shows."""
+        rows, ledger, count = self.rows, self.ledger, int(self.columns.sum())
+        scale, far = np.zeros(rows.d), False
+        for _ in range(MAX_LOOKS):
+            # Not `rows.norms`, whose rounding may depend on the other rows.
+            lengths = standardized(rows, center, guess).map_rows(careful_norms)
+            sizes = Rows(lengths[:, None] / sqrt(count))
+            own = replace(self, rows=sizes, columns=np.ones(1, dtype=bool))
+            if own._aimed(1, SURE) > (ledger.left - floor) / 2:
+                break
+            size = own._by_column(np.zeros(1), True, 1, floor).rms.item()
+            scale = np.nan_to_num(size * guess)
+            if fixed or not size:
+                far = False
+                break
+            share = min(CHEAP, (ledger.left - floor) / 2)
+            mean = private_offset(rows, center, scale, ledger, "center", share)
+            center = np.nan_to_num(center + scale * mean)
+            far = bool(mean @ mean > count / 4)
+            if not far:
+                break
+        return replace(Units.given(center, scale), unsettled=self.columns & far)
 
 
-def shared_scale(
-    rows: Rows, ledger: Ledger, limits: tuple[float, float], poison: float
-) -> float:
-    """The RMS entry, from the rows' lengths; or zero, at no cost, if n is too small."""
-    # Not `rows.norms`, whose rounding may depend on the other rows.
-    sizes = Rows(rows.map_rows(careful_norms)[:, None] / sqrt(rows.d))
-    if not scales_are_visible(sizes, ledger, limits):
-        return 0.0
-    return private_scale(
-        sizes, np.zeros(1), ledger, "scale", limits, SURE_PEAK, contamination=poison
-    ).rms.item()
+def private_offset(
+    rows: Rows, center: Array, scale: Array, ledger: Ledger, name: str, share: float
+) -> Array:
+    """The clipped rows' mean in scales, shrunk by as much as noise could explain."""
+    ball, used = Ball("l2", rows.d), scale > 0
+    radius = sqrt(max(used.sum(), 1))
+    view = standardized(rows, center, scale)
+    total, deviation = ball.noisy_sum(view, radius, ledger, name, share)
+    total[used] = james_stein(total[used], deviation**2)
+    return used * total * (radius / rows.n / _observed(rows))
 
 
-def _scales(
-    rows: Rows,
-    center: Array,
-    ledger: Ledger,
-    name: str,
-    poison: float,
-    columns: Array | None = None,
-) -> Scales:
-    limits = shares.SCALES[0], min(shares.SCALES[1], ledger.left / 3)
-    noise = ledger.deviation(histogram_sensitivity(rows.d), limits[0] / SAMPLE_MARGIN)
-    return private_scale(
-        rows,
-        center,
-        ledger,
-        name,
-        limits,
-        contamination=poison,
-        columns=columns,
-        aimed_rows=AIMED_ROWS,
-        most_rows=max(SAMPLE, ceil(AIMED_ROWS * noise)),
-    )
-
-
-def _recentered(
-    rows: Rows, ledger: Ledger, origin: Array, scales: Scales, far: Array, poison: float
-) -> Units:
-    """Centre the columns that lie `far` from the origin, and scale them again."""
-    center = private_center(rows, ledger, "center", shares.FAR_MEDIANS, far)
-    settled, shrinkage = True, 0.0
-    if center is None:
-        center, shrinkage, settled = _shrink(rows, ledger, origin, scales.rms * far)
-    center = np.where(far, center, origin)
-    again = _scales(rows, center, ledger, "centered_scale", poison, far)
-    # About a noisy centre no column is constant, so none may be taken for it.
-    guess = shrinkage * scales.rms
-    hidden = scales._replace(rms=guess, usual=guess, typical=guess / 2)
-    found = np.where(again.rms > 0, _table(again), _table(hidden))
-    # If most rows are one value, the centre has closed in on it and lost the others.
-    assert again.fullest is not None
-    moved = far & (found[0] > 0) & (again.fullest <= CONCENTRATED * _observed(rows))
-    center, fields = (
-        np.where(moved, center, origin),
-        np.where(moved, found, _table(scales)),
-    )
-    settled = settled or not moved.any()
-    return Units(center, Scales(*fields), ["center"] * (not settled))
-
-
-def _table(scales: Scales) -> Array:
-    return np.array(scales, dtype=float)
-
-
-def _shrink(
-    rows: Rows, ledger: Ledger, center: Array, scale: Array
-) -> tuple[Array, float, bool]:
-    """A centre, the rows' size about it in `scale`, and whether it is among them."""
-    ball, n, count = Ball("l2", rows.d), rows.n, np.count_nonzero(scale)
-    if not count:
-        return center, 1.0, False
-    radius = first = FIRST_RADIUS * sqrt(count)
-    aimed = ledger.share_for(ball.sensitivity, AIMED_ERROR * n / sqrt(count))
-    share = float(np.clip(aimed, *shares.STEP_CENTER))
-    error = ledger.deviation(ball.sensitivity, share) * sqrt(count) / n
-    to_select = ledger.share_to_select(STEP_NOISE * n / 2)
-    to_select = float(np.clip(to_select, *shares.STEP_RADIUS))
-    floor = ledger.left - min(shares.ALL_STEPS, 2 * ledger.left / 3)
-
-    while error < FUTILE_ERROR and ledger.left - share - to_select >= floor:
-        view = standardized(rows, center, scale)
-        total, _ = ball.noisy_sum(view, radius, ledger, "step_center", share)
-        center = np.nan_to_num(center + scale * (radius * total / n / _observed(rows)))
-        noise = error * radius
-        radius = private_radius(
-            ball.sizes(standardized(rows, center, scale)),
-            ledger,
-            "step_radius",
-            to_select,
-            expected=noise,
-            octaves=(0, ceil(log2(1.5 / error))),
-            noise=STEP_NOISE * n,
-        )
-        if radius > min(SETTLED * noise, FUTILE_ERROR * noise / error):
-            return center, radius / first, True
-    return center, radius / first, False
+def _rounded(move: Array) -> Array:
+    """To two bits, so that it lands exactly on a tied value such as a dummy's 1."""
+    mantissa, exponent = np.frexp(move)
+    return np.ldexp(np.round(4 * mantissa) / 4, exponent)
 
 
 def _observed(rows: Rows) -> Array | float:

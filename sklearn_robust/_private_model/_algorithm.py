@@ -1,6 +1,11 @@
 """Private stochastic convex optimization, from raw columns to coefficients.
 
-Every look at the rows goes through the ledger. `doc/privacy.md` proves each one.
+    w ← project(w − rate · private mean of the rows' clipped gradients)
+
+This is the descent of Kamath, Liu and Zhang, "Improved Rates for Differentially Private
+Stochastic Convex Optimization with Heavy-Tailed Data". Around it, the columns are
+standardized and whitened, and the model is calibrated and judged. Every look at the
+rows goes through the ledger, and `doc/privacy.md` proves each one.
 """
 
 from dataclasses import dataclass, replace
@@ -8,147 +13,184 @@ from math import log
 
 import numpy as np
 
-from .._private_mean._algorithm import rescaled
-from .._private_mean._clipping import Ball
-from .._private_mean._cuts import Cut
-from .._private_mean._filter import private_filter
-from .._private_mean._radius import FAR_OCTAVES, NEAR_OCTAVES
-from .._private_mean._sources import Sources
+from .._private_mean import Ball, Cut, Sources, private_filter, rescaled
 from .._rows import Rows
 from .._sco._descent import Average, descend
 from .._sco._design import Basis, Design
-from .._sco._losses import Classification, Frame, Huber, Loss, SquaredError
+from .._sco._losses import Classification, Frame, Huber, Loss, SquaredError, Tweedie
 from .._sco._penalty import Penalty
-from .._sco._schedules import Convex, Secant, StronglyConvex
 from .._sco._shrinkage import james_stein
 from .._typing import Array
 from ..privacy._ledger import Ledger
+from ._calibration import Calibration
 from ._gradient import PersonGradient, PrivateGradient
 from ._people import Panel, PanelDesign
-from ._plan import Settings, plan
+from ._plan import Settings, n_steps, plan
+from ._quality import Quality, private_quality, quality_share
+from ._sample import Sample
 from ._screen import Units
-from ._units import NO_SCALE, feature_units, target_units
+from ._standardization import (
+    NO_SCALE,
+    Target,
+    feature_units,
+    standardization,
+    target_units,
+    within_bounds,
+)
 from ._whitening import private_whitener
 
-# The fewest steps among which the cost is split: when they are Newton's, and when they
-# aren't. Under pure DP splitting costs more, so they are halved.
-NEWTON_STEPS, OTHER_STEPS = 6, 12
 # Losing an honest mode costs a model less than it does a mean, so the filter may cut
 # one that holds only this much of a column's variance.
 MODE_VARIANCE = 0.3
-# Noise of this squared length, where a perfect model has 1, is worth a warning.
-MOSTLY_NOISE = 0.1
+# A few far rows can't sway a private fit, and a log link would explode on them. So it
+# predicts no more than this many of the target's deviations over its mean.
+FARTHEST_PREDICTION = 20
 
 
 @dataclass(frozen=True)
 class PrivateModel:
-    """Released values only. `unknown` names what the rows were too few for."""
+    """Released values only. `problems` names what the user should be told."""
 
     coef: Array
     intercept: Array
+    center: Array
     scale: Array
     units: Units
     cuts: list[Cut]
     radius: float
     n_iter: int
-    unknown: list[str]
+    quality: Quality
+    largest_raw: float
+    problems: list[str]
 
 
 def private_model(
     rows: Rows,
     y: Array,
+    weights: Array,
     loss: Loss,
     ledger: Ledger,
     settings: Settings,
     sources: Sources | None,
     panel: Panel | None = None,
 ) -> PrivateModel:
-    """Find units and a preconditioner, and spend all that is left on descent.
+    """Spend the whole cost on one model. The public `weights` have a mean of 1.
 
     With a `panel`, `rows` and `y` are each person's first.
     """
     poison = sources.epsilon if sources else settings.contamination
-    target, frame = _target_units(y, loss, ledger, settings, poison)
-    if isinstance(loss, Huber):
-        loss = Huber(frame.slope)
-    center = settings.center if settings.fit_intercept else np.zeros(rows.d)
-    center, scales, shared = feature_units(rows, ledger, center, settings.scale, poison)
     n_classes = loss.n_classes if isinstance(loss, Classification) else 0
-    units = Units(center, scales.usual, *target, n_classes)
+    intercept = settings.fit_intercept
+
+    # Standardize, and drop what the filter takes for poison.
+    target, frame = Target(), Frame()
+    if not settings.bare:
+        if not n_classes:
+            target = target_units(y * weights, ledger, poison, centered=intercept)
+        frame = loss.frame(target.center, target.scale)
+        frame = frame if intercept else replace(frame, start=0.0)
+    loss = Huber(frame.slope) if isinstance(loss, Huber) else loss
+    found = feature_units(rows, ledger, settings, poison)
+    units = Units(found.center, found.usual, target.center, target.scale, n_classes)
     kept = private_filter(
         units.screened(rows, y), ledger, 0 if sources else poison, MODE_VARIANCE
     )
-
-    scale = scales.rms
     if settings.scale is None:
-        scale = rescaled(rows, center, ledger, kept, poison, scale)
-
-    design = Design(Units(center, scale).features(rows), Basis(settings.fit_intercept))
-    if settings.precondition:
-        octaves = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
-        whitener = private_whitener(design, kept.weights, ledger, octaves)
-        design = design.whitened(whitener)
-
-    ball = Ball(settings.clip, loss.n_outputs * design.width)
-    newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
-    n_steps = NEWTON_STEPS if newton else OTHER_STEPS
-    n_steps //= 2 if ledger.pure else 1
-    schedule, radius = plan(rows.n, ball, ledger, settings)
-    even = not isinstance(schedule, Secant)
-    terms = loss, frame, ledger, ball, radius, n_steps, even, kept, sources
-    if panel is None:
-        oracle = PrivateGradient(design, y, *terms)
-    else:
-        whole = PanelDesign.of(panel, center, scale, design.basis)
-        oracle = PersonGradient(design, panel.y, *terms, whole)
-    start = np.zeros((loss.n_outputs, design.width))
-    descent = descend(oracle, start, schedule, _penalty(design, scale, frame, settings))
-
-    is_papers = isinstance(schedule, Convex | StronglyConvex)
-    point = descent.point if is_papers else _shrunk(descent, settings.fit_intercept)
-    coefficients, intercept = design.basis.coefficients(point)
-    with np.errstate(all="ignore"):
-        coef = np.where(scale > 0, coefficients * (frame.reach / scale), 0)
-        coef = np.nan_to_num(coef)
-        intercept = np.nan_to_num(frame.start + frame.reach * intercept - coef @ center)
-    assert oracle.radius is not None
-    unknown = ["scale"] * shared + ["filter"] * kept.blind
-    unknown += ["target"] * (target[1] == NO_SCALE)
-    if start.size * descent.variance > MOSTLY_NOISE and not even:
-        unknown.append("gradient")
-    return PrivateModel(
-        coef, intercept, scale, units, kept.cuts, oracle.radius, descent.n_iter, unknown
+        found = rescaled(rows, found, ledger, kept, poison)
+    center, scale = standardization(
+        within_bounds(rows, found, ledger, settings), settings
     )
 
+    # A column that is left out gets no noise, but a model must have some coefficient.
+    used = None if scale.all() or not (scale.any() or intercept) else scale > 0
+    design = Design(Units(center, scale).features(rows), Basis(intercept, None, used))
+    if settings.precondition:
+        measured = found.seen is not None
+        whitener = private_whitener(design, kept.weights, ledger, measured)
+        design = design.whitened(whitener)
 
-def _target_units(
-    y: Array, loss: Loss, ledger: Ledger, settings: Settings, poison: float
-) -> tuple[tuple[float, float], Frame]:
-    """The target's centre and scale, and the loss's units that follow from them.
+    # Start from the best constant.
+    sample = Sample(y, weights * kept.weights, kept.n_kept)
+    if panel is not None:
+        sample = Sample(panel.y, np.ones(len(panel.y)), rows.n, panel.people)
+    constant = np.full(loss.n_outputs, frame.start)
+    calibration = Calibration(sample, loss, frame, ledger, constant)
+    # Poison that the filter missed would sway a mean that is clipped so far out.
+    wanted = intercept and not (poison or settings.bare)
+    if n_classes and not settings.bare:
+        calibration = calibration.of_classes(y, wanted)
+    elif wanted:
+        calibration = calibration.of_target(target)
+    constant = calibration.constant * intercept
+    start = np.zeros((loss.n_outputs, design.width))
+    start[:, :intercept] = (constant[:, None] - frame.start) / frame.reach
 
-    They are the user's own, if all else about the steps is theirs too.
-    """
-    units = 0.0, 1.0
-    scheduled = settings.moment is not None or settings.learning_rate is not None
-    if scheduled and settings.scale is not None and not settings.precondition:
-        return units, Frame()
-    if not isinstance(loss, Classification):
-        units = target_units(y, ledger, poison, centered=settings.fit_intercept)
-    frame = loss.frame(*units)
-    return units, frame if settings.fit_intercept else replace(frame, start=0.0)
+    # Descend.
+    ball = Ball(settings.clip, start.size)
+    judging = 0 if settings.bare else quality_share(rows.n, calibration.reach, ledger)
+    with ledger.reserving(calibration.share + judging):
+        newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
+        schedule, radius = plan(rows.n, ball, ledger, settings)
+        steps = None if settings.scheduled else n_steps(rows.n, ball, ledger, newton)
+        terms = sample, loss, frame, ledger, ball, radius, steps, sources
+        if panel is None:
+            oracle = PrivateGradient(design, *terms)
+        else:
+            whole = PanelDesign.of(panel, center, scale, design.basis)
+            oracle = PersonGradient(design, *terms, whole)
+        penalty = _penalty(design, scale, frame, settings)
+        descent = descend(oracle, start, schedule, penalty)
+    point = descent.point if settings.papers else _shrunk(descent, start, intercept)
+
+    # Set the level of the predictions right, and see if they beat the constant.
+    quality, largest = Quality(), np.inf
+    if isinstance(loss, Tweedie) and not settings.bare and target.scale > NO_SCALE:
+        largest = log(abs(target.center) + FARTHEST_PREDICTION * target.scale)
+    if not settings.bare:
+        raw = np.minimum(frame.start + frame.reach * oracle.predict(point), largest)
+        size = float(np.linalg.norm(point - start))
+        shift = calibration.shift(raw, size)[:, None]
+        point[:, :intercept] += shift / frame.reach
+        if sources:
+            sample = sample.trusting(sources)
+        size = min(size, 1) * calibration.reach
+        quality = private_quality(
+            raw + shift, constant, size, target, sample, oracle.loss, frame, ledger
+        )
+        if quality.harmful:
+            point, quality = start, Quality(0.0, 0.0)
+
+    coefficients, offsets = design.basis.coefficients(point)
+    coef = np.nan_to_num(np.where(scale > 0, coefficients * (frame.reach / scale), 0))
+    offsets = np.nan_to_num(frame.start + frame.reach * offsets - coef @ center)
+    problems = {
+        "labels": calibration.labelled < 1 / 2,
+        "filter": kept.blind,
+        "scale": found.shared,
+        "columns": 2 * np.count_nonzero(scale) < rows.d,
+        "target": target.scale == NO_SCALE,
+        "quality": quality.doubtful,
+    }
+    assert oracle.radius is not None
+    return PrivateModel(
+        *(coef, offsets, center, scale, units, kept.cuts),
+        *(oracle.radius, descent.n_iter, quality, largest),
+        [name for name, seen in problems.items() if seen],
+    )
 
 
 def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> Penalty:
     """The user's penalty and ball, in the units of the descent."""
-    with np.errstate(divide="ignore"):
-        log_units = np.where(scale > 0, np.log(frame.reach) - np.log(scale), -np.inf)
-        log_strength = np.log(settings.alpha) - log(frame.reach) - log(frame.slope)
+    log_units = np.where(scale > 0, np.log(frame.reach) - np.log(scale), -np.inf)
+    log_strength = np.log(settings.alpha) - log(frame.reach) - log(frame.slope)
+    if design.basis.columns is not None:
+        log_units = log_units[design.basis.columns]
     if design.basis.intercept:
         log_units = np.append(-np.inf, log_units)
     return Penalty(log_units, design.basis.whitener, log_strength, settings.radius)
 
 
-def _shrunk(descent: Average, intercept: bool) -> Array:
+def _shrunk(descent: Average, start: Array, intercept: bool) -> Array:
     """Shrink the intercepts toward the start, and apart from them, the rest to zero."""
-    parts = np.split(descent.point, [int(intercept)], axis=1)
-    return np.hstack([james_stein(part, descent.variance) for part in parts])
+    parts = np.split(descent.point - start, [int(intercept)], axis=1)
+    return start + np.hstack([james_stein(part, descent.variance) for part in parts])

@@ -5,10 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from .._private_mean._clipping import Ball
-from .._private_mean._filter import Filtered
-from .._private_mean._radius import NEAR_OCTAVES, private_radius
-from .._private_mean._sources import Sources
+from .._private_mean import NEAR_OCTAVES, Ball, Sources, private_radius
 from .._rows import Rows
 from .._rows._entries import LARGEST
 from .._sco._descent import Gradient
@@ -18,72 +15,63 @@ from .._typing import Array
 from ..privacy._ledger import Ledger
 from ._gradient_sum import lengths, private_sum
 from ._people import PanelDesign
+from ._plan import STEPS
+from ._sample import RADIUS_FRACTION, Sample
 
 # Far from the optimum a rough gradient will do, so a step pays only for noise of this
 # share of the last gradient's length.
 AIMED_NOISE = 0.1
-# The least that a step pays, over an even split of what is left.
-LEAST_PAY = 0.25
-# With under this many steps' worth left, one step takes it all.
-LAST_STEP = 1.5
-# A step's radius takes this fraction of its share, and so does the Huber loss's scale.
-RADIUS_FRACTION, SCALE_FRACTION = 0.12, 0.05
-# A step pays enough for the radius to be placed to within this share of the rows.
-RADIUS_PRECISION = 0.01
-# The radius is expected to fall by up to this factor in a step.
-RADIUS_FALL = 4.0
+# Noise of this share of the rows, or of the target's scale, is slight. A choice of
+# radius is paid to have no more, and clipping is not tightened to have less.
+SLIGHT = 0.01
+# With noise of this share of the rows, in a step or in a choice of radius, repeated
+# choices would slide to nothing, so only one is made.
+NOISY = 0.05
+# The radius, and the Huber loss's scale, are expected to fall by up to this in a step.
+FALL = 4.0
 # What a step's noise counts for against clipping's bias. Averaging the steps lowers it,
 # while a loss with a bounded slope hardly minds being clipped.
 NOISE_WEIGHT, BOUNDED_NOISE_WEIGHT = 0.7, 2.0
-# With noise of this share of the rows, in a step or in a choice of radius, repeated
-# choices would slide to nothing, so only one is made. With the second share, none is.
-NOISY, BLINDING = 0.05, 0.15
-# The most that the Huber loss's scale may fall in a step.
-SCALE_FALL = 3.0
 
 
 @dataclass
 class PrivateGradient:
     """Releases mean gradients until the ledger is empty, in at least `n_steps` steps.
 
-    With `even`, every step costs the same. A `radius` that is None is chosen privately:
-    at each step, or once if the loss has a bounded slope or the noise is large.
+    If that is None, every step costs the same. A `radius` that is None is chosen
+    privately: at each step, or once if the slope is bounded or the noise is large.
     """
 
     design: Design
-    y: Array
+    sample: Sample
     loss: Loss
     frame: Frame
     ledger: Ledger
     ball: Ball
     radius: float | None
-    n_steps: int
-    even: bool
-    kept: Filtered
+    n_steps: int | None
     sources: Sources | None
 
     def __post_init__(self) -> None:
         self._whole, self._share = self.ledger.left, 0.0
         self._choosing = self.radius is None
         self._steepest = (self.loss.steepest or self.frame.slope) / self.frame.slope
-        share = self._whole / self.n_steps
+        share = self._whole / (self.n_steps or STEPS)
         deviation = self.ledger.deviation(self.ball.sensitivity, share)
         self._n_entries = self.ball.d * (len(self.sources.sizes) if self.sources else 1)
         self._noise = deviation * sqrt(self._n_entries)
         blur = self.ledger.selection_scale(RADIUS_FRACTION * share)
-        self._haze = max(self._noise, blur) / self.design.rows.n
-        if self._choosing and self._haze > BLINDING:
-            self.radius = self._steepest * self.ball.usual_size / RADIUS_FALL
-            self._choosing = False
+        self._noisy = max(self._noise, blur) > NOISY * self.design.rows.n
 
     def __call__(self, point: Array, length: float, steps_left: int) -> Gradient:
         share, last = self._next_share(length, steps_left)
         floor = 0.0 if last else self.ledger.left - share
         with np.errstate(all="ignore"):
-            raw = self.frame.start + self.frame.reach * self._predict(point)
+            raw = self.frame.start + self.frame.reach * self.predict(point)
             if isinstance(self.loss, Huber):
-                self.loss = self._rescaled(self.loss, raw, SCALE_FRACTION * share)
-            slopes = self.loss.slopes(self.y, raw) / self.frame.slope
+                self.loss = self._rescaled(self.loss, raw, RADIUS_FRACTION * share / 2)
+            slopes = self.loss.slopes(self.sample.y, raw) / self.frame.slope
+            slopes *= self.sample.weights
         gradients = self._gradients(_bounded(slopes))
         if self._choosing:
             self.radius = self._choose_radius(gradients, share)
@@ -94,16 +82,12 @@ class PrivateGradient:
         variance = float(self.radius * deviation) ** 2
         return Gradient(self.radius * mean.reshape(point.shape), variance, last)
 
-    def _predict(self, point: Array) -> Array:
+    def predict(self, point: Array) -> Array:
         return self.design.predict(point)
 
     def _gradients(self, slopes: Array) -> Gradients | Rows:
         """One for each unit of privacy."""
-        return Gradients(self.design, slopes * self.kept.weights)
-
-    def _counted(self, values: Array) -> Array:
-        """A value for each unit of privacy, from one for each row."""
-        return np.where(self.kept.weights, values, 0)
+        return Gradients(self.design, slopes)
 
     def _release(
         self, gradients: Gradients | Rows, radius: float, share: float
@@ -119,35 +103,38 @@ class PrivateGradient:
             total, deviation = private_sum(gradients, *terms)
         else:
             total, deviation = self.ball.noisy_sum(rows, *terms)
-        return total / self.kept.n_kept, deviation / self.kept.n_kept
+        return total / self.sample.size, deviation / self.sample.size
 
     def _next_share(self, length: float, steps_left: int) -> tuple[float, bool]:
         """The next step's share of the cost, and whether that is all that is left."""
         left, n = self.ledger.left, self.design.rows.n
-        if self.even:
+        if self.n_steps is None:
             return left / steps_left, steps_left == 1
-        share = max(self._share, LEAST_PAY * left / steps_left)
+        share = max(self._share, left / steps_left)
         if self._choosing:
-            precise = self.ledger.share_to_select(RADIUS_PRECISION * n)
+            precise = self.ledger.share_to_select(SLIGHT * n)
             share = max(share, precise / RADIUS_FRACTION)
         radius = self.radius or self.ball.usual_size
         noise = AIMED_NOISE * length * n / (radius * sqrt(self._n_entries))
         noise = max(noise, 1 / LARGEST)
         share = max(share, self.ledger.share_for(self.ball.sensitivity, noise))
         self._share = min(share, self._whole / self.n_steps)
-        if steps_left == 1 or left < LAST_STEP * self._share:
+        # What is left is rounded to a whole number of steps.
+        if steps_left == 1 or left < 1.5 * self._share:
             return left, True
         if steps_left <= self.n_steps:  # `max_iter` is near, so spread what is left
             return max(self._share, left / steps_left), False
         return self._share, False
 
     def _choose_radius(self, gradients: Gradients | Rows, share: float) -> float:
-        weight, self._choosing = NOISE_WEIGHT, self._haze < NOISY
+        weight, self._choosing = NOISE_WEIGHT, not self._noisy
         if self.loss.steepest is not None:
             weight = BOUNDED_NOISE_WEIGHT
             # Later, most rows may have no slope, but the rest must still count in full.
             steepest = np.zeros((self.loss.n_outputs, self.design.rows.n))
-            steepest[0] = self._steepest * self.kept.weights
+            steepest[0] = self._steepest * (
+                1 if self.sample.people else self.sample.weights
+            )
             gradients, self._choosing = Gradients(self.design, steepest), False
         if isinstance(gradients, Rows):
             sizes = self.ball.sizes(gradients)
@@ -155,25 +142,31 @@ class PrivateGradient:
             sizes = lengths(gradients)
         else:
             sizes = self.ball.sizes(gradients.rows)
-        return private_radius(
+        usual = Ball(self.ball.norm, self.design.width).usual_size
+        radius = private_radius(
             sizes,
             self.ledger,
             "clip_radius",
             RADIUS_FRACTION * share,
-            expected=(self.radius or self.ball.usual_size) / RADIUS_FALL,
-            octaves=NEAR_OCTAVES,
+            expected=(self.radius or usual) / FALL,
             noise=weight * self._noise,
+            octaves=(0 if self._noisy else -2, NEAR_OCTAVES[1]),
         )
+        if self.loss.steepest is None:
+            # Without a floor, a mostly tied target would draw the fit onto its ties.
+            noise = self._noise / sqrt(self.n_steps or STEPS) / self.design.rows.n
+            return max(radius, min(FALL * usual, 2 * SLIGHT / noise))
+        # A row at even odds has half the steepest slope.
+        clear = SLIGHT * self.design.rows.n / (3 * self._noise)
+        return radius * float(np.clip(sqrt(clear), 1 / 2, 1))
 
     def _rescaled(self, loss: Huber, raw: Array, share: float) -> Huber:
         """Move toward Huber's scale, at which clipped residuals have unit variance."""
         half, line = HUBER_THRESHOLD**2 / 2, Ball("l2", 1)
-        squares = ((raw[0] - self.y) / loss.scale) ** 2 - half
-        counted = Rows(self._counted(np.fmin(squares, half))[:, None])
+        squares = ((raw[0] - self.sample.y) / loss.scale) ** 2 - half
+        counted = self.sample.terms(np.fmin(squares, half)[None])
         total, _ = line.noisy_sum(counted, half, self.ledger, "huber_scale", share)
-        variance = np.clip(
-            half * (1 + total[0] / self.kept.n_kept), 1 / SCALE_FALL, 2 * half
-        )
+        variance = np.clip(half * (1 + total[0] / self.sample.size), 1 / FALL, 2 * half)
         # The variance, not its root: that halves the steps, and still converges.
         return Huber(max(loss.scale * float(variance), float(np.finfo(float).tiny)))
 
@@ -184,14 +177,11 @@ class PersonGradient(PrivateGradient):
 
     panel: PanelDesign
 
-    def _predict(self, point: Array) -> Array:
+    def predict(self, point: Array) -> Array:
         return self.panel.predict(point)
 
     def _gradients(self, slopes: Array) -> Rows:
         return self.panel.gradients(slopes)
-
-    def _counted(self, values: Array) -> Array:
-        return self.panel.people.averaging() @ values
 
 
 def _bounded(slopes: Array) -> Array:

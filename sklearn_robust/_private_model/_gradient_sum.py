@@ -5,7 +5,7 @@ A gradient's features and slopes must lie within ±LARGEST.
 
 import numpy as np
 
-from .._private_mean._rounding import blocked_sensitivity, grid_steps
+from .._private_mean import blocked_sensitivity, grid_steps
 from .._rows._entries import LARGEST, Block
 from .._sco._design import Gradients
 from .._typing import Array

@@ -43,6 +43,7 @@ class PanelDesign:
     @classmethod
     def of(cls, panel: Panel, center: Array, scale: Array, basis: Basis) -> Self:
         scaled = np.where(scale > 0, (dense(panel.X) - center) / scale, 0)
+        scaled = scaled if basis.columns is None else scaled[:, basis.columns]
         Z = np.hstack([np.ones((len(scaled), int(basis.intercept))), bounded(scaled)])
         return cls(panel.people, sparse.csr_array(Z), basis)
 

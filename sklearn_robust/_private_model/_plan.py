@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from math import ceil, log, sqrt
 
-from .._private_mean._clipping import Ball
-from .._private_mean._radius import theory_radius
+import numpy as np
+
+from .._private_mean import Ball, theory_radius
 from .._sco._descent import Schedule
 from .._sco._schedules import Constant, Convex, Secant, StronglyConvex
 from .._typing import Array
@@ -12,13 +13,17 @@ from ..privacy._ledger import Ledger
 
 # The most steps that "auto" takes, and that the paper's schedules take.
 AUTO_STEPS, MAX_THEORY_STEPS = 200, 2000
+# The cost is split among at least this many steps. They grow in number, up to
+# threefold, once the noise at the whole cost is under this share of the radius.
+STEPS, CLEAR_GRADIENT = 12, 0.05
 
 
 @dataclass(frozen=True)
 class Settings:
     """The estimators' arguments, with None for "auto".
 
-    `moment` is None unless the clip radius is to come from the theory.
+    `moment` is None unless the clip radius is to come from the theory. A column with
+    no `bounds` has infinite ones.
     """
 
     alpha: float
@@ -32,7 +37,31 @@ class Settings:
     fit_intercept: bool
     center: Array | None
     scale: Array | None
+    bounds: Array
     contamination: float
+
+    @property
+    def papers(self) -> bool:
+        """Whether this is the paper's algorithm."""
+        return self.moment is not None and not self.precondition
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether the steps are fixed in advance."""
+        return self.papers or self.learning_rate is not None
+
+    @property
+    def bare(self) -> bool:
+        """Whether the user has fixed all the units, and wants nothing but descent."""
+        return self.scheduled and self.scale is not None and not self.precondition
+
+
+def n_steps(n: int, ball: Ball, ledger: Ledger, newton: bool) -> int:
+    """The fewest steps among which the cost is split."""
+    noise = ledger.deviation(ball.sensitivity, ledger.left) * sqrt(ball.d) / n
+    steps = STEPS * np.clip(sqrt(CLEAR_GRADIENT / noise), 1, 3)
+    # Newton's steps get farther, and under pure DP splitting costs more.
+    return int(steps / (1 + newton) / (1 + ledger.pure))
 
 
 def plan(

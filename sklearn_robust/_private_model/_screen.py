@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._private_mean._clipping import standardized
+from .._private_mean import standardized
 from .._rows import LazyRows, Rows
 from .._rows._entries import LARGEST, with_column
 from .._sco._design import Basis, Design, Gradients

@@ -4,44 +4,40 @@ from math import sqrt
 
 import numpy as np
 
-from .._private_mean._moments import (
+from .._private_mean import (
+    FAR_OCTAVES,
     MAX_MOMENT_WIDTH,
+    NEAR_OCTAVES,
     inverse_root,
     moment_noise,
     private_moment,
+    private_radius,
 )
-from .._private_mean._radius import private_radius
 from .._sco._design import Design, Gradients
 from .._typing import Array
 from ..privacy._ledger import Ledger
-from ._units import affordable
+from ._sample import RADIUS_FRACTION
 
 # The matrix's share of the cost is chosen, within its limits, to make the norm of its
-# noise this, where a column's variance is 1. Its radius takes a further fraction.
-AIMED_NOISE, SHARES, RADIUS_FRACTION = 0.01, (0.02, 0.12), 0.12
-# The matrix is worth its cost if it can show a factor that holds this share of the
-# variance of the columns.
-VISIBLE_SHARE = 0.25
+# noise this, where a column's variance is 1. It is left out if that is over the last.
+AIMED_NOISE, SHARES, MAX_NOISE = 0.01, (0.02, 0.12), 2.5
 
 
 def private_whitener(
-    design: Design, weights: Array, ledger: Ledger, octaves: tuple[int, int]
+    design: Design, weights: Array, ledger: Ledger, measured: bool
 ) -> Array | None:
     """A matrix that decorrelates the features, if the rows and the budget allow one.
 
     With an intercept, its first row is that of the identity, and the others centre.
+    Unless the scales were `measured`, they may be off by any factor.
     """
     n, width = design.rows.n, design.width
-    shares = affordable(SHARES, ledger)
-
-    def noise(share: float) -> float:
-        """In a ball of twice the rows' mean squared length."""
-        return moment_noise(width, ledger, share) * 2 * width / n
-
-    if width > MAX_MOMENT_WIDTH or noise(shares[1]) > max(VISIBLE_SHARE * width, 1):
+    # In a ball of twice the rows' mean squared length.
+    shares = np.geomspace(*SHARES, 12) * ledger.left
+    noises = np.array([moment_noise(width, ledger, s) * 2 * width / n for s in shares])
+    if not 1 < width <= MAX_MOMENT_WIDTH or noises[-1] > MAX_NOISE:
         return None
-    candidates = np.geomspace(*shares, 12)
-    share = next((s for s in candidates if noise(s) < AIMED_NOISE), shares[1])
+    share = float(shares[np.count_nonzero(noises[:-1] > AIMED_NOISE)])
 
     radius = private_radius(
         design.lengths * weights,
@@ -49,7 +45,7 @@ def private_whitener(
         "gram_radius",
         RADIUS_FRACTION * share,
         expected=sqrt(width),
-        octaves=octaves,
+        octaves=NEAR_OCTAVES if measured else FAR_OCTAVES,
         noise=moment_noise(width, ledger, share),
     )
     features = Gradients(design, np.ones((1, n))).rows

@@ -13,6 +13,7 @@ from ._pinning import pinned
 from ._threads import take_threads
 from ._updates import Stack, are_updates
 from ._validation import (
+    boolean_columns,
     check_labels,
     check_names,
     check_rows,
@@ -31,6 +32,7 @@ __all__ = [
     "Stack",
     "are_updates",
     "as_rows",
+    "boolean_columns",
     "check_labels",
     "check_names",
     "check_rows",

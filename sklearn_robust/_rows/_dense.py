@@ -251,27 +251,6 @@ class Rows(Blocks):
         """The sum of a function of blocks of whole rows, and of their `values`."""
         return self._fold(function, *values, wide=False, min_lines=1)
 
-    def count_below(self, limits: Array) -> Array:
-        """How many entries of each column are under its limit."""
-        return self.sum_blocks(lambda Y: np.count_nonzero(limits > Y, axis=0))
-
-    def octave_histogram(
-        self, first: Array, width: int, n_bins: int, floor: Array, counted: Array
-    ) -> Array:
-        """Counts of each column's magnitudes in bins of `width` octaves, (d, n_bins).
-
-        The bins start at ``2**first``. Entries off the ends, or not over `floor`, are
-        in none, and nor are rows outside the mask `counted`.
-        """
-        starts = ((n_bins + 2) * np.arange(self.d)).astype(np.int32)
-
-        def count(Y: Array, counted: Array) -> Array:
-            bins = octave_bins(Y, first, width, n_bins, floor)
-            bins = bins * counted[:, None] + starts
-            return np.bincount(bins.ravel("K"), minlength=(n_bins + 2) * len(starts))
-
-        return self.sum_blocks(count, counted).reshape(self.d, -1)[:, 1:-1]
-
     def multiplicities(self, *, columns: bool = False) -> Array:
         """How often each different row, or each different column, occurs."""
 
@@ -281,13 +260,3 @@ class Rows(Blocks):
 
         prints = self._join(fingerprints, wide=columns, min_lines=1)
         return np.unique(prints, return_counts=True)[1]
-
-
-def octave_bins(
-    entries: Array, first: Array, width: int, n_bins: int, floor: Array
-) -> Array:
-    """The bins of `octave_histogram`, counted from 1, with one more at each end."""
-    sizes = np.fmin(np.abs(entries), np.finfo(entries.dtype).max)
-    below = (first + 1 - width).astype(np.int32)
-    bins = np.clip((np.frexp(sizes)[1] - below) // width, 0, n_bins + 1)
-    return np.where(sizes > floor, bins, 0)

@@ -27,6 +27,22 @@ def map_entries(Y: Block, function: Callable[..., Array], *values: Array) -> Blo
     return sparse.csr_array((data, Y.indices, Y.indptr), Y.shape)
 
 
+def map_columns(Y: Block, function: Callable[[Array, Array], Array]) -> Block:
+    """A function that keeps zero, of each entry and of its column's position."""
+    columns = Y.indices if sparse.issparse(Y) else np.arange(Y.shape[1])
+    return map_entries(Y, lambda entries: function(entries, columns))
+
+
+def column_counts(bins: Block, weights: Array, n_bins: int) -> Array:
+    """The rows' weights in each bin of each column. Bin 0 leaves out unstored zeros."""
+    places = map_columns(bins, lambda own, j: own + n_bins * j.astype(int))
+    if sparse.issparse(bins):
+        places, weights = places.data, weights.repeat(np.diff(bins.indptr))
+    else:
+        places, weights = places.ravel(), weights.repeat(bins.shape[1])
+    return np.bincount(places, weights, n_bins * bins.shape[1]).reshape(-1, n_bins)
+
+
 def bounded(Y: Block) -> Block:
     """A copy with its entries within ±LARGEST."""
 
@@ -40,16 +56,12 @@ def bounded(Y: Block) -> Block:
 
 def clip_columns(Y: Block, low: Array, high: Array) -> Block:
     """Each column cut to its own limits, which have zero between them."""
-    if not sparse.issparse(Y):
-        return Y.clip(low, high)
-    return map_entries(Y, lambda data: data.clip(low[Y.indices], high[Y.indices]))
+    return map_columns(Y, lambda entries, j: entries.clip(low[j], high[j]))
 
 
 def scale_columns(Y: Block, factors: Array) -> Block:
     """Each column times its own factor."""
-    if not sparse.issparse(Y):
-        return Y * factors
-    return map_entries(Y, lambda data: data * factors[Y.indices])
+    return map_columns(Y, lambda entries, j: entries * factors[j])
 
 
 def side_by_side(parts: list[Block]) -> Block:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from .._typing import Array
 from ._blocks import BLOCK_SIZE
-from ._dense import MAX_GATHERED_BYTES, Rows, octave_bins
+from ._dense import MAX_GATHERED_BYTES, Rows
 from ._entries import Block, dense
 
 # A block's products have d columns, so blocks are tall, unless centring fills this many
@@ -107,29 +107,6 @@ class SparseRows(Rows):
                 columns = positions[start : start + step]
                 result[..., columns] = statistic(np.sort(Y[:, columns].T.toarray()))
         return result
-
-    def count_below(self, limits: Array) -> Array:
-        def count(Y: Block) -> Array:
-            # Count all as zeros, and then correct that for the entries stored.
-            own = limits[Y.indices]
-            changes = np.subtract(Y.data < own, own > 0, dtype=float)
-            zeros = Y.shape[0] * (limits > 0)
-            return zeros + np.bincount(Y.indices, changes, len(limits))
-
-        return self.sum_blocks(count)
-
-    def octave_histogram(
-        self, first: Array, width: int, n_bins: int, floor: Array, counted: Array
-    ) -> Array:
-        def count(Y: Block, counted: Array) -> Array:
-            columns = Y.indices.astype(int)
-            bins = octave_bins(Y.data, first[columns], width, n_bins, floor[columns])
-            bins *= counted.repeat(np.diff(Y.indptr))
-            return np.bincount(
-                bins + (n_bins + 2) * columns, None, (n_bins + 2) * self.d
-            )
-
-        return self.sum_blocks(count, counted).reshape(self.d, -1)[:, 1:-1]
 
     def multiplicities(self, *, columns: bool = False) -> Array:
         Y = self._whole().T.tocsr() if columns else self._whole()

@@ -99,23 +99,22 @@ def check_target(y: Any, X: Any) -> Array:
     return column[:, 0].astype(np.float64, copy=False)
 
 
-def check_weights(weights: Any, X: Any) -> Array | None:
+def check_weights(weights: Any, X: Any, name: str = "sample_weight") -> Array | None:
     """One finite float64 for each row, with none negative and not all zero."""
     if weights is None:
         return None
-    weights = in_memory(weights, "sample_weight")
-    _require_numbers(weights, "sample_weight")
+    weights = in_memory(weights, name)
+    _require_numbers(weights, name)
     vector, n = np.asarray(weights, dtype=np.float64), X.shape[0]
     if vector.shape not in ((), (n,)):
         raise ValueError(
-            f"`sample_weight` needs one entry for each of {n} rows; got shape "
-            f"{vector.shape}."
+            f"`{name}` needs one entry for each of {n} rows; got shape {vector.shape}."
         )
-    assert_all_finite(vector, input_name="sample_weight")
+    assert_all_finite(vector, input_name=name)
     if vector.min() < 0:
-        raise ValueError("Negative values in data passed to `sample_weight`.")
+        raise ValueError(f"Negative values in data passed to `{name}`.")
     if not vector.any():
-        raise ValueError("`sample_weight` must hold at least one non-zero weight.")
+        raise ValueError(f"`{name}` must hold at least one non-zero weight.")
     return np.broadcast_to(vector, n)
 
 
@@ -132,16 +131,25 @@ def find_classes(labels: Array, name: str) -> Array:
     return classes
 
 
-def check_vector(value: ArrayLike, d: int, name: str) -> Array:
-    """One finite float64 for each column, from a scalar or a vector."""
+def check_vector(value: ArrayLike, d: int, name: str, finite: bool = True) -> Array:
+    """One float64 for each column, from a scalar or a vector."""
     vector = np.asarray(to_host(value), dtype=np.float64)
     if vector.shape not in ((), (d,)):
         raise ValueError(
             f"`{name}` must be a scalar or have one entry for each of the {d} columns "
             f"of X; got shape {vector.shape}."
         )
-    assert_all_finite(vector, input_name=name)
+    if finite:
+        assert_all_finite(vector, input_name=name)
     return np.broadcast_to(vector, d)
+
+
+def boolean_columns(X: Any, d: int) -> Array:
+    """The columns that X declares boolean. No dtype is inferred from its entries."""
+    dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
+    names = (str(dtype).lower().rpartition(".")[2] for dtype in dtypes)
+    declared = [name in ("bool", "boolean", "bool[pyarrow]") for name in names]
+    return np.broadcast_to(declared, d)
 
 
 def check_names(value: Any, estimator: BaseEstimator, name: str) -> None:

@@ -16,10 +16,12 @@ class Basis:
     """The features ``z = whitener @ (1, y)`` of a row y. The 1 is for an `intercept`.
 
     A model is a point: a (k, width) array that holds each output's coefficients on z.
+    With a mask of `columns`, y has only those. The others must be zero in every row.
     """
 
     intercept: bool
     whitener: Array | None = None
+    columns: Array | None = None
 
     def unwhiten(self, point: Array) -> Array:
         """A point as coefficients on (1, y)."""
@@ -57,11 +59,15 @@ class Basis:
         return side_by_side([map_entries(Z, np.multiply, own) for own in slopes])
 
     def _split(self, plain: Array) -> tuple[Array, Array]:
-        if self.intercept:
-            return plain[:, 1:], plain[:, 0]
-        return plain, np.zeros(len(plain))
+        offsets = plain[:, 0] if self.intercept else np.zeros(len(plain))
+        if self.columns is None:
+            return plain[:, self.intercept :], offsets
+        axes = np.zeros((len(plain), len(self.columns)))
+        axes[:, self.columns] = plain[:, self.intercept :]
+        return axes, offsets
 
     def _features(self, Y: Block, constants: Array) -> Block:
+        Y = Y if self.columns is None else Y[:, self.columns]
         Z = side_by_side([constants[:, None], Y]) if self.intercept else Y
         return Z if self.whitener is None else Z @ self.whitener.T
 
@@ -75,7 +81,9 @@ class Design:
 
     @property
     def width(self) -> int:
-        return self.basis.intercept + self.rows.d
+        columns = self.basis.columns
+        used = self.rows.d if columns is None else int(columns.sum())
+        return self.basis.intercept + used
 
     @cached_property
     def lengths(self) -> Array:

@@ -50,6 +50,13 @@ class Loss(ABC):
         """The units that suit a target of this centre and scale."""
         return Frame(center, scale, scale)
 
+    def overshoot(self, constant: Array, slope: Array) -> Array | None:
+        """How far over the best `constant` a constant with this mean `slope` lies.
+
+        It is None unless the loss is one whose predictions should average to y's mean.
+        """
+        return None
+
 
 class KnownLoss(Loss):
     """A loss whose values are known too."""
@@ -71,6 +78,9 @@ class SquaredError(KnownLoss):
 
     def values(self, y: Array, raw: Array, frame: Frame) -> Array:
         return ((raw[0] - y) / frame.reach) ** 2 / 2
+
+    def overshoot(self, constant: Array, slope: Array) -> Array:
+        return slope
 
 
 @dataclass(frozen=True)
@@ -138,6 +148,11 @@ class Tweedie(KnownLoss):
         mean = max(center, scale / 2)
         return Frame(log(mean), 1.0, mean ** (2 - self.power))
 
+    def overshoot(self, constant: Array, slope: Array) -> Array:
+        # Exact for Poisson's and Gamma's, and to second order between them.
+        excess, bend = slope / np.exp((2 - self.power) * constant), 3 - 2 * self.power
+        return _log_ratio(bend * excess) / bend if bend else excess.clip(-1, 1)
+
 
 @dataclass(frozen=True)
 class Classification(KnownLoss):
@@ -182,6 +197,13 @@ class Logistic(Classification):
         # At even odds the curvature is 1/4 for two classes, and 1/k for k of them.
         return Frame(0.0, 2.0, 0.5) if self.n_outputs == 1 else Frame(0.0, 3.0, 1.0)
 
+    def overshoot(self, constant: Array, slope: Array) -> Array:
+        if len(constant) > 1:
+            return _log_ratio(slope / softmax(constant))
+        return _log_ratio(slope / expit(constant)) - _log_ratio(
+            -slope / expit(-constant)
+        )
+
 
 @dataclass(frozen=True)
 class Hinge(Classification):
@@ -223,6 +245,11 @@ def regression_loss(name: str, quantile: float, power: float) -> KnownLoss:
         "gamma": Tweedie(2.0),
         "tweedie": Tweedie(float(power)),
     }[name]
+
+
+def _log_ratio(excess: Array) -> Array:
+    """log(1 + excess), for a ratio that noise may have left at zero or under."""
+    return np.log1p(np.nan_to_num(excess).clip(-0.9, 9))
 
 
 def predicted_labels(raw: Array) -> Array:

@@ -10,10 +10,9 @@ from ._descent import Gradient, Schedule
 from ._shrinkage import james_stein
 
 # A secant overrules the curvature in use if they differ by this many standard errors.
-SECANT_ERRORS = 1.0
-# A model has a length of about 1, so steps shorten when their noise nears that. The
-# average of several steps has this share of one's.
-DAMPING = 0.2
+SECANT_ERRORS = 0.5
+# A model has a length of about 1, and one step's noise may move it by this much.
+NOISE_PER_STEP = 0.4
 # The most that one secant may lengthen the step, and shorten it. An overshoot must be
 # undone at once, while a flat stretch may be short.
 MAX_GROWTH, MAX_CUT = 3.0, 1000.0
@@ -58,12 +57,17 @@ class Secant(Schedule):
             self.curvature = max(float(np.vdot(signal, signal)), 1.0)
         else:
             self._update(point, gradient, *self._last)
-        rate = 1 / (self.curvature + DAMPING * point.size * gradient.variance)
+        noise = sqrt(point.size * gradient.variance)
+        rate = 1 / max(self.curvature, noise / NOISE_PER_STEP)
         # Where a loss saturates, a flat secant would send the model anywhere.
         reach = max(float(np.linalg.norm(point)), 1.0)
         rate /= max(rate * float(np.linalg.norm(gradient.mean)) / reach, 1)
         self._last = point, gradient, rate
         return rate
+
+    def memory(self, kept: float) -> float:
+        # Short steps add their gradients up, and so are an average already.
+        return 1 - kept
 
     def _update(
         self, point: Array, new: Gradient, origin: Array, old: Gradient, rate: float

@@ -1,5 +1,7 @@
 """The mechanisms of one fit. Each turns a share of its cost into a noise scale."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import inf, log, sqrt
 
@@ -26,7 +28,7 @@ class Sensitivity:
     l2: float
 
 
-def histogram_sensitivity(count: int) -> Sensitivity:
+def histogram_sensitivity(count: float) -> Sensitivity:
     """Of some histograms: in each, a row leaves at most one bin and joins one."""
     return Sensitivity(l1=2 * count, l2=sqrt(2 * count))
 
@@ -39,13 +41,25 @@ class Ledger:
     ) -> None:
         self._cost, self._sampler, self._progress = cost, sampler, progress
         self.pure = cost.epsilon is not None
-        self._latest = ""
+        self._latest, self._reserved = "", 0.0
         self._releases: dict[str, Release] = {}
 
     @property
     def left(self) -> float:
-        """The share of the cost that is not yet spent."""
-        return 1 - sum(release.share for release in self._releases.values())
+        """The share of the cost that is neither spent nor reserved."""
+        return 1 - self.used - self._reserved
+
+    @property
+    def used(self) -> float:
+        """The share of the cost that is spent."""
+        return sum(release.share for release in self._releases.values())
+
+    @contextmanager
+    def reserving(self, share: float) -> Iterator[None]:
+        """Keep a share of the cost for what comes after the block."""
+        before, self._reserved = self._reserved, self._reserved + share
+        yield
+        self._reserved = before
 
     def deviation(self, sensitivity: Sensitivity, share: float) -> float:
         """The standard deviation that `noisy` would add to each entry."""
@@ -123,9 +137,7 @@ class Ledger:
             release = replace(release, n_calls=earlier.n_calls + 1, share=share)
         self._releases[name] = release
         if self._latest != name or release.share > REPORTED_SHARE * release.n_calls:
-            self._progress(
-                f"releasing {name}: {1 - self.left:.1%} of the cost is spent"
-            )
+            self._progress(f"releasing {name}: {self.used:.1%} of the cost is spent")
         self._latest = name
 
 
