@@ -30,8 +30,6 @@ MODE_VARIANCE = 1.0
 SLIGHTLY_FEWER = 0.99
 # A count under this many deviations of its noise gives no mean.
 SURE_COUNT = 4.0
-# Nor does a column whose clipped entries alone pull by this share of its RMS.
-MOSTLY_CLIPPED = 0.5
 # Nor does a mean this share of the way to an end this many typical distances out.
 NEAR_END, FAR_END = 0.7, 2.0
 # A column passes for constant if its other values could not be this share of it.
@@ -130,7 +128,7 @@ def private_mean(
     variance = spread.squares - np.maximum(mean**2 - noise**2, 0)
     lost = few | (unit == 0) | placed.faint | units.unsettled
     bias = _bias(placed, spread, counts, observed, settings.moment)
-    lost = lost | np.isinf(bias[0]) | _at_an_end(mean, placed, scales)
+    lost = lost | _at_an_end(mean, placed, scales)
     constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * rows.n * observed)
 
     location = np.nan_to_num(center + unit * mean)
@@ -186,8 +184,7 @@ def _bias(
     pooled = np.sum(counts * squares, axis=0) / counts.sum(axis=0)
     load = np.maximum(squares / pooled.clip(1 / LARGEST), 1) / observed
     shown = np.stack([-pull, pull]) / (1 - 2 ** (1 - k))  # with the later doublings
-    bias = np.maximum(placed.bias[:, None] * load, shown)
-    return np.where(np.abs(pull) > MOSTLY_CLIPPED * np.sqrt(squares), np.inf, bias)
+    return np.maximum(placed.bias[:, None] * load, shown)
 
 
 def _counts(
