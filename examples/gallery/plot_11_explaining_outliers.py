@@ -3,7 +3,9 @@ Outliers that explain themselves
 ================================
 
 Five tumours have their mean perimeter halved. The values are still common ones, but
-they no longer fit the radius and the area.
+they no longer fit the radius and the area. They get the highest scores, on the left,
+and the perimeter takes most of the blame, on the right. The colors show the robust
+mean's weights, and not the flags.
 """
 
 import matplotlib.pyplot as plt
