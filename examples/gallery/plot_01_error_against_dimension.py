@@ -2,9 +2,9 @@
 Error against dimension
 =======================
 
-A tenth of the rows sit in one direction, no farther out than good rows are. The plain
-mean and the median drift off as √d. The robust mean stays with the oracle, which knows
-the good rows.
+A tenth of the rows sit in one direction, no farther out than good rows are. The errors
+of the mean and the median grow as the square root of the number of columns. The robust
+mean matches the oracle, which averages the good rows alone.
 """
 
 import matplotlib.pyplot as plt

@@ -2,8 +2,8 @@
 Poisoned regression
 ===================
 
-Rows that are far out in the feature capture both least squares and Huber's loss, which
-limits only the pull of large residuals.
+Leverage points are rows with extreme features. A cluster of them flattens both the
+least-squares line and Huber's, whose loss limits only the pull of large residuals.
 """
 
 import matplotlib.pyplot as plt

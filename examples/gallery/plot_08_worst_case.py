@@ -4,6 +4,7 @@ How far could poison move my estimate?
 
 The audit searches for the most harmful way to add 10% of bad rows to a real table. The
 mean follows them without limit, and the median is biased even before any attack.
+Dotted lines show the errors on the clean table.
 """
 
 from functools import partial

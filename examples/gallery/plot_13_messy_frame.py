@@ -57,4 +57,5 @@ errors = [mean_absolute_error(y_test, p) for p in predictions.values()]
 _, ax = plt.subplots(figsize=(6, 2), layout="constrained")
 ax.bar_label(ax.barh(list(predictions), errors), fmt="%.1f")
 ax.set(xlabel="mean absolute error, in visits")
+ax.margins(x=0.1)
 plt.show()
