@@ -15,10 +15,10 @@ from .._robust_covariance._algorithm import (
     robust_scatter,
 )
 from .._robust_covariance._missing import distances_on_observed, unseen_volumes
-from .._robust_covariance._whitening import auto_shrinkage, pseudo_whitener, shrunk
 from .._rows import IncompleteRows, Rows, as_rows, take_threads
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
+from .._whitening import auto_shrinkage, pseudo_whitener, shrunk
 from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin
 from ._scatter_base import ScatterEstimator
 

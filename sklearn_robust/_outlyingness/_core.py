@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import chdtri
 
 from .._robust_covariance._algorithm import formed
-from .._robust_covariance._whitening import ROWS_PER_COLUMN, Whitening, category_ridge
 from .._robust_mean._metric import Metric
 from .._robust_mean._prune import count_good
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
+from .._whitening import ROWS_PER_COLUMN, Whitening
 from ._ellipsoid import ROUNDS, Ellipsoid
 from ._gaps import MIN_GAP_RATIO, center_and_spread, gap_fence, min_width
 
@@ -35,7 +35,8 @@ def of_core(
     distances: Array = rows.norms()
     for _ in range(ROUNDS):
         core = distances <= np.sort(distances)[size - 1]
-        fit = Whitening.of(rows, core / core.sum(), category_ridge(metric), np.inf)
+        moments = rows.mean_and_covariance(core / core.sum())
+        fit = Whitening.of(*moments, metric.category_ridge, np.inf)
         axes, middle = fit.matrix, fit.matrix @ fit.mean
         distances = rows.distances(axes, middle)
 

@@ -10,19 +10,15 @@ import numpy as np
 from .._robust_covariance._algorithm import formed, with_draws
 from .._robust_covariance._missing import distances_on_observed
 from .._robust_covariance._reweight import Reweighting
-from .._robust_covariance._whitening import (
-    CATEGORY_REACH,
-    ROWS_PER_COLUMN,
-    Whitening,
-    category_ridge,
-)
 from .._robust_mean._alive import MAX_GAME_LENGTH, ROUGH_GAP, about
 from .._robust_mean._columns import mean_and_deviation
 from .._robust_mean._groups import modes
-from .._robust_mean._metric import SINGULAR, Metric, standardized
+from .._robust_mean._metric import Metric, standardized
 from .._robust_mean._prune import count_good
+from .._robust_mean._tied import CATEGORY_REACH
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
+from .._whitening import ROWS_PER_COLUMN, SINGULAR, Whitening
 from ..sdp._backends import make_backend
 from ..sdp._game import density_factor, play
 from ._gaps import LENGTH_SPREAD, center_and_spread
@@ -86,7 +82,7 @@ def of_covariance(
         return []
     # From all the rows, as a sample may lack a rare category.
     own, drawn = standardized(raw, epsilon, rng), raw.draw(SAMPLE, rng)
-    rows, ridge = formed(own.for_scoring.view(raw.take(drawn))), category_ridge(own)
+    rows, ridge = formed(own.for_scoring.view(raw.take(drawn))), own.category_ridge
     reweighting = partial(
         Reweighting, epsilon=epsilon, ridge=ridge, max_shift=0, max_iter=ROUNDS, rng=rng
     )
@@ -164,5 +160,6 @@ def distance_parts(rows: Rows, weights: Array, chosen: Array) -> Array:
     scale = np.where(scale > 0, scale, 1)
     Y = formed(rows.take(chosen).divided_by(scale)).X
     if rows.d <= MAX_COLUMNS:
-        Y = Y @ Whitening.of(kept.divided_by(scale), weights, 0, kept.n).matrix
+        moments = kept.divided_by(scale).mean_and_covariance(weights)
+        Y = Y @ Whitening.of(*moments, 0, kept.n).matrix
     return Y * Y

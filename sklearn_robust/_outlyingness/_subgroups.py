@@ -13,10 +13,11 @@ from scipy.special import entr
 from sklearn.preprocessing import normalize
 
 from .._robust_mean._groups import EVIDENCE
-from .._robust_mean._metric import SINGULAR, plain
+from .._robust_mean._metric import plain
 from .._robust_mean._prune import Pruned, count_plausible, prune
 from .._rows import Rows
 from .._typing import Array
+from .._whitening import SINGULAR, principal_whitener
 from ..sdp._backends import make_backend
 
 # The principal axes searched, and the rows that each needs. With more axes, tiny honest
@@ -54,7 +55,7 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
         return found
     most = min(int(count_plausible(pruned.bad)), n // 2)
     axes = top.over(SINGULAR * top.top)[:count]
-    axes = axes / np.sqrt(top.values[: len(axes), None])
+    axes = principal_whitener(top.values[: len(axes)], axes.T)
     Z = backend.rows.project(axes) - (axes @ top.mean)[:, None]
 
     lines = normalize(Z[:, rng.choice(n, N_STARTS)].T)

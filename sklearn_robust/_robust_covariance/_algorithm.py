@@ -14,10 +14,10 @@ from .._robust_mean._metric import plain, standardized
 from .._rows import IncompleteRows, Rows, require_memory
 from .._rows._entries import LARGEST, dense
 from .._typing import Array, Progress, silent
+from .._whitening import Whitening
 from ..sdp._simplex import highest_kept
 from ._missing import Normal, completed
 from ._reweight import SHIFT_UNIT, STILL, Reweighting
-from ._whitening import Whitening, category_ridge, mean_and_covariance
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
@@ -69,7 +69,7 @@ def robust_scatter(
     reweighting = partial(
         Reweighting,
         epsilon=epsilon,
-        ridge=category_ridge(metric),
+        ridge=metric.category_ridge,
         max_shift=max_shift,
         max_iter=max_iter,
         rng=rng,
@@ -83,7 +83,7 @@ def robust_scatter(
     else:
         loop = reweighting(rows)
         masses, reason = loop.run(alive)
-        mean, covariance = mean_and_covariance(rows, masses)
+        mean, covariance = rows.mean_and_covariance(masses)
     if screen.stop_reason == "too_many_outliers":
         reason = screen.stop_reason
     scale = np.ones(raw.d) * metric.for_scoring.column_stretch

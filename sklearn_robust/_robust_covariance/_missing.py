@@ -11,10 +11,9 @@ from typing import Self
 
 import numpy as np
 
-from .._robust_mean._metric import SINGULAR
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
-from ._whitening import Whitening, mean_and_covariance
+from .._whitening import SINGULAR, Whitening
 
 # Each row has a matrix of its own to invert. These entries of them are held at once.
 BATCH_ENTRIES = 2**20
@@ -49,11 +48,11 @@ class Normal:
                 places = d * columns[:, :, None] + columns[:, None]
                 inverses *= masses[rows, None]
                 unseen += np.bincount(places.ravel(), inverses.ravel(), d * d)
-            mean, covariance = mean_and_covariance(Rows(filled), masses)
+            mean, covariance = Rows(filled).mean_and_covariance(masses)
             covariance += unseen.reshape(d, d) / n
             # One row's worth of ridge, or EM would crawl toward any exact relation.
             ridge = covariance.diagonal() / n
-            earlier, whitening = whitening, Whitening.by(mean, covariance, ridge, n)
+            earlier, whitening = whitening, Whitening.of(mean, covariance, ridge, n)
             if converged := whitening.change_from(earlier) < EM_TOL * sqrt(d / n):
                 break
         return cls(mean, covariance, whitening, converged)

@@ -12,6 +12,7 @@ from .._robust_mean._assumptions import noise_edge
 from .._robust_mean._noise import NORMAL_NORMS
 from .._rows import Rows
 from .._typing import Array
+from .._whitening import Whitening
 from ..sdp._backends import Spectrum
 from ..sdp._krylov import top_eigenpairs
 from ..sdp._simplex import highest_kept
@@ -22,6 +23,8 @@ NORMAL_VARIANCE = 2.0
 RTOL = 0.03
 # The share of normal samples whose longest row is taken for evidence.
 FALSE_ALARMS = 0.01
+# A whitened entry need be no larger to be remote, and its fourth power fits in float32.
+REMOTE = 1e5
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,19 @@ class OuterProducts(Rows):
     """
 
     radial: float = 1.0
+
+    @classmethod
+    def of(cls, rows: Rows, whitening: Whitening) -> Self:
+        """Those of some rows once whitened, which are copied to float32."""
+        offset = whitening.mean @ whitening.matrix
+
+        def whiten(Y: Array) -> Array:
+            Z = Y @ whitening.matrix
+            Z -= offset
+            return Z.clip(-REMOTE, REMOTE, out=Z).T
+
+        Z = rows.map_rows(whiten).T.astype(np.float32, order="C")
+        return cls(Z, threads=rows.threads)
 
     @property
     def d(self) -> int:

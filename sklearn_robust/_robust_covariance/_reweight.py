@@ -26,12 +26,12 @@ from .._robust_mean._path import Path
 from .._robust_mean._prune import count_plausible, good_mass
 from .._rows import Rows
 from .._typing import Array, Progress, silent
+from .._whitening import Whitening
 from ..sdp._backends import Spectrum
 from ..sdp._game import density_factor, dual_scores, play
 from ..sdp._simplex import as_masses
 from ..sdp._subspace import Subspace
 from ._outer import NORMAL_VARIANCE, OuterProducts
-from ._whitening import Whitening
 
 # Squares have a long tail: trimming takes about this many s₀√ε from a normal column's.
 SHIFT_UNIT = 3.0
@@ -116,8 +116,8 @@ class Reweighting:
 
     def view(self, masses: Array) -> View:
         n = self.worth * masses.sum()
-        whitening = Whitening.of(self.rows, masses, self.ridge, n)
-        outer = whitening.outer_products(self.rows).standardized(masses)
+        whitening = Whitening.of(*self.rows.mean_and_covariance(masses), self.ridge, n)
+        outer = OuterProducts.of(self.rows, whitening).standardized(masses)
         return View(masses, n, whitening, outer, self.rng)
 
     # Step 1: trim.
@@ -150,7 +150,7 @@ class Reweighting:
             if closed or self.n_iter >= self.max_iter:
                 return view, scores, closed
             directions = np.vstack(
-                [view.whitening.carried(directions, earlier), missed]
+                [view.whitening.transform_forms(directions, earlier), missed]
             )
 
     def _over_noise(self, view: View, light: bool, level: float = 0.0) -> Array:

@@ -1,4 +1,12 @@
-"""Each column's median and robust scale."""
+"""Standardization: each column's median, robust scale and standard deviation.
+
+The *scale* is the shortest range that holds 1 − 2ε of a column, in normal standard
+deviations. The *deviation* is the standard deviation of the entries within a few scales
+of the median. In deviations every good column has a variance near 1, be it an amount or
+a rare category, so an error counts as much in one as in another.
+
+`_tied` corrects both for columns in which many rows share one value.
+"""
 
 from functools import partial
 from math import ceil
@@ -8,8 +16,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._rows import Rows
-from .._rows._entries import Block, map_entries
 from .._typing import Array
+from ._tied import (
+    REACH,
+    adjusted_for_ties,
+    deviation_from_sums,
+    is_mostly_constant,
+    is_rare,
+    mostly_constant_deviations,
+    rare_scales,
+)
 
 # Rows sampled for the medians: at least this many, and enough that the bad rows' share
 # of the sample is this many standard errors short of a half.
@@ -20,16 +36,8 @@ SCALE_SAMPLE, SCALE_SAMPLE_LIMITS = 10, (512, 8192)
 # Sorting this many entries takes too little time to be worth a sample's noise.
 FEW_ENTRIES = 2**18
 # A scale ignores a 2ε share of its column, within these limits. Ignoring less would let
-# the sample's luck admit bad rows; ignoring more is impossible.
+# sampling error admit bad rows; ignoring more is impossible.
 IGNORED_SHARE = (0.2, 0.5)
-# A column is tied if this share of it, on either side of the middle, is its median.
-TIED_SHARE = 1 / 16
-# A tied column's scale is at most this many times its median distance from the tied
-# value, so that a few wild entries can't hide themselves.
-MAX_TIED_SCALE = 10
-# If a sample holds under this many other values, a column's scale comes from all rows.
-# It is this many times their geometric mean, which is half a normal's deviation.
-FEW_UNTIED, RARE_SCALE = 8, 4.0
 
 
 def median_sample_size(epsilon: float) -> int:
@@ -46,7 +54,7 @@ def scale_sample_size(rows: Rows, epsilon: float) -> int:
 
 def column_medians(rows: Rows, epsilon: float, rng: np.random.Generator) -> Array:
     """The coordinate-wise median of a sample of the rows."""
-    return rows.sample(median_sample_size(epsilon), rng).sorted_columns(medians)
+    return rows.sample(median_sample_size(epsilon), rng).sorted_columns(_medians)
 
 
 def medians_and_scales(
@@ -55,16 +63,36 @@ def medians_and_scales(
     """Each column's median and positive robust scale, from a sample of the rows."""
     sample = rows.sample(scale_sample_size(rows, epsilon), rng)
     center, scale, n_untied = sample.sorted_columns(
-        partial(centers_and_scales, epsilon)
+        partial(_centers_and_scales, epsilon)
     )
-    return center, checked_scales(rows, sample.n, center, scale, n_untied)
+    return center, _checked_scales(rows, sample.n, center, scale, n_untied)
 
 
-def checked_scales(
+def medians_and_deviations(
+    rows: Rows, epsilon: float, rng: np.random.Generator
+) -> tuple[Array, Array, Array | None]:
+    """Each column's median and deviation, and its step if some are mostly constant."""
+    sample = rows.sample(scale_sample_size(rows, epsilon), rng)
+    center, scale, n_untied, deviation = sample.sorted_columns(
+        partial(_with_deviations, epsilon)
+    )
+    scale = _checked_scales(rows, sample.n, center, scale, n_untied)
+    if (tied := is_mostly_constant(n_untied, sample.n)).any():
+        deviation[tied], step = mostly_constant_deviations(
+            rows.about(center), tied, sample.n, epsilon, rng
+        )
+        # Bad rows just off the tied value would shrink the scale, and make an honest
+        # category look remote.
+        scale[tied] = np.maximum(scale[tied], step)
+    deviation = np.where(deviation > np.finfo(rows.dtype).tiny, deviation, scale)
+    return center, deviation, np.where(tied, scale, deviation) if tied.any() else None
+
+
+def _checked_scales(
     rows: Rows, n_sampled: int, center: Array, scale: Array, n_untied: Array
 ) -> Array:
     """A sample's scales, made positive, and from all rows where it saw too few."""
-    if n_sampled < round(rows.mass) and (rare := n_untied < FEW_UNTIED).any():
+    if (rare := is_rare(n_untied, n_sampled, rows)).any():
         scale[rare] = rows.about(center).of_columns(rare, rare_scales)
     if not np.isfinite(scale).all():
         rows.check_finite()
@@ -73,21 +101,6 @@ def checked_scales(
     varying = scale[scale > 0]
     scale = np.where(scale > 0, scale, varying.min() if varying.size else 1)
     return np.maximum(scale, np.finfo(rows.dtype).tiny)
-
-
-def rare_scales(rows: Rows) -> Array:
-    """From the geometric mean of the non-zeros, which a wild one hardly moves."""
-
-    def logs(entries: Array) -> Array:
-        return np.log(np.abs(entries), out=np.zeros_like(entries), where=entries != 0)
-
-    def sums(Y: Block, masses: Array) -> Array:
-        return np.stack([masses @ map_entries(Y, logs), masses @ (Y != 0)])
-
-    total, count = rows.column_sums(sums)
-    with np.errstate(all="ignore"):
-        usual = np.exp(total / np.maximum(count, 1))
-        return np.minimum(RARE_SCALE * usual, rows.extents())
 
 
 def mean_and_deviation(rows: Rows, near: Array) -> tuple[Array, Array]:
@@ -100,21 +113,20 @@ def mean_and_deviation(rows: Rows, near: Array) -> tuple[Array, Array]:
     return near + extents * mean, extents * np.sqrt(np.maximum(square - mean**2, 0))
 
 
-def medians(columns: Array) -> Array:
+def _medians(columns: Array) -> Array:
     """The median of each sorted row of a block."""
     n = columns.shape[1]
     return columns[:, (n - 1) // 2] / 2 + columns[:, n // 2] / 2
 
 
-def centers_and_scales(epsilon: float, columns: Array) -> Array:
-    """The scale is the shortest range that holds 1 − 2ε of a sorted column.
+def _centers_and_scales(epsilon: float, columns: Array) -> Array:
+    """Each sorted column's median, scale and count of untied entries.
 
-    It is in normal standard deviations, and follows a skewed column's own more closely
-    than the median absolute deviation does. Last comes the count of entries off the
-    centre, in which a column with few ties counts as having none.
+    The shortest range follows a skewed column's standard deviation more closely than
+    the median absolute deviation does.
     """
     n = columns.shape[1]
-    centers = medians(columns)
+    centers = _medians(columns)
     coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
     held = max(ceil(coverage * n), n // 2 + 1)
     # NumPy reduces a few long lines much faster than many short ones.
@@ -124,38 +136,17 @@ def centers_and_scales(epsilon: float, columns: Array) -> Array:
     )
     scales = ranges.min(axis=1) / (2 * ndtri((1 + coverage) / 2))
 
-    reach = ceil(TIED_SHARE * n)
-    if n // 2 > reach:
-        # An exactly balanced indicator has its median between its two values.
-        lower = columns[:, n // 2 - 1]
-        balanced = (columns[:, n // 2 - 1 - reach] == lower) & (n % 2 == 0)
-        centers = np.where(balanced, lower, centers)
-    below, above = (
-        columns[:, max(n // 2 - reach, 0)],
-        columns[:, min(n // 2 + reach, n - 1)],
-    )
-    level = (below == centers) | (above == centers)
-    untied = np.full(len(columns), n)
-    untied[level] = (columns[level] != centers[level, None]).sum(axis=1)
-    if (tied := level & (untied > 0)).any():
-        scales[tied] = _tied_scales(columns[tied] - centers[tied, None], scales[tied])
-    return np.stack([centers, scales, untied])
+    return np.stack(adjusted_for_ties(columns, centers, scales))
 
 
-def _tied_scales(deviations: Array, scales: Array) -> Array:
-    """Scales for counts, indicators and mostly-zero columns.
-
-    The usual other value is at most one scale out, so a rare category is no outlier.
-    """
-    sizes = np.sort(np.abs(deviations), axis=1)
-    others = np.count_nonzero(sizes, axis=1)
-    median, upper_quartile = (
-        sizes[np.arange(len(sizes)), -((others + parts - 1) // parts)]
-        for parts in (2, 4)
-    )
-    # Among few other values, bad rows just off the tied one would pull the median down.
-    few = others < sizes.shape[1] / 2
-    usual = np.where(few, np.minimum(upper_quartile, MAX_TIED_SCALE * median), median)
-    spread = np.sqrt(np.mean((sizes / usual[:, None]) ** 2, axis=1))
-    fallback = np.minimum(usual * spread, MAX_TIED_SCALE * median)
-    return np.maximum(np.where(scales > 0, scales, fallback), usual)
+def _with_deviations(epsilon: float, columns: Array) -> Array:
+    """Of sorted columns, which it overwrites: `_centers_and_scales` and deviations."""
+    centers, scales, _ = found = _centers_and_scales(epsilon, columns)
+    columns -= centers[:, None].astype(columns.dtype)
+    columns *= (1 / np.where(scales > 0, scales, 1))[:, None].astype(columns.dtype)
+    counts = np.full(len(columns), columns.shape[1])
+    if (long := ~(np.maximum(-columns[:, 0], columns[:, -1]) <= REACH)).any():
+        near = np.abs(columns[long]) <= REACH
+        columns[long], counts[long] = np.where(near, columns[long], 0), near.sum(axis=1)
+    sums = columns @ np.ones_like(columns[0]), np.vecdot(columns, columns)
+    return np.vstack([found, scales * deviation_from_sums(counts, *sums)])

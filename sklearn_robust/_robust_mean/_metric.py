@@ -9,12 +9,14 @@ from sklearn.utils import assert_all_finite
 
 from .._rows import IncompleteRows, Rows, check_vector, require_memory
 from .._typing import Array
+from .._whitening import SINGULAR, principal_whitener
 from ._columns import (
     column_medians,
     median_sample_size,
+    medians_and_deviations,
     medians_and_scales,
 )
-from ._deviations import medians_and_deviations
+from ._tied import category_ridge
 
 # The share of trusted rows that sets the threshold; the rest give the covariance.
 HELD_OUT_SHARE = 1 / 3
@@ -22,8 +24,6 @@ HELD_OUT_SHARE = 1 / 3
 MIN_TRUSTED_ROWS = 12
 # Whitening factors a d×d matrix, which takes about a minute at this size.
 MAX_WHITENED_COLUMNS = 8192
-# Correlation eigenvalues under this share of the largest are rounding error.
-SINGULAR = 1e-12
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,11 @@ class Metric:
         scale = self.scale if self.steps is None else self.steps
         return replace(self, scale=scale, observed=None)
 
+    @property
+    def category_ridge(self) -> Array | float:
+        """Variance to add to each column, in the units of `for_scoring`."""
+        return 0.0 if self.steps is None else category_ridge(self.scale / self.steps)
+
     def suited_to(self, raw: Rows) -> "Metric":
         """For judging rows together, of which some may have missing entries."""
         if isinstance(raw, IncompleteRows):
@@ -100,12 +105,6 @@ class Metric:
 def plain(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
     """The units of X, about the median."""
     return Metric(column_medians(raw, epsilon, rng))
-
-
-def robustly_scaled(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
-    """Each column in units of its own robust scale."""
-    center, scale = medians_and_scales(raw, epsilon, rng)
-    return Metric(center, scale, stretch=float(scale.max()))
 
 
 def standardized(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
@@ -174,10 +173,9 @@ def _whitening(
     epsilon: float,
     rng: np.random.Generator,
 ) -> Metric:
-    roots = np.sqrt(values)
-    stretch = float(np.linalg.norm(scale[:, None] * vectors * roots, 2))
+    stretch = float(np.linalg.norm(scale[:, None] * vectors * np.sqrt(values), 2))
     center = column_medians(raw, epsilon, rng)
-    metric = Metric(center, scale, (vectors / roots).T, stretch=stretch)
+    metric = Metric(center, scale, principal_whitener(values, vectors), stretch=stretch)
     # The median of correlated columns can lie far out along their thin directions.
     sample = metric.view(raw.sample(median_sample_size(epsilon), rng))
     offset = column_medians(sample, epsilon, rng)

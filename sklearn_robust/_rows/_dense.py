@@ -200,6 +200,11 @@ class Rows(Blocks):
         total = self.where(weights > 0)._fold(both, roots, wide=False, min_lines=height)
         return total[0], total[1:]
 
+    def mean_and_covariance(self, weights: Array) -> tuple[Array, Array]:
+        """Those of Y, which must be centred near its mean or digits will cancel."""
+        mean, moment = (total / weights.sum() for total in self.moments(weights))
+        return mean, moment - np.outer(mean, mean)
+
     def kernel(self) -> Array:
         """``Y @ Y.T``."""
         return self._fold(lambda Y: Y @ Y.T, wide=True)

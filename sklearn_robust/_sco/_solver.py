@@ -13,6 +13,7 @@ from scipy.optimize import brentq, minimize
 from .._rows import Rows
 from .._rows._entries import Block
 from .._typing import Array
+from .._whitening import as_correlations, principal_root, principal_whitener
 from ._design import Basis, Design
 from ._losses import HUBER_THRESHOLD, Frame, Huber, KnownLoss, SquaredError
 
@@ -150,19 +151,17 @@ def _round_basis(problem: Problem, weights: Array, exact: bool) -> tuple[Array, 
     mean, gram = rows.moments(weights)
     if intercept:
         gram = np.block([[1, mean], [mean[:, None], gram]])
-    gram = gram + np.diag(problem.stiffness)
-    spreads = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-    values, vectors = np.linalg.eigh(gram / spreads / spreads[:, None])
+    correlations, spreads = as_correlations(gram + np.diag(problem.stiffness))
+    values, vectors = np.linalg.eigh(correlations)
     least = COLLINEAR * (values[-1] or 1)
     if exact and values[0] < sqrt(least):
         # Squaring lost half the digits of the thin directions, so measure them again.
-        rough = (vectors / np.sqrt(np.maximum(values, least))).T
-        factor = _root(_moment(problem, weights, rough / spreads))
+        rough = principal_whitener(np.maximum(values, least), vectors)
+        factor = principal_root(_moment(problem, weights, rough / spreads))
         _, sizes, axes = np.linalg.svd(factor @ np.linalg.inv(rough).T)
         values, vectors, least = sizes**2, axes.T, EXACTLY_COLLINEAR * sizes[0] ** 2
     # Unit scale in a collinear direction leaves the model there as it is.
-    values = np.where(values > least, values, 1)
-    whitener = (vectors / np.sqrt(values)).T
+    whitener = principal_whitener(np.where(values > least, values, 1), vectors)
     return spreads[intercept:], Basis(
         intercept, whitener if exact else vectors @ whitener
     )
@@ -178,11 +177,6 @@ def _moment(problem: Problem, weights: Array, whitener: Array) -> Array:
 
     penalty = whitener * problem.stiffness @ whitener.T
     return problem.rows.sum_blocks(of_block, np.sqrt(weights)) + penalty
-
-
-def _root(moment: Array) -> Array:
-    values, vectors = np.linalg.eigh(moment)
-    return (vectors * np.sqrt(np.maximum(values, 0))).T
 
 
 def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:

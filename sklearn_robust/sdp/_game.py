@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Array
+from .._whitening import principal_root
 from ._simplex import best_response, project, trimmed_mean
 
 # First steps, for payoffs scaled to about 1. The fastest pair that converged on
@@ -197,8 +198,7 @@ def dual_response(moment: Array, floor: float) -> Array:
 
 def density_factor(density: Array) -> Array:
     """F, with FᵀF the density. Its rows are orthogonal, and the longest is first."""
-    mass, vectors = np.linalg.eigh(density)
-    return (vectors * np.sqrt(np.maximum(mass, 0))).T[::-1]
+    return principal_root(density)[::-1]
 
 
 def _gibbs_factor(log_density: Array) -> Array:

@@ -6,6 +6,7 @@ from math import ceil, log, sqrt
 import numpy as np
 
 from .._typing import Array
+from .._whitening import principal_whitener
 
 # Unless it stops early, the search runs until its estimate is at least this share of
 # the true top eigenvalue, except with this probability.
@@ -58,7 +59,7 @@ def new_directions(vectors: Array, basis: Array) -> Array:
         vectors -= (vectors @ basis.T) @ basis
         values, mixing = np.linalg.eigh(vectors @ vectors.T)
         real = values > NEGLIGIBLE
-        vectors = (mixing[:, real] / np.sqrt(values[real])).T @ vectors
+        vectors = principal_whitener(values[real], mixing[:, real]) @ vectors
     return vectors
 
 
