@@ -10,6 +10,7 @@ from ._estimators._pca import RobustPCA
 from ._estimators._private_classifier import PrivateSCOClassifier
 from ._estimators._private_mean import PrivateHeavyTailedMean
 from ._estimators._private_regressor import PrivateSCORegressor
+from ._estimators._private_search import PrivateSearchCV
 from ._estimators._reweighted import Reweighted
 from ._estimators._robust_classifier import RobustSCOClassifier
 from ._estimators._robust_regressor import RobustSCORegressor
@@ -22,6 +23,7 @@ __all__ = [
     "PrivateHeavyTailedMean",
     "PrivateSCOClassifier",
     "PrivateSCORegressor",
+    "PrivateSearchCV",
     "Reweighted",
     "RobustCovariance",
     "RobustMeanBoundedCov",

@@ -15,6 +15,7 @@ from sklearn.utils._param_validation import (
     validate_params,
 )
 from sklearn.utils._set_output import ADAPTERS_MANAGER
+from sklearn.utils.validation import _num_samples as num_samples
 
 try:
     from sklearn.callback import CallbackSupportMixin
@@ -33,6 +34,7 @@ __all__ = [
     "fit_context",
     "get_namespace_and_device",
     "max_precision_float_dtype",
+    "num_samples",
     "safe_assign",
     "safe_indexing",
     "to_numpy",

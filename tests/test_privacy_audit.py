@@ -28,9 +28,10 @@ from sklearn_robust import (
     PrivateHeavyTailedMean,
     PrivateSCOClassifier,
     PrivateSCORegressor,
+    PrivateSearchCV,
     private_group_means,
 )
-from sklearn_robust._estimators import _private_base
+from sklearn_robust._estimators import _private_base, _private_search
 from sklearn_robust._private_mean import _clipping, _histograms, _moments, _units
 from sklearn_robust._private_model import _gradient_sum
 from sklearn_robust._rows import as_rows
@@ -256,6 +257,7 @@ MODELS = [
     PrivateSCORegressor(loss="quantile", clip="coordinate"),
     PrivateSCORegressor(scale=1e-300, clip_radius=1e-100, fit_intercept=False),
     PrivateSCORegressor(scale=1e300, center=-1e308, clip_radius=1e100),
+    PrivateSCORegressor(bounds=([-np.inf, 1e9], [1, 2e9])),
     PrivateSCORegressor(**PAPER, max_iter=5, clip="coordinate"),
     PrivateSCORegressor(**PAPER, max_iter=5, alpha=1.0),
     PrivateSCOClassifier(classes=[-1, 1]),
@@ -329,6 +331,78 @@ def test_no_filter_reveals_more_than_was_charged(
     if sources is None and model.scale == "auto":
         monkeypatch.undo()
         assert "filter_count" in model.fit(*data[0]).privacy_spent_.releases
+
+
+class Weighted(PrivateSCORegressor):
+    """The row that differs has most of the public weight."""
+
+    def fit(self, X, y, **_):
+        return super().fit(X, y, public_weight=np.append(1e6, np.ones(len(y) - 1)))
+
+
+@pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
+def test_a_heavy_public_weight_reveals_no_more(notion, monkeypatch):
+    model = Weighted(loss="poisson", max_iter=4, **notion)
+    pairs = (with_targets(model, pair) for pair in neighbours(seed=0))
+    assert 0 < max(replay_audit(model, *pair, monkeypatch) for pair in pairs) <= 1
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("notion", [{}, {"epsilon": 5, "delta": 0}], ids=str)
+def test_a_full_row_among_sparse_ones_reveals_no_more(notion, container, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(2000, 60)) * (rng.random((2000, 60)) < 0.1)
+    pair = [(container(np.vstack([np.full(60, v), X[1:]])), X[:, 0]) for v in (1, -9)]
+    model = PrivateSCORegressor(max_iter=2, **notion)
+    assert 0 < replay_audit(model, *pair, monkeypatch) <= 1
+    monkeypatch.undo()
+    releases = model.fit(*pair[0]).privacy_spent_.releases
+    assert "units_entries" in releases
+
+
+def search_audit(search, pair, monkeypatch):
+    """The share of a search's cost that all its ledgers truly used on a pair."""
+    tapes, stored = [], []
+    for data in pair:
+        tape = Tape(answers_from=tapes[0] if tapes else None)
+        tape._ledger = _ledger.Ledger(Cost(1), tape)
+        for module in _private_base, _private_search:
+            make = partial(lambda tape, cost, *_: _ledger.Ledger(cost, tape), tape)
+            monkeypatch.setattr(module, "Ledger", make)
+        tapes.append(tape)
+        stored.append(pickle.dumps(fitted := clone(search).fit(*data)))
+    identical = stored[0] == stored[1]
+    assert identical, "an uncharged look at the rows"
+    calls = zip(tapes[0].calls, tapes[1].calls, strict=True)
+    used = sum(true_cost(a[0], 1.0 * (a[1] - b[1]), *a[2:]) for a, b in calls)
+    spent = fitted.privacy_spent_
+    return used / (spent.rho if search.delta else spent.epsilon)
+
+
+@pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
+@pytest.mark.parametrize(
+    "model", [MODELS[0], MODELS[-3]], ids=["regressor", "classifier"]
+)
+def test_a_search_reveals_no_more_whichever_part_a_row_is_in(
+    model, notion, monkeypatch
+):
+    grid = {"alpha": [0, 1], "max_iter": [2]}
+    for seed, pair in enumerate(neighbours(seed=0)):
+        search = PrivateSearchCV(
+            model, grid, test_size=0.5, random_state=seed, **notion
+        )
+        assert 0 < search_audit(search, with_targets(model, pair), monkeypatch) <= 1
+
+
+def test_a_searchs_shares_add_up_to_the_whole_and_no_more(monkeypatch):
+    model, pair = PrivateSCORegressor(**PAPER), opposed_rows()
+    pair[1][0, 1:] = pair[0][0, 1:]
+    search = PrivateSearchCV(
+        model, {"max_iter": [1, 2, 3]}, test_size=0.01, random_state=0
+    )
+    assert 0.999 < search_audit(search, with_targets(model, pair), monkeypatch) <= 1
+    monkeypatch.setattr(_ledger, "MARGIN", 0.99)
+    assert search_audit(search, with_targets(model, pair), monkeypatch) > 1
 
 
 def shuffling(table):

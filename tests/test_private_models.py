@@ -1,12 +1,16 @@
 """The private regressor and classifier: what they converge to, and hard inputs."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.optimize import minimize
 from sklearn import linear_model as linear
 from sklearn.base import clone
+from sklearn.metrics import d2_log_loss_score, d2_tweedie_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
@@ -290,6 +294,9 @@ class Broken:
         ({}, np.column_stack([Y, Y]), "1d array"),
         ({}, Y.astype("datetime64[s]"), "dates"),
         ({"scale": [1, 2]}, Y, "one entry for each"),
+        ({"bounds": (1, 0)}, Y, "bounds"),
+        ({"bounds": (np.nan, 1)}, Y, "bounds"),
+        ({"bounds": (np.inf, np.inf)}, Y, "bounds"),
         ({"learning_rate": 1e308}, Y, "learning_rate"),
         ({"radius": 1e-323}, Y, "radius"),
         ({"loss": Broken()}, Y, "one number for each row"),
@@ -324,3 +331,146 @@ def test_all_of_the_cost_is_used_within_max_iter(max_iter):
     assert_allclose(sum(r.share for r in model.privacy_spent_.releases.values()), 1)
     assert model.n_iter_ == model.privacy_spent_.releases["gradient"].n_calls
     assert model.n_iter_ <= (20 if max_iter == "auto" else max_iter)
+
+
+def released(model):
+    return model.privacy_spent_.releases.keys()
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.asarray,
+        sparse.csr_array,
+        pd.DataFrame,
+        lambda A: pd.DataFrame(A, dtype="boolean"),
+    ],
+)
+def test_boolean_columns_cost_nothing(hold):
+    A = np.random.default_rng(0).random((3000, 3)) < [0.5, 0.2, 0.01]
+    model = regressor().fit(hold(A), A @ [1.0, 2, 0])
+    assert "units" not in released(model)
+    assert_allclose(model.coef_[:2], [1, 2], atol=0.15)
+    assert_array_equal(model.scale_, 1)
+
+
+def test_bounds_cost_no_search_and_may_be_partial_or_wrong():
+    X, y = table(5000)
+    best = linear.LinearRegression().fit(X, y).score(X, y)
+    for high, searched in ([30, 9, 9], False), ([np.inf, 9, 9], True), (2, False):
+        model = regressor(bounds=([0, -9, -9], high)).fit(X, y)
+        assert ("units" in released(model)) == searched
+        assert model.score(X, y) > best - 0.02
+
+
+def test_a_wide_table_of_rare_dummies_keeps_its_numbers():
+    rng = np.random.default_rng(0)
+    numbers = rng.standard_normal((2500, 4)) * [1, 500, 20, 1e-3] + [0, 1500, 1980, 0]
+    A = np.column_stack([numbers, rng.random((2500, 300)) < 0.01])
+    y = numbers @ (1 / numbers.std(axis=0)) + rng.standard_normal(2500)
+    with pytest.warns(PrivacyWarning, match="most columns were left out"):
+        assert regressor().fit(A, y).score(A, y) > 0.7
+
+
+@cache
+def levels(seed):
+    """Predicted over actual: a total of skewed spending, and a 2% class's rate."""
+    X, y = table(seed=seed)
+    rng = np.random.default_rng(seed)
+    spending = np.exp(5 + X[:, 1].clip(-3, 3) / 2 + 1.2 * rng.standard_normal(len(X)))
+    spending *= rng.random(len(X)) < 0.7
+    model = regressor(loss="poisson", random_state=seed).fit(X, spending)
+    rare = classifier(classes=[False, True]).set_params(random_state=seed)
+    rare.fit(X, y > np.quantile(y, 0.98))
+    rate = rare.predict_proba(X)[:, 1].mean()
+    return model.predict(X).sum() / spending.sum(), rate / 0.02
+
+
+NOISY_LEVEL = pytest.mark.xfail(reason="one fit's total has 7% of noise", strict=True)
+
+
+@MAY_BE_WEAK
+@pytest.mark.parametrize(
+    "summary", [np.median, pytest.param(np.max, marks=NOISY_LEVEL)]
+)
+def test_totals_and_base_rates_come_out_right(summary):
+    errors = np.abs(np.subtract([levels(seed) for seed in range(9)], 1))
+    assert summary(errors, axis=0).max() < 0.1
+
+
+def test_a_log_link_does_not_explode_on_a_far_row():
+    model = regressor(4.0, loss="poisson").fit(X, COUNTS)
+    assert model.predict([[1e3, 50, 1]]) < 30 * COUNTS.max()
+
+
+def test_three_ordered_separable_classes():
+    A = np.random.default_rng(0).standard_normal((60_000, 5))
+    labels = np.digitize(A.sum(axis=1), [-1, 1])
+    assert classifier(classes=[0, 1, 2]).fit(A, labels).score(A, labels) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "d2"),
+    [
+        (regressor(), Y, lambda m: m.score(X, Y)),
+        (
+            regressor(loss="poisson"),
+            COUNTS,
+            lambda m: d2_tweedie_score(COUNTS, m.predict(X), power=1),
+        ),
+        (classifier(), BINARY, lambda m: d2_log_loss_score(BINARY, m.predict_proba(X))),
+    ],
+    ids=["squared error", "Poisson", "log loss"],
+)
+def test_quality_is_scikit_learns_d2(model, y, d2):
+    exact = clone(model).set_params(epsilon=1e12).fit(X, y)
+    assert_allclose(exact.quality_, d2(exact), atol=1e-3)
+    noisy = clone(model).set_params(epsilon=4).fit(X, y)
+    assert abs(noisy.quality_ - d2(noisy)) < 3 * noisy.quality_noise_ + 0.03
+
+
+def test_a_model_of_noise_says_so():
+    for seed in range(5):
+        with pytest.warns(PrivacyWarning, match="no better than a constant") as caught:
+            regressor(random_state=seed).fit(X, np.roll(Y, 1))
+        assert {warning.filename for warning in caught} == {__file__}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
+def test_misspelt_classes_give_a_warning():
+    with pytest.warns(PrivacyWarning, match="not in `classes`"):
+        classifier(classes=["no", "yes"]).fit(X, np.array(["No", "Yes"])[BINARY])
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2])
+def test_public_weights_are_scikit_learns_sample_weights(power):
+    weights = np.random.default_rng(0).lognormal(5, 1, N) * (np.arange(N) > 9)
+    ours = regressor(1e12, loss="tweedie", power=power)
+    ours.fit(X, AMOUNTS, public_weight=weights)
+    theirs = linear.TweedieRegressor(power=power, alpha=0, **NEWTON)
+    assert_allclose(ours.predict(X), theirs.fit(X, AMOUNTS, weights).predict(X), 1e-3)
+
+
+def test_claims_per_unit_of_exposure():
+    X, _ = table(40_000)
+    rng, rate = np.random.default_rng(0), 0.2 * np.exp(X[:, 1].clip(-4, 4) / 3)
+    exposure = rng.uniform(0.001, 1, len(X))
+    claims = rng.poisson(rate * exposure)
+    model = regressor(loss="poisson").fit(X, claims / exposure, public_weight=exposure)
+    assert_allclose(model.predict(X) @ exposure, claims.sum(), rtol=0.05)
+    assert_allclose(model.coef_, [0, 1 / 3, 0], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"public_weight": -Y},
+        {"public_weight": [1, 2]},
+        {"public_weight": np.ones(N), "groups": np.arange(N)},
+    ],
+)
+def test_bad_weights_cost_nothing(params):
+    budget = PrivacyBudget(1.0)
+    with pytest.raises(ValueError, match="public_weight"):
+        regressor(budget=budget).fit(X, Y, **params)
+    assert budget.n_fits == 0

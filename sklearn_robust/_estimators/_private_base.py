@@ -20,6 +20,7 @@ from ..privacy import PrivacyBudget, PrivacyWarning
 from ..privacy._accounting import Cost
 from ..privacy._ledger import Ledger
 from ..privacy._noise import make_sampler
+from ..privacy._pipeline import Private
 from ._fitting import Reporting
 
 # Beyond these, a noise scale would overflow or vanish. As plain floats, the limits
@@ -41,7 +42,7 @@ NO_FILTER = (
 )
 
 
-class PrivateEstimator(Reporting):
+class PrivateEstimator(Private, Reporting):
     """Checks the budget, validates the input, and only then charges and looks."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {

@@ -11,10 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._private_mean import Cut, passing
-from .._private_model._algorithm import PrivateModel, private_model
-from .._private_model._people import Panel
-from .._private_model._plan import Settings
-from .._private_model._screen import Units
+from .._private_model import Panel, PrivateModel, Settings, Units, private_model
 from .._rows import as_rows, check_rows
 from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions

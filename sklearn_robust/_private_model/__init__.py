@@ -1,1 +1,16 @@
 """Linear models whose gradient is a private mean. Start at `_algorithm`."""
+
+from ._algorithm import PrivateModel, private_model
+from ._people import Panel
+from ._plan import Settings
+from ._screen import Units
+from ._selection import private_selection
+
+__all__ = [
+    "Panel",
+    "PrivateModel",
+    "Settings",
+    "Units",
+    "private_model",
+    "private_selection",
+]

@@ -20,7 +20,7 @@ from ._sample import MARGIN, Sample
 from ._standardization import Target
 
 # A level is paid for noise of this share of itself, and gets at least this much.
-AIMED_NOISE, LEAST_SHARE = 0.02, 0.005
+AIMED_NOISE, LEAST_SHARE = 0.01, 0.005
 # Clipping moves a level by about this share of it, times the target's mean square over
 # its squared mean, up to a limit. A quarter of that may be spent on each release.
 BIAS, MAX_BIAS = 0.04, 0.6

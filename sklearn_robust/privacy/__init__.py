@@ -3,6 +3,7 @@
 from ._accounting import epsilon_from_rho, rho_from_epsilon
 from ._budget import BudgetExceededError, PrivacyBudget
 from ._noise import PrivacyWarning
+from ._pipeline import check_pipeline
 from ._spent import PrivacySpent, Release
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "PrivacySpent",
     "PrivacyWarning",
     "Release",
+    "check_pipeline",
     "epsilon_from_rho",
     "rho_from_epsilon",
 ]

@@ -23,7 +23,7 @@ class Sampler(Protocol):
         """The position of the highest score after noise."""
 
 
-def make_sampler(seed: Seed) -> Sampler:
+def make_sampler(seed: Seed, stacklevel: int = 7) -> Sampler:
     """OpenDP's samplers, unless a seed asks for noise that can be repeated."""
     if seed is None:
         return OpenDPSampler()
@@ -32,7 +32,7 @@ def make_sampler(seed: Seed) -> Sampler:
         "seed is stored in the estimator. Use random_state=None for anything that you "
         "release.",
         PrivacyWarning,
-        stacklevel=7,
+        stacklevel=stacklevel,
     )
     return NumPySampler(make_rng(seed))
 

@@ -10,7 +10,8 @@ class Release:
     Attributes
     ----------
     mechanism : str
-        "gaussian", "laplace" or "noisy_max".
+        "gaussian", "laplace" or "noisy_max". In a search, "fit" stands for whole fits,
+        and has no sensitivity or scale.
     sensitivity : float
         Of one call: in L2 for "gaussian", L1 for "laplace", and L∞ for "noisy_max".
     scale : float

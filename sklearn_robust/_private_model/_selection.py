@@ -1,0 +1,57 @@
+"""Noisy mean losses of several models on held-out rows, and the best of them.
+
+Models mostly err on the same rows, so their differences are far smaller than their
+losses, and can be released with far less noise. Each round drops those that are clearly
+behind, which leaves the next round smaller differences still.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from .._private_mean import Survey
+from .._rows import Rows
+from .._typing import Array
+from ..privacy._ledger import Ledger
+from ._quality import CLEAR
+from ._sample import MARGIN, Sample
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each model's mean loss, the noise in comparing it with another, and the best."""
+
+    losses: Array
+    noise: Array
+    best: int
+
+
+def private_selection(losses: Array, ledger: Ledger) -> Selection:
+    """Spend all that is left on `losses`, which hold a row of them for each model."""
+    count, n = losses.shape
+    sample, losses = (
+        Sample(np.empty(n), np.ones(n), n),
+        np.nan_to_num(losses, nan=np.inf),
+    )
+    middle = np.median(losses / 2, axis=0)[None] * 2
+    survey = Survey.of(Rows(middle.T), ledger, "score_units", 0.0)
+    unit = survey.units(np.zeros(1), fixed=True).usual.item() or 1.0
+    level, _ = sample.mean(middle / unit, ledger, "score", ledger.left / 4, 1, MARGIN)
+
+    found, noise = np.zeros(count), np.zeros(count)
+    rivals = np.arange(count)
+    for rounds_left in 3, 2, 1:
+        gaps = losses[rivals] / unit
+        gaps -= np.median(gaps, axis=0)
+        # Clipping hard keeps the order, and only the closest need exact gaps.
+        terms = ledger.left / rounds_left, 1 / n, MARGIN if rounds_left == 1 else 1
+        mean, blur = sample.mean(gaps, ledger, "score_gaps", *terms)
+        # After the first round, the gaps are from the median of fewer models.
+        anchor = level if rounds_left == 3 else np.mean(found[rivals] - mean)
+        found[rivals], noise[rivals] = anchor + mean, blur
+        close = mean <= mean.min() + CLEAR * sqrt(2) * blur
+        best = int(rivals[mean.argmin()])
+        if close.sum() > 1:
+            rivals = rivals[close]
+    return Selection(np.nan_to_num(unit * found.clip(0)), unit * noise, best)

@@ -1,0 +1,270 @@
+"""The private search, and the check of a pipeline's other steps."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import preprocessing as pre
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
+from sklearn.linear_model import Ridge
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.random_projection import GaussianRandomProjection
+
+from sklearn_robust import (
+    PrivateHeavyTailedMean,
+    PrivateSCOClassifier,
+    PrivateSCORegressor,
+    PrivateSearchCV,
+    RobustMeanBoundedCov,
+)
+from sklearn_robust.privacy import (
+    BudgetExceededError,
+    PrivacyBudget,
+    PrivacyWarning,
+    check_pipeline,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
+
+N, rng = 20_000, np.random.default_rng(0)
+X = rng.standard_normal((N, 3))
+Y = X @ [1, -1, 0.5] + rng.standard_t(5, N)
+COUNTS = rng.poisson(np.exp(X[:, 0] / 2))
+LABELS = np.where(Y > 1, "yes", "no")
+REGRESSOR, CLASSIFIER = (
+    PrivateSCORegressor(),
+    PrivateSCOClassifier(classes=["no", "yes"]),
+)
+ALPHAS = {"alpha": [1, 0, 30]}
+
+
+def search(estimator=REGRESSOR, grid=ALPHAS, **params):
+    return PrivateSearchCV(estimator, grid, **{"random_state": 0} | params)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y", "scoring"),
+    [
+        (REGRESSOR, Y, "neg_mean_squared_error"),
+        (REGRESSOR, Y, "neg_mean_absolute_error"),
+        (PrivateSCORegressor(loss="poisson"), COUNTS, "neg_mean_poisson_deviance"),
+        (CLASSIFIER, LABELS, "accuracy"),
+        (CLASSIFIER, LABELS, "neg_log_loss"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.filterwarnings("ignore:This model may be no better")
+def test_with_no_noise_the_scores_are_scikit_learns(estimator, y, scoring):
+    fitted = search(estimator, rho=1e9, scoring=scoring, test_size=0.5).fit(X, y)
+    models = (clone(estimator).set_params(rho=1e9, alpha=a) for a in ALPHAS["alpha"])
+    expected = [get_scorer(scoring)(model.fit(X, y), X, y) for model in models]
+    assert_allclose(fitted.cv_results_["mean_test_score"], expected, rtol=0.03)
+    assert fitted.best_params_ == {"alpha": 0}
+    assert fitted.cv_results_["rank_test_score"][fitted.best_index_] == 1
+
+
+@pytest.mark.parametrize("unit", [1, 1e-100, 1e100])
+@pytest.mark.parametrize("notion", [{}, {"epsilon": 3, "delta": 0}], ids=str)
+def test_the_choice_is_near_the_best_in_any_unit(notion, unit):
+    grid = {"clip_radius": [0.01, "auto", 1e4, 1e6], "fit_intercept": [False, True]}
+    fitted = search(grid=grid, **notion).fit(X, unit * (Y + 2))
+    best = Ridge().fit(X, Y).score(X, Y)
+    assert fitted.score(X, unit * (Y + 2)) > best - 0.01
+
+
+@pytest.mark.parametrize("notion", [{"delta": 1e-6}, {"delta": 0}], ids=str)
+def test_a_budget_is_charged_once_for_all_of_it(notion):
+    budget = PrivacyBudget(3.0, **notion)
+    fitted = search(epsilon=3.0, budget=budget, **notion).fit(X, Y)
+    assert budget.n_fits == 1
+    assert_allclose([budget.spent_epsilon, fitted.privacy_spent_.epsilon], 3)
+    with pytest.raises(BudgetExceededError):
+        fitted.fit(X, Y)
+
+
+def test_a_raw_frame_through_a_safe_pipeline():
+    frame = pd.DataFrame(
+        {"x": np.exp(X[:, 0]), "site": np.where(X[:, 1] > 0, "a", "b")}
+    )
+    frame.loc[::9, "x"] = np.nan
+    imputer = SimpleImputer(strategy="constant", fill_value=1, keep_empty_features=True)
+    columns = make_column_transformer(
+        (make_pipeline(imputer, pre.FunctionTransformer()), ["x"]),
+        (pre.OneHotEncoder(categories=[["a", "b"]]), ["site"]),
+    )
+    name = "columntransformer__pipeline__functiontransformer__func"
+    pipeline = make_pipeline(columns, CLASSIFIER)
+    fitted = search(pipeline, {name: [None, np.log]}, scoring="neg_log_loss")
+    fitted = pickle.loads(pickle.dumps(fitted.fit(frame, pd.Series(LABELS))))
+    assert fitted.best_params_ == {name: np.log}
+    assert_array_equal(fitted.classes_, ["no", "yes"])
+    assert_array_equal(fitted.feature_names_in_, frame.columns)
+    assert fitted.predict_proba(frame).shape == (N, 2)
+
+
+@pytest.mark.parametrize("hold", [sparse.coo_array, np.ndarray.tolist, pd.DataFrame])
+def test_any_container_gives_the_same_choice(hold):
+    expected = search().fit(X, Y)
+    assert_allclose(
+        search().fit(hold(X), list(Y)).best_score_, expected.best_score_, 1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        (
+            {"estimator": make_pipeline(pre.StandardScaler(), REGRESSOR), "grid": {}},
+            "Drop",
+        ),
+        ({"estimator": PrivateSCOClassifier()}, "classes"),
+        ({"estimator": Ridge()}, "not known to be safe"),
+        (
+            {
+                "estimator": make_pipeline(PrivateHeavyTailedMean(), REGRESSOR),
+                "grid": {},
+            },
+            "exactly one",
+        ),
+        ({"estimator": PrivateSCORegressor(budget=PrivacyBudget(1))}, "divides"),
+        ({"grid": {"epsilon": [1, 2]}}, "divides"),
+        ({"grid": {"alpha": [0, -1]}}, "alpha"),
+        ({"grid": {"scale": [1, [1, 2]]}}, "one entry for each"),
+        ({"grid": {"nothing": [1]}}, "Invalid parameter"),
+        ({"grid": []}, "no candidate"),
+        ({"scoring": "accuracy"}, "doesn't suit"),
+        ({"test_size": 1e-9}, "empty"),
+        ({"y": np.append(Y[1:], np.nan)}, "NaN"),
+    ],
+)
+def test_bad_input_costs_nothing(params, message):
+    budget, params = PrivacyBudget(5.0), {"y": Y} | params
+    y = params.pop("y")
+    unfitted = search(budget=budget, **params)
+    with pytest.raises(ValueError, match=message):
+        unfitted.fit(X, y)
+    assert budget.n_fits == 0
+    assert not hasattr(unfitted, "best_params_")
+
+
+def test_a_seed_warns_at_the_caller():
+    with pytest.warns(PrivacyWarning, match="knows the seed") as caught:
+        search().fit(X, Y)
+    assert caught[0].filename == __file__
+
+
+def double(X):
+    return 2 * X
+
+
+class Subclass(pre.Normalizer):
+    pass
+
+
+CATEGORIES = {"categories": [[0.0, 1.0, 2.0]] * 2}
+SAFE = [
+    "passthrough",
+    pre.FunctionTransformer(np.log1p),
+    pre.Normalizer(),
+    pre.Binarizer(),
+    pre.PolynomialFeatures(),
+    pre.OneHotEncoder(**CATEGORIES, handle_unknown="ignore"),
+    pre.OrdinalEncoder(
+        **CATEGORIES, handle_unknown="use_encoded_value", unknown_value=9
+    ),
+    pre.SplineTransformer(knots=[[0, 0], [1, 1], [3, 3]]),
+    SimpleImputer(strategy="constant", keep_empty_features=True),
+    RBFSampler(random_state=0),
+    GaussianRandomProjection(1, random_state=0),
+    make_union(MissingIndicator(features="all"), pre.Binarizer()),
+    make_column_transformer((pre.Binarizer(), [0]), remainder="passthrough"),
+]
+UNSAFE = [
+    pre.StandardScaler(),
+    pre.OneHotEncoder(),
+    pre.OneHotEncoder(**CATEGORIES, min_frequency=2),
+    pre.OrdinalEncoder(),
+    pre.SplineTransformer(),
+    SimpleImputer(),
+    RBFSampler(gamma="scale", random_state=0),
+    PCA(),
+    make_union(pre.Binarizer(), pre.MinMaxScaler()),
+    make_column_transformer((pre.Binarizer(), [0]), remainder=pre.MaxAbsScaler()),
+    make_column_transformer(
+        (pre.OneHotEncoder(categories=[[0.0, 1, 5, 6]], handle_unknown="ignore"), [0]),
+        sparse_threshold=0.22,
+    ),
+]
+
+
+def tells_apart(step):
+    """Whether a step stores, or does to another row, anything that one row changes."""
+    A = np.array([[0.0, 1], [1, 2], [0, 0], [1, 1], [0, 2], [1, 0]])
+    B = np.vstack([[2, 2] if "min_freq" in repr(step) else [7, 9], A[1:]])
+    fits = [clone(make_pipeline(step)) for _ in range(2)]
+    outputs = [
+        sparse.csr_array(f.fit_transform(T)) for f, T in zip(fits, (A, B), strict=True)
+    ]
+    same = np.array_equal(*(T[1:].toarray() for T in outputs))
+    return not same or pickle.dumps(fits[0]) != pickle.dumps(fits[1])
+
+
+@pytest.mark.parametrize("step", SAFE, ids=lambda step: type(step).__name__)
+def test_steps_that_pass_learn_nothing(step):
+    check_pipeline(make_pipeline(step, REGRESSOR))
+    assert not tells_apart(step)
+
+
+@pytest.mark.parametrize("step", UNSAFE, ids=lambda step: type(step).__name__)
+def test_steps_that_learn_are_refused(step):
+    assert tells_apart(step)
+    with pytest.raises(ValueError, match="would break"):
+        check_pipeline(make_pipeline(step, REGRESSOR))
+
+
+def test_each_step_is_named_with_its_alternative():
+    columns = make_column_transformer(
+        (SimpleImputer(), [0]), (pre.OneHotEncoder(), [1])
+    )
+    with pytest.raises(ValueError, match="would break") as caught:
+        check_pipeline(make_pipeline(columns, PrivateSCOClassifier()))
+    lines = [line for line in str(caught.value).splitlines() if "density" not in line]
+    assert "'columntransformer__simpleimputer'" in lines[1]
+    assert "strategy='constant'" in lines[1]
+    assert "public `categories`" in lines[2]
+    assert "`classes`" in lines[3]
+
+
+@pytest.mark.parametrize(
+    ("step", "trusted"),
+    [
+        (pre.FunctionTransformer(double), double),
+        (pre.FunctionTransformer(np.cumsum), np.cumsum),
+        (Subclass(), Subclass),
+        (RobustMeanBoundedCov(), RobustMeanBoundedCov),
+        (FrozenEstimator(PCA().fit(X)), FrozenEstimator),
+    ],
+)
+def test_what_is_unknown_is_unsafe_until_it_is_trusted(step, trusted):
+    pipeline = make_pipeline(step, REGRESSOR)
+    with pytest.raises(ValueError, match="trusted"):
+        check_pipeline(pipeline)
+    check_pipeline(pipeline, trusted=[trusted])
+
+
+def test_a_transformed_target():
+    logged = TransformedTargetRegressor(REGRESSOR, func=np.log, inverse_func=np.exp)
+    with pytest.raises(ValueError, match="check_inverse"):
+        check_pipeline(logged)
+    logged.set_params(check_inverse=False)
+    fitted = search(logged, {"regressor__alpha": [9, 0]}).fit(X, np.exp(Y / 4))
+    assert fitted.best_index_ == 1
