@@ -70,7 +70,7 @@ def test_many_correlated_columns(loss):
 
 
 def test_a_fit_that_is_too_wide_to_whiten_warns(monkeypatch):
-    monkeypatch.setattr(_solver, "MAX_RESCUED_WIDTH", 512)
+    monkeypatch.setattr(_solver, "MAX_RETRY_WIDTH", 512)
     with pytest.warns(ConvergenceWarning, match="not its minimum"):
         model = RobustSCORegressor(0).fit(*correlated_columns())
     assert model.stop_reason_ == "not_converged"

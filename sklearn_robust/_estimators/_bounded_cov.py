@@ -95,7 +95,7 @@ class BoundedCovEstimator(RobustEstimator):
         if reference is not None:
             metric, held_out = from_reference(raw, reference, self.epsilon, rng)
             return metric, Assumptions(sigma, trusted=held_out)
-        assumed = Assumptions(sigma, unlike=sigma is None and self._may_clip)
+        assumed = Assumptions(sigma, uneven_lengths=sigma is None and self._may_clip)
         if sigma is None if self.standardize == "auto" else self.standardize:
             n_scaling = scale_sample_size(raw, self.epsilon)
             metric = standardized(raw, self.epsilon, rng)

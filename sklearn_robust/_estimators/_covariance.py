@@ -14,7 +14,7 @@ from .._robust_covariance._algorithm import (
     MAX_INCOMPLETE_COLUMNS,
     robust_scatter,
 )
-from .._robust_covariance._missing import distances_on_observed, unseen_volumes
+from .._robust_covariance._missing import distances_on_observed, missing_logdets
 from .._rows import IncompleteRows, Rows, as_rows, take_threads
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
@@ -44,7 +44,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
     nan_policy : {"raise", "omit"}, default="raise"
         With "omit", NaN is a missing entry, in up to 256 columns. A row is judged on
         the entries that it has. `location_` and `covariance_` are then those under
-        which the weighted rows' observed entries are likeliest, by a normal law.
+        which the weighted rows' observed entries are likeliest, under a normal model.
     store_precision : bool, default=True
         Whether to store `precision_`.
     assume_centered : bool, default=False
@@ -231,7 +231,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
             return self._distances(self._rows_to_score(X, threads, precise=True))
 
     def score(self, X_test: ArrayLike, y: object = None) -> float:
-        """Give the rows' mean log-likelihood under a normal law with this fit.
+        """Give the rows' mean log-likelihood under a normal model with this fit.
 
         As in scikit-learn, every row counts, so score rows that are clean.
 
@@ -253,7 +253,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
             distances = self._distances(rows)
         volume, d = self._log_determinant, len(self._whitener)
         if isinstance(rows, IncompleteRows):
-            volume += unseen_volumes(np.asarray(rows.X), self.get_precision()).mean()
+            volume += missing_logdets(np.asarray(rows.X), self.get_precision()).mean()
             d -= rows.d * rows.missing_shares().mean()
         return float(-(distances.mean() + volume + d * np.log(2 * np.pi)) / 2)
 

@@ -2,7 +2,7 @@
 
 A non-linear regressor predicts such rows from the others, which it can't do for errors
 and scattered poison. With them back, it must beat the best linear fit, which a linear
-regressor can't. It must also beat a constant on the rows that were never in doubt,
+regressor can't. It must also beat a constant on the rows that kept their weight,
 which limits what a cluster of poison gains by posing as structure.
 """
 

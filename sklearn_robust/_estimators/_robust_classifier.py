@@ -172,7 +172,7 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
             raise ValueError("`class_weight` must hold positive, finite numbers.")
         return factors
 
-    def _surprise(self, X: ArrayLike, y: ArrayLike) -> Array:
+    def _target_scores(self, X: ArrayLike, y: ArrayLike) -> Array:
         scores = self.decision_function(X)
         own = check_labels(y, scores)[:, None] == self.classes_
         if not own.any(axis=1).all():

@@ -130,8 +130,8 @@ class RobustLinearModel(Reporting, ABC):
                 "This model has no standard errors. They need a fit of at most "
                 f"{MAX_WHITENED_WIDTH} coefficients in all, made after release 0.1.0."
             )
-        if doubt := _BIASES.get(self.stop_reason_):
-            warnings.warn(f"The intervals may not cover, as {doubt}.", stacklevel=3)
+        if reason := _BIASES.get(self.stop_reason_):
+            warnings.warn(f"The intervals may not cover, as {reason}.", stacklevel=3)
         k, width = errors.shape
         estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         names = (f"x{j}" for j in range(self.n_features_in_))
@@ -182,9 +182,9 @@ class RobustLinearModel(Reporting, ABC):
         parts = distance_parts(rows, self.weights_ * self.support_, dropped)
         if y is None:
             return framed_like(X, parts, dropped)
-        parts = np.column_stack([parts, self._surprise(X, y)[dropped]])
+        parts = np.column_stack([parts, self._target_scores(X, y)[dropped]])
         return framed_like(X, parts, dropped, "target")
 
     @abstractmethod
-    def _surprise(self, X: ArrayLike, y: ArrayLike) -> Array:
+    def _target_scores(self, X: ArrayLike, y: ArrayLike) -> Array:
         """How unusual each row's target is, on the scale of a squared deviation."""

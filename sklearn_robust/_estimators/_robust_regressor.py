@@ -162,7 +162,7 @@ default="squared_error"
         return self
 
     @np.errstate(over="ignore", divide="ignore", invalid="ignore")
-    def _surprise(self, X: ArrayLike, y: ArrayLike) -> Array:
+    def _target_scores(self, X: ArrayLike, y: ArrayLike) -> Array:
         predictions = self.predict(X)
         residuals = check_target(y, predictions) - predictions
         kept = residuals[self.support_] * np.sqrt(self.weights_[self.support_])

@@ -1,1 +1,11 @@
-"""How far out a row lies, for scoring new rows and for flagging outliers."""
+"""How far out a row lies, for scoring new rows and for flagging outliers.
+
+A row is an outlier if its *outlyingness* is over 1, as when any of several robust
+z-scores passes its limit:
+
+    max over k of  (dₖ(x) − median dₖ) / (MAD dₖ · limitₖ)  >  1
+
+The dₖ are its norm, its positions along the directions in which the robust mean found
+outliers, and its Mahalanobis distances. Start at `_profile`. `_ellipsoid` and `_core`
+fit the distances, and `_gaps` places limits. `_subgroups` is a separate search.
+"""

@@ -9,7 +9,7 @@ from math import sqrt
 import numpy as np
 from scipy.special import chdtri
 
-from .._robust_covariance._algorithm import formed
+from .._robust_covariance._algorithm import materialized
 from .._robust_mean._metric import Metric
 from .._robust_mean._prune import count_good
 from .._rows import IncompleteRows, Rows
@@ -31,7 +31,7 @@ def of_core(
     n, d = rows.n, rows.d
     if not ROWS_PER_COLUMN * d <= n <= MAX_ROWS or isinstance(rows, IncompleteRows):
         return []
-    rows, size = formed(rows), (n + d + 1) // 2
+    rows, size = materialized(rows), (n + d + 1) // 2
     distances: Array = rows.norms()
     for _ in range(ROUNDS):
         core = distances <= np.sort(distances)[size - 1]

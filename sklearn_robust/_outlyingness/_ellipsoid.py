@@ -7,12 +7,12 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from .._robust_covariance._algorithm import formed, with_draws
+from .._robust_covariance._algorithm import materialized, with_draws
 from .._robust_covariance._missing import distances_on_observed
 from .._robust_covariance._reweight import Reweighting
-from .._robust_mean._alive import MAX_GAME_LENGTH, ROUGH_GAP, about
 from .._robust_mean._columns import mean_and_deviation
 from .._robust_mean._groups import modes
+from .._robust_mean._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about
 from .._robust_mean._metric import Metric, standardized
 from .._robust_mean._prune import count_good
 from .._robust_mean._tied import CATEGORY_REACH
@@ -82,16 +82,21 @@ def of_covariance(
         return []
     # From all the rows, as a sample may lack a rare category.
     own, drawn = standardized(raw, epsilon, rng), raw.draw(SAMPLE, rng)
-    rows, ridge = formed(own.for_scoring.view(raw.take(drawn))), own.category_ridge
+    rows, ridge = (
+        materialized(own.for_scoring.view(raw.take(drawn))),
+        own.category_ridge,
+    )
     reweighting = partial(
         Reweighting, epsilon=epsilon, ridge=ridge, max_shift=0, max_iter=ROUNDS, rng=rng
     )
-    alive = ordinary[drawn] * 1.0
+    inliers = ordinary[drawn] * 1.0
     if isinstance(rows, IncompleteRows):
-        loop, masses, *_ = with_draws(rows, alive, reweighting, epsilon, rng, rounds=1)
+        loop, masses, *_ = with_draws(
+            rows, inliers, reweighting, epsilon, rng, rounds=1
+        )
     else:
         loop = reweighting(rows)
-        masses = loop.run(alive)[0]
+        masses = loop.run(inliers)[0]
     whitening = loop.view(masses).whitening
     scale, axes = own.for_scoring.column_stretch, whitening.matrix
     middle = axes @ ((own.center - metric.center) / scale + whitening.mean)
@@ -99,7 +104,7 @@ def of_covariance(
     sample = metric.view(raw.take(drawn[ordinary[drawn]]))
     axes = axes * (metric.column_stretch / scale)
     distances = as_if_complete(distances_on_observed(sample, axes, middle), sample)
-    return [_placed(axes, middle, distances, least, white=True)]
+    return [_standardized(axes, middle, distances, least, white=True)]
 
 
 def of_dual(
@@ -116,10 +121,12 @@ def of_dual(
     factor = main_axes(density_factor(game.density))[:room]
     axes = backend.lift(factor @ top.vectors)
     middle = unit * factor @ center
-    return _placed(axes, middle, sample.distances(axes, middle), least, white=False)
+    return _standardized(
+        axes, middle, sample.distances(axes, middle), least, white=False
+    )
 
 
-def _placed(
+def _standardized(
     axes: Array, middle: Array, distances: Array, least: float, *, white: bool
 ) -> Ellipsoid:
     center, spread = center_and_spread(np.sort(distances))
@@ -158,7 +165,7 @@ def distance_parts(rows: Rows, weights: Array, chosen: Array) -> Array:
     # Any other value in a constant column is remote, whatever its unit.
     scale = np.where(scale > 0, scale, sqrt(SINGULAR) * rows.take(chosen).extents())
     scale = np.where(scale > 0, scale, 1)
-    Y = formed(rows.take(chosen).divided_by(scale)).X
+    Y = materialized(rows.take(chosen).divided_by(scale)).X
     if rows.d <= MAX_COLUMNS:
         moments = kept.divided_by(scale).mean_and_covariance(weights)
         Y = Y @ Whitening.of(*moments, 0, kept.n).matrix

@@ -1,4 +1,4 @@
-"""What normal rows look like, so that new rows can be scored."""
+"""A *profile*: the kept rows' robust z-scores and their limits, to score new rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import chdtri
 from sklearn.preprocessing import normalize
 
-from .._robust_covariance._algorithm import formed
+from .._robust_covariance._algorithm import materialized
 from .._robust_covariance._missing import completed
 from .._robust_mean._algorithm import RobustMean
 from .._robust_mean._metric import Metric
@@ -35,7 +35,7 @@ ROWS_PER_DIRECTION, SMALL_PROFILE = 32, 2**21
 MARGIN = 1.5
 # A heavy tail can explain almost any gap before a row or two. But a row this many times
 # farther out than the last, and than this many deviations, is worth flagging.
-LEAP = 3.0
+JUMP_RATIO = 3.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Profile:
     """Measures of how far out a row is, and the limit that each is divided by.
 
     The measures, in robust standard deviations, are the row's norm, its distance within
-    the suspect `directions`, its position up and down each of them, and its distance in
+    the outlier `directions`, its position up and down each of them, and its distance in
     each of the `ellipsoids`. `centers` and `spreads` describe the norm, then each
     direction. With a `reach`, a row within all limits is scored by its norm and the
     ellipsoids alone, divided by that.
@@ -86,8 +86,8 @@ class Profile:
         lines = [(center, max(spread, LENGTH_SPREAD * usual))]
 
         directions = np.empty((0, raw.d))
-        if len(suspects := _suspect_directions(result)[: _room(raw)]):
-            directions = loop.backend.lift(suspects)
+        if len(found := _outlier_directions(result)[: _max_directions(raw)]):
+            directions = loop.backend.lift(found)
             if rescaled:
                 ratios = metric.column_stretch / metric.for_scoring.column_stretch
                 directions = directions * ratios
@@ -124,7 +124,11 @@ class Profile:
         usual = _usual(self.centers[0], raw.d, metric)
         ellipsoids = [
             of_dual(
-                kept, LENGTH_SPREAD * usual or self.spreads[0], epsilon, _room(raw), rng
+                kept,
+                LENGTH_SPREAD * usual or self.spreads[0],
+                epsilon,
+                _max_directions(raw),
+                rng,
             ),
             *of_covariance(raw, ordinary, metric, epsilon, rng),
         ]
@@ -146,9 +150,9 @@ class Profile:
 
     def explain(self, rows: Rows, whitener: Array | None) -> Array:
         """Each row's outlyingness, split by the columns of its largest measure."""
-        scaled, Y = self._scaled(rows), formed(rows).X
+        scaled, Y = self._scaled(rows), materialized(rows).X
         present = ~np.isnan(Y)
-        # The norm, the suspect directions together, and then each ellipsoid.
+        # The norm, the outlier directions together, and then each ellipsoid.
         n_lines = len(scaled) - 1 - len(self.ellipsoids)
         kinds = np.repeat(
             np.arange(2 + len(self.ellipsoids)),
@@ -180,7 +184,7 @@ class Profile:
         z, limits = self._measures(rows), self.limits[:, None]
         if self.reach is None:
             return z / limits
-        # Limits rest on the tails' last few rows, and suspect directions on one group,
+        # Limits rest on the tails' last few rows, and outlier directions on one group,
         # so either would blur the order of the rows that aren't flagged.
         within = z / self.reach
         within[1 : len(z) - len(self.ellipsoids)] = -np.inf
@@ -204,15 +208,15 @@ def _usual(norm: float, d: int, metric: Metric) -> float:
     return max(norm / sqrt(chdtri(d, 0.5)), float(metric.steps is not None))
 
 
-def _room(raw: Rows) -> int:
+def _max_directions(raw: Rows) -> int:
     """How many directions may be stored."""
     return max(raw.n // ROWS_PER_DIRECTION, SMALL_PROFILE // raw.d, 1)
 
 
-def _suspect_directions(result: RobustMean) -> Array:
+def _outlier_directions(result: RobustMean) -> Array:
     """The main directions of the duals by which rows lost their weight."""
     found = [np.empty((0, result.loop.backend.rows.d))]
-    for group in result.loop.apart.groups:
+    for group in result.loop.search.groups:
         if group.factor is not None:
             found.append(normalize(main_axes(group.factor)))
     return np.vstack(found)
@@ -228,9 +232,9 @@ def _limit(good: Array, bad: Array) -> float:
     """The cut that misplaces the fewest of two ascending sets of values."""
     # A lone row behind a gap is an outlier, even if it was too light to harm the mean.
     most = len(good) // 10
-    leaps = good[1:][good[1:] > LEAP * np.maximum(good[:-1], LEAP)]
-    leap = leaps.min(where=leaps > good[-most - 1], initial=np.inf)
-    good = good[(good < leap) & (good <= gap_fence(good, most, min_width(good)))]
+    jumps = good[1:][good[1:] > JUMP_RATIO * np.maximum(good[:-1], JUMP_RATIO)]
+    jump = jumps.min(where=jumps > good[-most - 1], initial=np.inf)
+    good = good[(good < jump) & (good <= gap_fence(good, most, min_width(good)))]
     limit = MARGIN * max(good[-1], NEAREST)
     bad = bad[bad > NEAREST]
     if len(bad):

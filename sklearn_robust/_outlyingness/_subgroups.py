@@ -58,11 +58,8 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
     axes = principal_whitener(top.values[: len(axes)], axes.T)
     Z = backend.rows.project(axes) - (axes @ top.mean)[:, None]
 
-    lines = normalize(Z[:, rng.choice(n, N_STARTS)].T)
-    for _ in range(N_STEPS):
-        lines = normalize((lines @ Z) ** 2 @ Z.T)
-    for _ in range(N_STEPS):
-        lines = normalize(_split(lines @ Z, most)[0] @ Z.T)
+    lines = _most_skewed(Z, rng)
+    lines = _discriminants(Z, lines, most)
     masks, gains = _split(lines @ Z, most)
 
     for j in np.argsort(-gains)[: np.sum(gains > GAIN_PER_AXIS * len(Z) + EVIDENCE)]:
@@ -72,6 +69,21 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
             direction = normalize(backend.lift(lines[[j]] @ axes))[0]
             found.append(Subgroup(mask, direction, _separation(lines[j] @ Z, masks[j])))
     return found
+
+
+def _most_skewed(Z: Array, rng: np.random.Generator) -> Array:
+    """Unit lines of high skewness, by the tensor power method from random rows."""
+    lines = normalize(Z[:, rng.choice(Z.shape[1], N_STARTS)].T)
+    for _ in range(N_STEPS):
+        lines = normalize((lines @ Z) ** 2 @ Z.T)
+    return lines
+
+
+def _discriminants(Z: Array, lines: Array, most: int) -> Array:
+    """In turns, split each line and replace it by Fisher's discriminant for that."""
+    for _ in range(N_STEPS):
+        lines = normalize(_split(lines @ Z, most)[0] @ Z.T)
+    return lines
 
 
 def _remote(centered: Rows, pruned: Pruned) -> Subgroup:

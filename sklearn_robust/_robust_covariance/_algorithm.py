@@ -1,4 +1,9 @@
-"""A robust covariance: screen the rows, and then reweight their outer products."""
+"""The robust covariance Σ = Σᵢ wᵢ (xᵢ − μ)(xᵢ − μ)ᵀ, with μ the same weights' mean.
+
+`robust_scatter` standardizes the columns, screens the rows with the robust mean's test
+for groups, and reweights their outer products (`_reweight`). See Cheng, Diakonikolas,
+Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,13 +22,13 @@ from .._typing import Array, Progress, silent
 from .._whitening import Whitening
 from ..sdp._simplex import highest_kept
 from ._missing import Normal, completed
-from ._reweight import SHIFT_UNIT, STILL, Reweighting
+from ._reweight import SHIFT_UNIT, WHITENING_TOL, Reweighting
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
 # With missing entries, a pass inverts a matrix for each row, and costs up to nd³.
 MAX_INCOMPLETE_COLUMNS = 256
-# Missing entries are drawn anew at most this often. The law settles in two to four.
+# Missing entries are drawn anew at most this often. Two to four usually do.
 MAX_DRAWS = 10
 # The standardised copy of X, and two whitened ones with their temporaries.
 BYTES_PER_ENTRY = 32
@@ -31,7 +36,7 @@ BYTES_PER_ENTRY = 32
 
 @dataclass(frozen=True)
 class RobustScatter:
-    """The rows' `masses`, which are worth `n` rows, and their moments.
+    """The rows' `masses`, their effective sample size `n`, and their moments.
 
     `covariance` is that of the columns divided by `scale`.
     """
@@ -65,7 +70,7 @@ def robust_scatter(
     assumed = Assumptions(n_scaling=n_scaling)
     screen = estimate(raw, metric, epsilon, assumed, max_shift=np.inf, rng=rng)
 
-    rows = formed(metric.for_scoring.view(raw))
+    rows = materialized(metric.for_scoring.view(raw))
     reweighting = partial(
         Reweighting,
         epsilon=epsilon,
@@ -76,54 +81,60 @@ def robust_scatter(
         progress=progress,
         unit=unit,
     )
-    alive = screen.shares * raw.masses
+    inliers = screen.shares * raw.masses
     if isinstance(rows, IncompleteRows):
-        loop, masses, reason, law = with_draws(rows, alive, reweighting, epsilon, rng)
-        mean, covariance = law.mean, law.covariance
+        loop, masses, reason, normal = with_draws(
+            rows, inliers, reweighting, epsilon, rng
+        )
+        mean, covariance = normal.mean, normal.covariance
     else:
         loop = reweighting(rows)
-        masses, reason = loop.run(alive)
+        masses, reason = loop.run(inliers)
         mean, covariance = rows.mean_and_covariance(masses)
     if screen.stop_reason == "too_many_outliers":
         reason = screen.stop_reason
     scale = np.ones(raw.d) * metric.for_scoring.column_stretch
-    location, n = metric.center + scale * mean, loop.worth * masses.sum()
+    location, n = metric.center + scale * mean, loop.ess_ratio * masses.sum()
     return RobustScatter(masses, n, location, scale, covariance, loop.n_iter, reason)
 
 
 def with_draws(
     rows: IncompleteRows,
-    alive: Array,
+    inliers: Array,
     reweighting: Callable[[Rows], Reweighting],
     epsilon: float,
     rng: np.random.Generator,
     rounds: int = MAX_DRAWS,
 ) -> tuple[Reweighting, Array, str, Normal]:
-    """Reweight rows whose missing entries are drawn from the law of the rows kept.
+    """Reweight rows whose missing entries are drawn from a normal fit to those kept.
 
     Such entries look honest, so only those that a row has can speak against it. The
-    first law is that of the shortest rows, as poison that bent it would hide in draws.
+    first fit is to the shortest rows, as draws from a poisoned fit would hide poison.
     """
     Y, noise = rows.X, rng.standard_normal(rows.X.shape)
     norms, keep = rows.norms(), max(1 - 2 * epsilon, 0.5) * rows.mass
-    masses = alive * (norms <= highest_kept(norms, keep, rows.caps))
+    masses = inliers * (norms <= highest_kept(norms, keep, rows.caps))
     identity = np.eye(rows.d)
-    law = Normal.fit(Y, masses, Whitening(np.zeros(rows.d), identity, identity))
+    normal = Normal.fit(Y, masses, Whitening(np.zeros(rows.d), identity, identity))
     for _ in range(rounds):
-        white = law.whitening
+        white = normal.whitening
         drawn = completed(Y, white.matrix, white.mean @ white.matrix + noise)
         loop = reweighting(Rows(drawn, threads=rows.threads, caps=rows.caps))
-        masses, reason = loop.run(alive)
-        law = Normal.fit(Y, masses, white)
-        if law.whitening.change_from(white) < max(STILL, sqrt(rows.d / rows.mass)):
-            return loop, masses, reason if law.converged else "not_converged", law
-    return loop, masses, "not_converged", law
+        masses, reason = loop.run(inliers)
+        normal = Normal.fit(Y, masses, white)
+        if normal.whitening.change_from(white) < max(
+            WHITENING_TOL, sqrt(rows.d / rows.mass)
+        ):
+            return loop, masses, reason if normal.converged else "not_converged", normal
+    return loop, masses, "not_converged", normal
 
 
-def formed(rows: Rows) -> Rows:
+def materialized(rows: Rows) -> Rows:
     """A view as a float64 array in memory, with entries that are safe to square."""
     if isinstance(rows, IncompleteRows):
-        return IncompleteRows(**vars(formed(rows.with_nan)), observed=rows.observed)
+        return IncompleteRows(
+            **vars(materialized(rows.with_nan)), observed=rows.observed
+        )
     exact = replace(rows, precise=True).within(LARGEST)
     Y = exact.map_rows(lambda Y: dense(Y).T.copy("K")).T
     return Rows(Y, threads=rows.threads, caps=rows.caps)

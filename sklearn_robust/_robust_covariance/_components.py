@@ -25,7 +25,7 @@ OVERSAMPLES = 10
 # The subspace may grow to a few times this size, which the covariance must take.
 MAX_COMPONENTS = 256
 # A variance under this share of the last component's can't affect the components.
-SLIGHT = 0.01
+RTOL = 0.01
 # Less than the covariance's. Components don't depend on the scale, so they lose little
 # by trimming, and a small shift can turn a weak one.
 SHIFT_UNIT = 2.0
@@ -35,7 +35,7 @@ ROUNDING = 1e-5
 
 @dataclass(frozen=True)
 class RobustComponents:
-    """The top `axes` of rows with these `masses`, which are worth `n` rows.
+    """The top `axes` of rows with these `masses`, of effective sample size `n`.
 
     `variances` and the `total` over all axes are in units of `unit` squared.
     """
@@ -70,13 +70,13 @@ def robust_components(
 
     def top(masses: Array) -> Spectrum:
         weights = masses[near] / masses[near].sum()
-        return backend.spectrum(weights, k + OVERSAMPLES, centered=True, rtol=SLIGHT)
+        return backend.spectrum(weights, k + OVERSAMPLES, centered=True, rtol=RTOL)
 
     masses, basis = raw.masses * near, np.empty((0, backend.rows.d))
     spectrum, Z = top(masses), np.empty((0, rows.n))
-    n_iter, closed = 0, False
-    while not closed and n_iter < max_iter:
-        wanted = spectrum.over(SLIGHT * spectrum.values[:k][-1])[: k + OVERSAMPLES]
+    n_iter, converged = 0, False
+    while not converged and n_iter < max_iter:
+        wanted = spectrum.over(RTOL * spectrum.values[:k][-1])[: k + OVERSAMPLES]
         added = new_directions(wanted, basis)
         basis, Z = (
             np.vstack([basis, added]),
@@ -96,11 +96,11 @@ def robust_components(
         earlier, masses = masses, found.masses * near
         if found.stop_reason == "shift_limited":
             masses *= _short(table, pruned.floor, inside[-1] * found.n)
-        if not (closed := np.array_equal(masses, earlier)):
+        if not (converged := np.array_equal(masses, earlier)):
             spectrum = top(masses)
             # New weights also bring new noise, which the last axis measures.
-            gains = (1 - SLIGHT) * spectrum.values[: len(inside)] - inside
-            closed = gains.max() <= spectrum.values[-1] / 2
+            gains = (1 - RTOL) * spectrum.values[: len(inside)] - inside
+            converged = gains.max() <= spectrum.values[-1] / 2
         n_iter += 1
         progress(f"round {n_iter}: reweighted the rows in {len(basis)} directions")
 
@@ -118,7 +118,7 @@ def robust_components(
         total=float(total),
         unit=pruned.unit,
         n_iter=n_iter,
-        stop_reason=found.stop_reason if closed else "max_iter",
+        stop_reason=found.stop_reason if converged else "max_iter",
     )
 
 

@@ -1,4 +1,4 @@
-"""Missing entries under a normal law: their best guess, a draw, and the law's fit.
+"""Missing entries under a normal model: their conditional mean, a draw, and its fit.
 
 With P the precision, a row's missing entries m, given its others o, are normal with a
 mean of −P_mm⁻¹ P_mo y_o and a covariance of P_mm⁻¹. The fit is by the EM algorithm.
@@ -24,7 +24,7 @@ EM_TOL, EM_STEPS = 0.02, 300
 
 @dataclass(frozen=True)
 class Normal:
-    """A law fitted to incomplete rows, the `whitening` by it, and if EM `converged`."""
+    """A normal fit to incomplete rows, its `whitening`, and whether EM `converged`."""
 
     mean: Array
     covariance: Array
@@ -39,17 +39,20 @@ class Normal:
         for _ in range(EM_STEPS):
             filled = np.where(missing, whitening.mean, Y)
             precision = whitening.matrix @ whitening.matrix
-            pulls, unseen = (filled - whitening.mean) @ precision, np.zeros(d * d)
+            gradients, conditional = (
+                (filled - whitening.mean) @ precision,
+                np.zeros(d * d),
+            )
             for rows, columns, blocks in _blocks(missing, precision):
                 inverses = np.linalg.inv(blocks)
                 filled[rows, columns] -= np.vecdot(
-                    inverses, pulls[rows, columns][:, None]
+                    inverses, gradients[rows, columns][:, None]
                 )
                 places = d * columns[:, :, None] + columns[:, None]
                 inverses *= masses[rows, None]
-                unseen += np.bincount(places.ravel(), inverses.ravel(), d * d)
+                conditional += np.bincount(places.ravel(), inverses.ravel(), d * d)
             mean, covariance = Rows(filled).mean_and_covariance(masses)
-            covariance += unseen.reshape(d, d) / n
+            covariance += conditional.reshape(d, d) / n
             # One row's worth of ridge, or EM would crawl toward any exact relation.
             ridge = covariance.diagonal() / n
             earlier, whitening = whitening, Whitening.of(mean, covariance, ridge, n)
@@ -61,15 +64,15 @@ class Normal:
 def completed(Y: Array, axes: Array, middle: Array | float) -> Array:
     """Y with the missing entries that bring ``Y @ axes.T`` nearest to `middle`.
 
-    If the axes whiten a normal law, these are its best guesses. With standard normal
-    noise added to `middle`, they are draws from it.
+    If the axes whiten a normal distribution, these are its conditional means. With
+    standard normal noise added to `middle`, they are draws from it.
     """
     missing = np.isnan(Y)
     filled = np.where(missing, 0.0, Y)
-    pulls = (middle - filled @ axes.T) @ axes
+    gradients = (middle - filled @ axes.T) @ axes
     for rows, columns, blocks in _blocks(missing, axes.T @ axes):
-        pull = pulls[rows, columns][..., None]
-        filled[rows, columns] = np.linalg.solve(blocks, pull)[..., 0]
+        gradient = gradients[rows, columns][..., None]
+        filled[rows, columns] = np.linalg.solve(blocks, gradient)[..., 0]
     return filled
 
 
@@ -82,7 +85,7 @@ def distances_on_observed(rows: Rows, axes: Array, middle: Array) -> Array:
     )
 
 
-def unseen_volumes(Y: Array, precision: Array) -> Array:
+def missing_logdets(Y: Array, precision: Array) -> Array:
     """The log-determinant of each row's P_mm."""
     volumes = np.zeros((len(Y), 1))
     for rows, _, blocks in _blocks(np.isnan(Y), precision):

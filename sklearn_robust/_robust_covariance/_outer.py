@@ -111,7 +111,7 @@ class OuterProducts(Rows):
         d = self._factors.d
         return NORMAL_VARIANCE * noise_edge(n, d * (d + 1) // 2)
 
-    def own_edge(self, masses: Array) -> float:
+    def empirical_edge(self, masses: Array) -> float:
         """The top variance of rows with these masses and lengths, aimed at random."""
         d = self._factors.d
         loads, p = masses * self._factors.norms() ** 4, d * (d + 1) // 2
@@ -120,7 +120,7 @@ class OuterProducts(Rows):
         return loads.sum() / masses.sum() / (p + d) * noise_edge(n, p)
 
     def longest(self, n: float) -> float:
-        """The length of the longest of n normal rows' products, at its luckiest."""
+        """An upper confidence bound on the longest of n normal rows' products."""
         return float(chdtri(self._factors.d, FALSE_ALARMS / n))
 
     def _matrices(self, directions: Array) -> Array:

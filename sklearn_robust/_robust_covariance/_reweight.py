@@ -9,8 +9,8 @@ Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estim
 2. Test for a group that stands apart. As for a mean, this runs first.
 3. Give rows back while ‖Σ₀^(−½) Σ Σ₀^(−½) − I‖_F stays within a multiple of s₀√ε.
 
-The view changes with the weights, which is all that keeps this from being the mean's
-own loop. The solver, the test and the way back are the same.
+It differs from the mean's loop only in that the whitening changes with the weights.
+The solver, the test and the giving back are the same.
 """
 
 from dataclasses import dataclass, field
@@ -19,9 +19,9 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean._alive import MAX_GAME_LENGTH, ROUGH_GAP, about
 from .._robust_mean._groups import Tail, modes
-from .._robust_mean._noise import MANY_COLUMNS, kish, repeats
+from .._robust_mean._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about
+from .._robust_mean._noise import MANY_COLUMNS, kish_ratio, row_labels
 from .._robust_mean._path import Path
 from .._robust_mean._prune import count_plausible, good_mass
 from .._rows import Rows
@@ -37,16 +37,16 @@ from ._outer import NORMAL_VARIANCE, OuterProducts
 SHIFT_UNIT = 3.0
 # Trimming ends once the gap in the variance, and the last change in any direction's
 # deviation, are under these shares. Giving back moves the result far more.
-GAP, STILL = 0.2, 0.05
+GAP, WHITENING_TOL = 0.2, 0.05
 # The root of a normal row's coordinate varies by about this much, in any direction.
 ROOT_SPREAD = 0.4
 # A share of full weight that counts as none.
-TRACE = 1e-6
+MIN_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
 class View:
-    """The rows' `outer` products, whitened by `masses` that are worth `n` rows."""
+    """The rows' `outer` products, whitened by `masses` of effective size `n`."""
 
     masses: Array
     n: float
@@ -64,12 +64,12 @@ class View:
         return self.outer.noise_edge(self.n)
 
     @property
-    def luckiest(self) -> float:
+    def upper_edge(self) -> float:
         """The same, with what one long row can add."""
         return self.edge + self.outer.longest(self.n) ** 2 / self.n
 
     @property
-    def settled(self) -> bool:
+    def within_noise(self) -> bool:
         return self.spectrum.top <= self.edge
 
 
@@ -87,47 +87,54 @@ class Reweighting:
     unit: float = SHIFT_UNIT
     n_iter: int = field(default=0, init=False)
 
-    def run(self, alive: Array) -> tuple[Array, str]:
-        """From the masses of the rows in no group so far: the result's, and why."""
+    def run(self, inliers: Array) -> tuple[Array, str]:
+        """The final masses and the stop reason, from the masses of the inliers."""
         if not self._bad:
-            return alive, "no_bad_rows_allowed"
-        view = self._without_groups(self.view(alive))
-        alive, removed = view.masses, (view.masses < self.rows.masses).any()
+            return inliers, "no_bad_rows_allowed"
+        view = self._without_groups(self.view(inliers))
+        inliers, removed = view.masses, (view.masses < self.rows.masses).any()
         reason = "outliers_removed" if removed else "nothing_detectable"
         if self._inconclusive(view):
             reason = "inconclusive"
-        if self.max_shift == np.inf or (self.max_shift >= 1 and view.settled):
-            return alive, reason
+        if self.max_shift == np.inf or (self.max_shift >= 1 and view.within_noise):
+            return inliers, reason
+        return self._trim_and_give_back(view, reason)
 
+    def _trim_and_give_back(self, view: View, reason: str) -> tuple[Array, str]:
+        """The final masses, and the stop reason, which stays if all weight returns."""
+        inliers = view.masses
         # Few columns, or tied ones, can be trimmed to look normal whatever their tails.
-        light = self.rows.d >= MANY_COLUMNS and not np.any(self.ridge)
-        light = light and self.max_shift >= 1 and view.spectrum.top > view.luckiest
+        testable = self.rows.d >= MANY_COLUMNS and not np.any(self.ridge)
+        significant = view.spectrum.top > view.upper_edge
+        light_tails = testable and self.max_shift >= 1 and significant
         # As in the paper, trimming spends 2ε. With only ε, honest tails would use it up
         # and leave poison in the whitening, where it hides itself.
         total = self.rows.mass
-        keep = min(max(total - 2 * self._bad, total / 2), alive.sum())
-        trimmed, scores, closed = self._trim(view, keep, light)
-        spared = trimmed.masses.sum() >= keep + 1
-        normal = light and spared and trimmed.spectrum.top <= trimmed.luckiest
-        masses = self._give_back(trimmed, alive, scores, self.max_shift - normal)
-        if (masses < alive).any():
+        keep = min(max(total - 2 * self._bad, total / 2), inliers.sum())
+        trimmed, scores, converged = self._trim(view, keep, light_tails)
+        stopped_early = light_tails and trimmed.masses.sum() >= keep + 1
+        normal = stopped_early and trimmed.spectrum.top <= trimmed.upper_edge
+        masses = self._give_back(trimmed, inliers, scores, self.max_shift - normal)
+        if (masses < inliers).any():
             reason = "trimmed_to_bound" if normal else "shift_limited"
-        return masses, reason if closed else "max_iter"
+        return masses, reason if converged else "max_iter"
 
     def view(self, masses: Array) -> View:
-        n = self.worth * masses.sum()
+        n = self.ess_ratio * masses.sum()
         whitening = Whitening.of(*self.rows.mean_and_covariance(masses), self.ridge, n)
         outer = OuterProducts.of(self.rows, whitening).standardized(masses)
         return View(masses, n, whitening, outer, self.rng)
 
     # Step 1: trim.
 
-    def _trim(self, view: View, keep: float, light: bool) -> tuple[View, Array, bool]:
-        """The trimmed view, the dual's scores, and whether the loop closed.
+    def _trim(
+        self, view: View, keep: float, light_tails: bool
+    ) -> tuple[View, Array, bool]:
+        """The trimmed view, the dual's scores, and whether the loop converged.
 
-        If `light`, it spares whichever rows it can with the variance still normal.
+        With `light_tails`, it trims only as much as makes the variance normal.
         """
-        alive, directions = view.masses, self._over_noise(view, light)
+        inliers, directions = view.masses, self._over_noise(view, light_tails)
         while True:
             subspace = Subspace(view.outer, ROUGH_GAP)
             # Singly, or rounding would choose the axes whose modes are the centre.
@@ -136,32 +143,32 @@ class Reweighting:
             Z = subspace.coordinates
             Z = about(Z, modes(Z[:, view.masses > 0]))
             masses, scores, value = self._solve(Z, keep)
-            if light:
+            if light_tails:
                 # With less to spend, the dual points only at what is not normal.
-                needed = _while_normal(Z, masses, alive, scores).sum()
+                needed = _while_normal(Z, masses, inliers, scores).sum()
                 masses, scores, value = self._solve(Z, needed)
-                masses = _while_normal(Z, masses, alive, scores)
+                masses = _while_normal(Z, masses, inliers, scores)
             earlier, view = view.whitening, self.view(masses)
             self._report("solved the SDP on outer products")
 
-            missed = self._over_noise(view, light, (1 + GAP) * value)
-            still = max(STILL, sqrt(self.rows.d / view.n))
-            closed = not len(missed) and view.whitening.change_from(earlier) < still
-            if closed or self.n_iter >= self.max_iter:
-                return view, scores, closed
+            missed = self._over_noise(view, light_tails, (1 + GAP) * value)
+            tol = max(WHITENING_TOL, sqrt(self.rows.d / view.n))
+            converged = not len(missed) and view.whitening.change_from(earlier) < tol
+            if converged or self.n_iter >= self.max_iter:
+                return view, scores, converged
             directions = np.vstack(
                 [view.whitening.transform_forms(directions, earlier), missed]
             )
 
-    def _over_noise(self, view: View, light: bool, level: float = 0.0) -> Array:
+    def _over_noise(self, view: View, light_tails: bool, level: float = 0.0) -> Array:
         """The top directions with more variance than a level, and than noise gives.
 
-        One long row's direction is not worth trimming along, but the doubt goes to the
-        poison where a group could be that faint.
+        One long row's direction is not worth trimming along, unless a group of poison
+        could show as little variance as that row does.
         """
-        lenient = light or self._inconclusive(view)
-        noise = view.luckiest if lenient else view.edge
-        level = max(level, noise, view.outer.own_edge(view.masses))
+        lenient = light_tails or self._inconclusive(view)
+        noise = view.upper_edge if lenient else view.edge
+        level = max(level, noise, view.outer.empirical_edge(view.masses))
         return view.spectrum.vectors[view.spectrum.values > level]
 
     def _solve(self, Z: Array, keep: float) -> tuple[Array, Array, float]:
@@ -169,13 +176,13 @@ class Reweighting:
         game = play(Z, keep, self.rows.caps, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         scores = dual_scores(density_factor(game.density), Z)
         masses = as_masses(game.weights, keep, self.rows.masses)
-        # The view brings remote rows nearer, so even a trace of weight is too much.
-        return masses * (masses > TRACE * self.rows.masses), scores, game.upper
+        # The view brings remote rows nearer, so even the least weight is too much.
+        return masses * (masses > MIN_SHARE * self.rows.masses), scores, game.upper
 
     # Step 2: test the top direction's scores.
 
     def _without_groups(self, view: View) -> View:
-        while not view.settled and self.n_iter < self.max_iter:
+        while not view.within_noise and self.n_iter < self.max_iter:
             if not (group := self._group(view)).any():
                 break
             view = self.view(view.masses * ~group)
@@ -184,31 +191,31 @@ class Reweighting:
 
     def _group(self, view: View) -> Array:
         """The clearest group at either end of the top direction, if ε has room."""
-        alive = view.masses > 0
-        masses = view.masses[alive]
+        inliers = view.masses > 0
+        masses = view.masses[inliers]
         room = count_plausible(self._bad) - (self.rows.mass - masses.sum())
         top = view.outer.project(view.spectrum.vectors[:1])[0]
         line = np.sign(top) * np.sqrt(np.abs(top))
         for side in line, -line:
-            tail = Tail(side[alive], masses, masses * self.worth, ROOT_SPREAD)
+            tail = Tail(side[inliers], masses, masses * self.ess_ratio, ROOT_SPREAD)
             for cut in tail.cuts():
-                if masses @ (side[alive] > cut) <= room:
-                    return alive & (side > cut)
-        return np.zeros_like(alive)
+                if masses @ (side[inliers] > cut) <= room:
+                    return inliers & (side > cut)
+        return np.zeros_like(inliers)
 
     # Step 3: give back.
 
     def _give_back(
-        self, trimmed: View, alive: Array, scores: Array, room: float
+        self, trimmed: View, inliers: Array, scores: Array, room: float
     ) -> Array:
         if not room:
             return trimmed.masses
         variance, origin = trimmed.spectrum.top, trimmed.spectrum.mean
         shift = room * self.unit * sqrt(max(variance, NORMAL_VARIANCE) * self.epsilon)
-        path = Path.by_score(trimmed.masses, alive, scores)
+        path = Path.by_score(trimmed.masses, inliers, scores)
         return path.within_shift(trimmed.outer, origin, shift).end
 
-    # What the steps share.
+    # Helpers.
 
     def _inconclusive(self, view: View) -> bool:
         """Whitened by itself, an ε share at any distance has a variance of 1/ε − 1."""
@@ -219,16 +226,17 @@ class Reweighting:
         return self.rows.mass - good_mass(self.rows, self.epsilon)
 
     @cached_property
-    def worth(self) -> float:
-        """How many independent rows a unit of mass is worth."""
-        distinct = repeats(self.rows, self.rows.norms(), self.rng)
-        return kish(np.bincount(distinct, self.rows.masses))
+    def ess_ratio(self) -> float:
+        """The effective sample size for each unit of mass."""
+        distinct = row_labels(self.rows, self.rows.norms(), self.rng)
+        return kish_ratio(np.bincount(distinct, self.rows.masses))
 
     def _report(self, message: str) -> None:
         self.n_iter += 1
         self.progress(f"round {self.n_iter}: {message}")
 
 
-def _while_normal(Z: Array, masses: Array, alive: Array, scores: Array) -> Array:
+def _while_normal(Z: Array, masses: Array, inliers: Array, scores: Array) -> Array:
     """Give rows back while their coordinates vary no more than normal rows' do."""
-    return Path.by_score(masses, alive, scores).within_variance(Z, NORMAL_VARIANCE).end
+    path = Path.by_score(masses, inliers, scores)
+    return path.within_variance(Z, NORMAL_VARIANCE).end

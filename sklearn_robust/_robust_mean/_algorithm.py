@@ -1,4 +1,14 @@
-"""The robust mean of Cheng, Diakonikolas and Ge: prune, reweight, and average."""
+"""The robust mean μ = Σ wᵢxᵢ, with weights that keep the top variance small.
+
+All but an ε share of the rows are *good* (or honest); the others are *bad* (or poison),
+and may be anything. If the good rows have a covariance under σ²I, any weights with
+
+    Σ wᵢ = 1,   0 ≤ wᵢ ≤ 1/((1 − 2ε)n),   λmax(Σ wᵢ (xᵢ − μ)(xᵢ − μ)ᵀ) = O(σ²)
+
+put μ within O(σ√ε) of their mean. See Cheng, Diakonikolas and Ge, "High-Dimensional
+Robust Mean Estimation in Nearly-Linear Time". `estimate` prunes remote rows (`_prune`),
+finds such weights (`_reweight`), and says why it stopped.
+"""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -7,9 +17,9 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array, Progress, silent
-from ._alive import Alive
 from ._assumptions import Assumptions
-from ._clipping import are_unlike, clip_instead
+from ._clipping import clip_instead, should_clip
+from ._inliers import Inliers
 from ._metric import Metric
 from ._prune import Pruned, count_plausible, prune
 from ._reweight import Reweighting
@@ -18,12 +28,12 @@ from ._reweight import Reweighting
 SUPPORT_SHARE = 0.5
 # Among rows too few for ε to allow a bad one, one that is this many times farther out
 # than the others is worth a warning.
-GLARING = 5.0
+GROSS_RATIO = 5.0
 
 
 @dataclass(frozen=True)
 class RobustMean:
-    """Each row's share of its full weight, and what the loop saw.
+    """Each row's share of its full weight, and the variances that the loop found.
 
     Standard deviations are in the metric's units. `spread` is the largest of the
     reweighted rows, `allowed` what they were allowed, and `spherical` what they would
@@ -56,7 +66,7 @@ class RobustMean:
         """The support, and the rows held back with no evidence against them."""
         ordinary = self.support
         if not self.loop.over_bound:
-            ordinary[self.loop.pruned.near] = self.loop.alive.masses > 0
+            ordinary[self.loop.pruned.near] = self.loop.inliers.masses > 0
         return ordinary
 
 
@@ -74,19 +84,21 @@ def estimate(
 ) -> RobustMean:
     """Weights for rows of which an ε share may be bad, judged in a given metric."""
     pruned = prune(metric.view(raw), epsilon, assumed.sigma)
-    loop = Reweighting(
-        Alive(pruned, assumed, tol, rng), max_shift, tol, max_iter, progress
-    )
+    inliers = Inliers(pruned, assumed, tol, rng)
+    loop = Reweighting(inliers, max_shift, tol, max_iter, progress)
     loop.run()
-    lost = (loop.masses < pruned.rows.masses).any()
-    if assumed.unlike and lost and 0 < max_shift < np.inf and are_unlike(pruned):
+    if should_clip(loop):
         clip_instead(loop, rng)
+    return _result(loop, raw, epsilon)
 
+
+def _result(loop: Reweighting, raw: Rows, epsilon: float) -> RobustMean:
+    pruned, assumed = loop.pruned, loop.assumed
     masses = np.zeros(raw.n)
     masses[pruned.near] = loop.masses
-    apart = pruned.total - loop.alive.masses.sum() + loop.apart.oversize
+    apart = pruned.total - loop.inliers.masses.sum() + loop.search.oversize
     if epsilon > 0 and pruned.good == pruned.total:
-        apart = _glaring(loop)
+        apart = _gross_outlier_mass(loop)
     return RobustMean(
         loop=loop,
         shares=masses / raw.masses,
@@ -99,12 +111,12 @@ def estimate(
     )
 
 
-def _glaring(loop: Reweighting) -> float:
-    """εn rounds down to no row, which the user may not have meant."""
+def _gross_outlier_mass(loop: Reweighting) -> float:
+    """For a warning when εn rounds down to zero, which the user may not have meant."""
     norms = loop.pruned.norms
-    limit = GLARING * np.median(norms) or np.inf
+    limit = GROSS_RATIO * np.median(norms) or np.inf
     noisy = loop.spectrum.top <= loop.noise.top
-    return 0.0 if noisy else float(loop.alive.masses @ (norms > limit))
+    return 0.0 if noisy else float(loop.inliers.masses @ (norms > limit))
 
 
 def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) -> str:
@@ -116,7 +128,7 @@ def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) 
         return "no_bad_rows_allowed"
     if loop.assumed.sigma is not None and loop.spectrum.top > slack * loop.noise.top:
         return "bound_unreachable"
-    if (loop.masses != loop.alive.masses).any():
+    if (loop.masses != loop.inliers.masses).any():
         bound = loop.over_bound and loop.max_shift
         return "trimmed_to_bound" if bound else "shift_limited"
     if pruned.tail.any():

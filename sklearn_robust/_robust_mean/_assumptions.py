@@ -23,15 +23,15 @@ class Assumptions:
     `sigma` bounds their standard deviation in any direction, if that is known. If they
     are `spherical`, it is the same in all, and their tails are no heavier than a
     normal's. `trusted` holds good rows that played no part in making the view.
-    `n_scaling` counts the rows behind its column scales, if it estimated any. Good
-    rows may be `unlike` in length, so that a long one is to be clipped and not dropped.
+    `n_scaling` counts the rows behind its column scales, if it estimated any. If good
+    rows may have `uneven_lengths`, a long one is to be clipped and not dropped.
     """
 
     sigma: float | None = None
     spherical: bool = False
     trusted: Array | None = None
     n_scaling: int | None = None
-    unlike: bool = False
+    uneven_lengths: bool = False
 
     @property
     def bounded(self) -> bool:
@@ -51,7 +51,7 @@ class Assumptions:
 
 
 def noise_edge(n: float, d: int) -> float:
-    """The top eigenvalue of the sample covariance of n white rows, at its luckiest."""
+    """A 99.99% bound on the top eigenvalue of n white rows' sample covariance."""
     root_n, root_d = sqrt(max(n - 1, 1)), sqrt(d)
     spread = (1 / root_n + 1 / root_d) ** (1 / 3)
     return (root_n + root_d) * (root_n + root_d + TRACY_WIDOM * spread) / root_n**2

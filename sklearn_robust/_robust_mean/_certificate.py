@@ -37,10 +37,10 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
     plausible, spectrum = loop.masses, loop.spectrum
     spread = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     sigma, widest = pruned.unit * sqrt(loop.noise.top), spread
-    if not known and (loop.masses < loop.alive.masses).any():
-        plausible = np.maximum(loop.masses, loop.alive.masses)
+    if not known and (loop.masses < loop.inliers.masses).any():
+        plausible = np.maximum(loop.masses, loop.inliers.masses)
         spectrum = (
-            loop.alive.spectrum if (plausible == loop.alive.masses).all() else None
+            loop.inliers.spectrum if (plausible == loop.inliers.masses).all() else None
         )
         widest = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     columns = _column_deviations(loop, raw, metric, plausible, spectrum)
@@ -70,7 +70,7 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
 def _over_observed(
     loop: Reweighting, raw: IncompleteRows, metric: Metric, whole: float, columns: Array
 ) -> tuple[float, Array]:
-    """From bounds on the sums about the centre, those on each sum over its entries."""
+    """Convert bounds that read missing entries as central to means of the observed."""
     weights, epsilon = loop.masses / loop.masses.sum(), loop.pruned.bad_share
     near = raw.where(loop.pruned.near).about(metric.center)
     held, offset = near.observed_under(weights), near.mean(weights) - metric.center

@@ -1,12 +1,12 @@
-"""Few, wide rows of unlike lengths, such as the updates of federated clients.
+"""Few, wide rows of uneven lengths, such as the updates of federated clients.
 
 Each such row is a direction of its own, so the top variance is that of the longest.
-Trimming drops those, which are often honest, and keeps shorter rows that pull together.
+Trimming drops those, which are often honest, and keeps shorter rows that are aligned.
 So the loop runs again, with the εn rows farthest from its first result c clipped:
 
     yᵢ = sᵢ (xᵢ − c),  sᵢ = min(1, r / ‖xᵢ − c‖),  r = the (1 − ε) quantile of ‖xᵢ − c‖.
 
-That leaves it only collusion to find. A row's weight is then the loop's, times sᵢ.
+That leaves it only aligned groups to find. A row's weight is then the loop's, times sᵢ.
 `doc/federated.md` shows that the error is still O(σ√ε).
 """
 
@@ -17,23 +17,25 @@ import numpy as np
 from .._rows import Rows
 from ..sdp._backends import MAX_DENSE_SIDE, GramBackend
 from ..sdp._simplex import highest_kept
-from ._alive import Alive
-from ._prune import Pruned
+from ._inliers import Inliers
 from ._reweight import Reweighting
 
-# Lengths are unlike if half of them are off their median by this share of it. With this
+# Lengths are uneven if half of them are off their median by this share of it. With this
 # many columns, normal rows' are off by a third of that.
-UNLIKE, WIDE = 0.1, 256
+UNEVEN, WIDE = 0.1, 256
 
 
-def are_unlike(pruned: Pruned) -> bool:
-    """Whether the rows are few and wide, and most of them differ in length."""
-    rows, norms = pruned.rows, pruned.norms
+def should_clip(loop: Reweighting) -> bool:
+    """Whether a loop cut the weights of few, wide rows that mostly differ in length."""
+    rows, norms = loop.pruned.rows, loop.pruned.norms
+    allowed = loop.assumed.uneven_lengths and 0 < loop.max_shift < np.inf
+    if not (allowed and (loop.masses < rows.masses).any()):
+        return False
     if rows.n > MAX_DENSE_SIDE or rows.d <= max(rows.n, WIDE):
         return False
     median = highest_kept(norms, rows.mass / 2, rows.caps)
     spread = highest_kept(np.abs(norms - median), rows.mass / 2, rows.caps)
-    return spread > UNLIKE * median
+    return spread > UNEVEN * median
 
 
 def clip_instead(loop: Reweighting, rng: np.random.Generator) -> None:
@@ -47,8 +49,8 @@ def clip_instead(loop: Reweighting, rng: np.random.Generator) -> None:
     # Clipping has spent one of the two ε that the weights may drop.
     short = replace(pruned, norms=norms * shares, floor=pruned.keep, clipped=True)
     backend = GramBackend(Rows(Z * shares[:, None]), rng)
-    alive = Alive(short, loop.assumed, loop.tol, rng, backend)
-    again = Reweighting(alive, loop.max_shift, loop.tol, loop.max_iter, loop.progress)
+    inliers = Inliers(short, loop.assumed, loop.tol, rng, backend)
+    again = Reweighting(inliers, loop.max_shift, loop.tol, loop.max_iter, loop.progress)
     again.run()
     if again.masses @ shares >= pruned.floor:
         loop.adopt(again, shares)

@@ -1,4 +1,6 @@
-"""The test for a group that stands apart: the density of distances rises again.
+"""The test for a group of outliers: the density of distances rises again.
+
+A group *stands apart* if a valley in that density parts it from the other rows.
 
 Away from their middle, honest rows only thin out, however heavy their tail. Grenander's
 estimator is the best such density, and it is flat wherever the data disagree. In a flat
@@ -36,7 +38,7 @@ MODE_SAMPLE, MODE_REACH, MODE_STEPS = 1024, 1.5, 4
 class Tail:
     """Rows by their distance and mass, and the independent rows that each `counts` as.
 
-    `least_spread` guards against a tied majority.
+    `least_spread` is a floor on their scale, which is zero if most of them are equal.
     """
 
     distances: Array

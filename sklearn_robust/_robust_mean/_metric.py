@@ -45,7 +45,7 @@ class Metric:
 
     @property
     def _divisor(self) -> Array | float | None:
-        """Missing entries lie at the centre, and this restores a column's variance."""
+        """The scale, less the variance lost by reading missing entries as central."""
         if self.observed is None:
             return self.scale
         return np.sqrt(self.observed) * (1.0 if self.scale is None else self.scale)
@@ -62,7 +62,7 @@ class Metric:
 
     @property
     def for_scoring(self) -> "Metric":
-        """In a rare category's standard deviations, its rows would all be outliers."""
+        """For single rows: in steps, or a rare category's would all be outliers."""
         if self.steps is None and self.observed is None:
             return self
         scale = self.scale if self.steps is None else self.steps

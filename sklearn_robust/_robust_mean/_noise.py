@@ -1,4 +1,9 @@
-"""How much variance the good rows would show if no direction stood out."""
+"""How much variance the good rows would show if no direction stood out.
+
+Even n white rows in d columns have a top eigenvalue near (1 + √(d/n))², the *noise
+edge*. Weighted or repeated rows are as noisy as fewer independent ones, so n is Kish's
+effective sample size (ESS).
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,8 +36,8 @@ class Noise:
     ----------
     bulk : the good rows' variance in a typical direction.
     top : the top variance that sampling noise makes of that.
-    worth : how many independent rows a unit of mass is worth.
-    row_worths : the same for each row, which is a whole one if it is not repeated.
+    ess_ratio : the effective sample size for each unit of mass.
+    row_ess_ratios : the same for each row, which counts as one if it is not repeated.
     """
 
     pruned: Pruned
@@ -41,22 +46,22 @@ class Noise:
     rng: np.random.Generator
 
     def __post_init__(self) -> None:
-        self._alive = self.pruned.rows.masses
-        self.worth = self._worth = kish(self._alive)
-        self.row_worths = np.broadcast_to(self.worth, self._alive.shape)
-        self._vouched_for = self._trusted_variance()
+        self._inliers = self.pruned.rows.masses
+        self.ess_ratio = self._edge_ess_ratio = kish_ratio(self._inliers)
+        self.row_ess_ratios = np.broadcast_to(self.ess_ratio, self._inliers.shape)
+        self._known_variance = self._trusted_variance()
         self.bulk = 0.0
 
     @property
     def top(self) -> float:
-        return self.top_of(self._alive.sum())
+        return self.top_of(self._inliers.sum())
 
     def top_of(self, mass: float) -> float:
         """The top variance that noise gives to some mass of the good rows."""
-        edge = self.assumed.edge(self._worth * mass, self.pruned.rows.d)
+        edge = self.assumed.edge(self._edge_ess_ratio * mass, self.pruned.rows.d)
         if self.assumed.n_scaling is not None:  # rows since removed bent the scales
-            edge *= 1 + SCALE_BIAS * (1 - self._alive.sum() / self.pruned.total)
-        return max(self.bulk * edge, self._vouched_for)
+            edge *= 1 + SCALE_BIAS * (1 - self._inliers.sum() / self.pruned.total)
+        return max(self.bulk * edge, self._known_variance)
 
     def looks_normal(self, sample: Array) -> bool:
         """Whether the norms of a sample are as nearly equal as normal rows' are."""
@@ -66,7 +71,7 @@ class Noise:
         return bool(self.pruned.rows.d >= MANY_COLUMNS and deviation <= normal)
 
     @cached_property
-    def nearest(self) -> tuple[Array, float, float]:
+    def trimmed_by_norm(self) -> tuple[Array, float, float]:
         """The dual M = I/d: its best response, its value, and that with noise."""
         rows, squares = self.pruned.rows, self.pruned.norms**2
         weights = best_response(squares, self.pruned.keep, rows.caps)[0]
@@ -76,18 +81,18 @@ class Noise:
         value = float(loads.sum()) / rows.d
         return weights, value, value * noise_edge(n, rows.d)
 
-    def update(self, alive: Array, spectrum: Spectrum | None = None) -> None:
-        """Estimate the bulk from the rows `alive`, and better with their spectrum."""
-        self._alive, norms, d = alive, self.pruned.norms, self.pruned.rows.d
+    def update(self, inliers: Array, spectrum: Spectrum | None = None) -> None:
+        """Estimate the bulk from the inliers, and better with their spectrum."""
+        self._inliers, norms, d = inliers, self.pruned.norms, self.pruned.rows.d
         if self.assumed.sigma is not None:
             sigma = self.assumed.sigma / self.pruned.unit
             self.bulk = sigma * sigma
         elif spectrum is None:
             # If most rows are one point, the trimmed mean square stands in.
-            self.bulk = self._median(self._variances) or self.nearest[1]
+            self.bulk = self._median(self._variances) or self.trimmed_by_norm[1]
         else:
             # Once the bad rows are out, the trace is the better estimate.
-            trace = alive @ norms**2 / alive.sum() - spectrum.mean @ spectrum.mean
+            trace = inliers @ norms**2 / inliers.sum() - spectrum.mean @ spectrum.mean
             self.bulk = min(self.bulk, max(float(trace), spectrum.top) / d)
 
     def count_repeats(self, sample: Array, variance: float) -> None:
@@ -101,15 +106,15 @@ class Noise:
         n_ties = np.count_nonzero(seen[1:] == seen[:-1])
         if n_ties <= (1 - REPEAT_QUANTILE) * len(seen) ** 2 / rows.n:
             return
-        distinct = repeats(rows, norms, self.rng)
+        distinct = row_labels(rows, norms, self.rng)
         masses = np.bincount(distinct, rows.masses)
-        self.worth = kish(masses)
-        self.row_worths = np.maximum(self.worth, 1 / masses[distinct])
+        self.ess_ratio = kish_ratio(masses)
+        self.row_ess_ratios = np.maximum(self.ess_ratio, 1 / masses[distinct])
         # In other rows, repeats are more likely a discrete column's, and add no noise.
         if self.assumed.bounded or self.looks_normal(sample):
-            self._worth = self.worth
+            self._edge_ess_ratio = self.ess_ratio
         if masses.min() >= 2 * (self.pruned.total - self.pruned.good):
-            self._vouched_for = max(self._vouched_for, variance)
+            self._known_variance = max(self._known_variance, variance)
 
     @cached_property
     def _variances(self) -> Array:
@@ -123,9 +128,9 @@ class Noise:
             return squares * counts / (stretch * chdtri(counts, 0.5))
 
     def _median(self, values: Array) -> float:
-        kept = (self._alive > 0) & ~np.isnan(values)
-        caps = None if self.pruned.rows.caps is None else self._alive[kept]
-        return highest_kept(values[kept], self._alive[kept].sum() / 2, caps)
+        kept = (self._inliers > 0) & ~np.isnan(values)
+        caps = None if self.pruned.rows.caps is None else self._inliers[kept]
+        return highest_kept(values[kept], self._inliers[kept].sum() / 2, caps)
 
     def _trusted_variance(self) -> float:
         if self.assumed.trusted is None:
@@ -141,14 +146,14 @@ class Noise:
         return backend.spectrum(even, 1, centered=True, rtol=self.tol).top
 
 
-def repeats(rows: Rows, norms: Array, rng: np.random.Generator) -> Array:
+def row_labels(rows: Rows, norms: Array, rng: np.random.Generator) -> Array:
     """A number for each row, which equal rows share."""
-    prints = norms + rows.project(rng.standard_normal((1, rows.d)))[0]
-    return np.unique(prints, return_inverse=True)[1]
+    fingerprints = norms + rows.project(rng.standard_normal((1, rows.d)))[0]
+    return np.unique(fingerprints, return_inverse=True)[1]
 
 
-def kish(masses: Array) -> float:
-    """Kish's count of the independent rows that are as noisy, over the whole mass."""
+def kish_ratio(masses: Array) -> float:
+    """Kish's effective sample size, divided by the whole mass."""
     if masses.min() == masses.max():
         return float(1 / masses[0])
     capped = np.minimum(masses, np.quantile(masses, REPEAT_QUANTILE, method="lower"))

@@ -1,4 +1,4 @@
-"""The way back from the trimmed weights, and how far along it a limit allows."""
+"""Giving weight back to trimmed rows in order of score, as far as a limit allows."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -58,7 +58,7 @@ class Path:
     def within_shift(self, rows: Rows, origin: Array, limit: float) -> "Path":
         """The longest part found whose mean is within a limit of `origin`."""
         low, high = 0, len(self.order)
-        pull, mass = np.zeros(rows.d), self.start.sum()
+        total, mass = np.zeros(rows.d), self.start.sum()
         while low < high:
             ends = np.unique(np.linspace(high, low + 1, CHECKPOINTS).astype(int))
             ranks = np.argsort(self.order[low:high])
@@ -67,11 +67,11 @@ class Path:
                 self.goal[moved] - self.start[moved]
             )
             added = steps.sum(axis=1)
-            pulls = pull + rows.take(moved).combine(steps) - np.outer(added, origin)
-            fits = np.linalg.norm(pulls, axis=1) <= limit * (mass + added)
+            totals = total + rows.take(moved).combine(steps) - np.outer(added, origin)
+            fits = np.linalg.norm(totals, axis=1) <= limit * (mass + added)
             last = np.flatnonzero(fits).max(initial=-1)
             if last >= 0:
-                low, pull, mass = int(ends[last]), pulls[last], mass + added[last]
+                low, total, mass = int(ends[last]), totals[last], mass + added[last]
             if low < high:
                 high = int(ends[last + 1]) - 1
         return self.first(low)

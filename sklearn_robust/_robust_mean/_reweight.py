@@ -1,8 +1,12 @@
 """The reweighting loop: trim first, then give back.
 
-1. Trim. The win-win loop of Cheng, Diakonikolas and Ge finds weights w, none above
-   1/((1 − ε)n), that minimise the top variance s₀² = λmax(Σ wᵢ (zᵢ − μ₀)(zᵢ − μ₀)ᵀ)
-   about their own mean μ₀. Whatever the bad rows, μ₀ is O(σ√ε) from the good rows'.
+1. Trim. Find weights w that sum to 1, none above 1/((1 − ε)n), and minimise
+
+       s₀² = λmax(Σ wᵢ (zᵢ − μ₀)(zᵢ − μ₀)ᵀ),   where μ₀ = Σ wᵢzᵢ.
+
+   For a fixed μ₀ this is the SDP (3.2) of Cheng, Diakonikolas and Ge, "High-Dimensional
+   Robust Mean Estimation in Nearly-Linear Time", whose win-win loop moves μ₀. Whatever
+   the bad rows, μ₀ ends O(σ√ε) from the good rows' mean.
 2. Score each row by the dual, zᵀMz, and test the scores for a group that stands apart.
 3. Give the other rows their weight back, lowest score first, while the mean stays
    within `max_shift`·s₀√ε of μ₀.
@@ -22,16 +26,16 @@ from ..sdp._backends import BLOCK_WIDTH, Spectrum
 from ..sdp._game import density_factor, dual_scores, play
 from ..sdp._simplex import as_masses, trimmed_mean
 from ..sdp._subspace import Subspace
-from ._alive import MAX_GAME_LENGTH, ROUGH_GAP, Alive, about
-from ._apart import Apart, Group
 from ._assumptions import TAIL_ALLOWANCE, normal_core
+from ._group_search import Group, GroupSearch
 from ._groups import modes
+from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, Inliers, about
 from ._path import Path
 
 # Giving back moves the mean far more than the last few percent of the gap could.
-ENOUGH_GAP = 0.05
-# So many standard errors are more than luck.
-LUCK = 4.0
+TRIM_GAP = 0.05
+# An effect of this many standard errors is significant.
+Z_SCORE = 4.0
 
 
 @dataclass(frozen=True)
@@ -51,46 +55,48 @@ class Reweighting:
     ----------
     masses, spectrum : each row's mass in the result, and the top of their spectrum.
     allowed : the top variance that the result was allowed.
-    apart : the groups that stand apart, and last any rows that a limit held back.
+    search : the groups that stand apart, and last any rows that a limit held back.
     """
 
     def __init__(
         self,
-        alive: Alive,
+        inliers: Inliers,
         max_shift: float,
         tol: float,
         max_iter: int,
         progress: Progress,
     ) -> None:
-        self.alive, self.apart = alive, Apart(alive)
-        self.pruned, self.assumed = alive.pruned, alive.assumed
-        self.backend, self.noise = alive.backend, alive.noise
+        self.inliers, self.search = inliers, GroupSearch(inliers)
+        self.pruned, self.assumed = inliers.pruned, inliers.assumed
+        self.backend, self.noise = inliers.backend, inliers.noise
         self.max_shift, self.tol, self.max_iter = max_shift, tol, max_iter
         self.n_iter, self.converged, self.progress = 0, True, progress
         self._subspace = Subspace(self.backend.rows, tol)
-        self._gap = max(tol, ENOUGH_GAP * min(max_shift, 1))
+        self._gap = max(tol, TRIM_GAP * min(max_shift, 1))
 
     def run(self) -> None:
-        alive, of_all = self.alive, self.alive.spectrum
-        self.progress(f"measured the spectrum of {len(alive.masses)} rows")
-        may_trim = self.pruned.bad > 0 and of_all.top > 0
-        if may_trim and not alive.settled:
+        """Remove groups, and then trim and give back unless the rest are safe as is."""
+        inliers, full_spectrum = self.inliers, self.inliers.spectrum
+        self.progress(f"measured the spectrum of {len(inliers.masses)} rows")
+        may_trim = self.pruned.bad > 0 and full_spectrum.top > 0
+        if may_trim and not inliers.within_noise:
             self._remove_groups()
-        self.masses, self.spectrum = alive.masses, alive.spectrum
+        self.masses, self.spectrum = inliers.masses, inliers.spectrum
         self.allowed = self.noise.top
-        if not may_trim or (self.max_shift >= 1 and alive.settled):
+        if not may_trim or (self.max_shift >= 1 and inliers.within_noise):
             return
         # Such rows should have no more variance than sampling noise gives.
-        light = self.assumed.bounded or self.noise.looks_normal(alive.drawn)
+        light_tails = self.assumed.bounded or self.noise.looks_normal(inliers.drawn)
         if self.max_shift == np.inf and not self.assumed.bounded:
             self.allowed = self.spectrum.top
-        elif light or not self._all_would_return():
-            self._give_back(self._trim(of_all, light), light)
+        elif light_tails or not self._inliers_within_limits():
+            trimmed = self._trim(full_spectrum, light_tails)
+            self._give_back(trimmed, light_tails)
 
     def adopt(self, other: "Reweighting", shares: Array) -> None:
         """Take on the result of a run on the same rows, each scaled by its share."""
-        self.alive.measure(other.alive.masses)
-        self.apart = replace(other.apart, alive=self.alive)
+        self.inliers.measure(other.inliers.masses)
+        self.search = replace(other.search, inliers=self.inliers)
         self.masses, self.converged = other.masses * shares, other.converged
         self.spectrum = self._spectrum(self.masses / self.masses.sum())
         self.allowed = max(self.allowed, self.spectrum.top)
@@ -98,38 +104,42 @@ class Reweighting:
 
     @property
     def over_bound(self) -> bool:
-        """Whether the rows alive have more variance than the assumptions allow."""
-        return self.assumed.bounded and not self.alive.settled
+        """Whether the inliers have more variance than the assumptions allow."""
+        return self.assumed.bounded and not self.inliers.within_noise
 
     # Step 1: trim.
 
-    def _trim(self, spectrum: Spectrum, light: bool) -> Trimmed:
-        """Solve (3.2) on all the rows, in a growing subspace, about a moving centre.
-
-        A good primal ends the loop, and so does a dual that shows that no weights do
-        much better about the primal's own mean. Otherwise the centre was off, and that
-        mean is nearer, or the subspace lacked a direction, which joins it.
-        """
+    def _trim(self, spectrum: Spectrum, light_tails: bool) -> Trimmed:
+        """Choose a first subspace and centre, and trim by norm if that is enough."""
         keep, caps = self.pruned.keep, self.pruned.rows.caps
-        weights, _, level = self.noise.nearest
+        weights, _, level = self.noise.trimmed_by_norm
         level = max(level, self.noise.top_of(keep)) if self.max_shift >= 1 else 0.0
         self._grow(spectrum, max(level, spectrum.top / 2))
-        if light:
-            self._subspace.extend(self.alive.axes(self.alive.faint))
+        if light_tails:
+            self._subspace.extend(self.inliers.axes(self.inliers.search_level))
         Z = self._subspace.coordinates
-        center = modes(Z[:, self.alive.sample])
+        center = modes(Z[:, self.inliers.sample])
         along_top = trimmed_mean((Z[0] - center[0]) ** 2, keep, caps)[0]
-        if along_top < level and not light:
+        if along_top < level and not light_tails:
             # The top direction is a few long rows, and there may be thousands like it.
             spectrum = self._spectrum(weights, level)
             if spectrum.top <= (1 + self._gap) * level:
                 return Trimmed(self._masses(weights), spectrum, None, self.pruned.norms)
             self._grow(spectrum, max(level, spectrum.top / 2))
+        return self._win_win(center, level)
 
+    def _win_win(self, center: Array, level: float) -> Trimmed:
+        """Solve (3.2) on all the rows, in a growing subspace, about a moving centre.
+
+        A primal whose variance is down to `level` ends the loop. So does a dual that
+        shows that no weights do much better about the primal's own mean. Otherwise the
+        centre was off, and that mean is nearer, or the subspace lacked a direction.
+        """
+        keep, caps = self.pruned.keep, self.pruned.rows.caps
         game, gap = None, self._gap
         while True:
             Z = self._subspace.coordinates
-            center = np.append(center, modes(Z[len(center) :, self.alive.sample]))
+            center = np.append(center, modes(Z[len(center) :, self.inliers.sample]))
             game = play(
                 about(Z, center),
                 keep,
@@ -143,9 +153,9 @@ class Reweighting:
             value = max(trimmed_mean(scores, keep, caps)[0], level)
             spectrum = self._spectrum(game.weights, value / 2)
             self._report("solved the SDP")
-            closed = spectrum.top <= (1 + self._gap) * value
-            if closed or self.n_iter >= self.max_iter:
-                self.converged = closed
+            converged = spectrum.top <= (1 + self._gap) * value
+            if converged or self.n_iter >= self.max_iter:
+                self.converged = converged
                 factor = factor @ self._subspace.basis
                 return Trimmed(self._masses(game.weights), spectrum, factor, scores)
             self._grow(spectrum, value)
@@ -154,35 +164,37 @@ class Reweighting:
     # Step 2: test the dual's scores.
 
     def _remove_groups(self) -> None:
-        alive, apart = self.alive, self.apart
-        self.noise.count_repeats(alive.sample, alive.spectrum.top)
+        inliers, search = self.inliers, self.search
+        self.noise.count_repeats(inliers.sample, inliers.spectrum.top)
         while (
-            not alive.settled and self.n_iter < self.max_iter and apart.remove_a_group()
+            not inliers.within_noise
+            and self.n_iter < self.max_iter
+            and search.remove_a_group()
         ):
-            self._report(f"{np.count_nonzero(apart.groups[-1].rows)} rows stand apart")
-        apart.spare_categories()
+            self._report(f"{np.count_nonzero(search.groups[-1].rows)} rows stand apart")
+        search.restore_categories()
 
     # Step 3: give back.
 
-    def _all_would_return(self) -> bool:
-        """Whether a rough solve on a sample puts the rows alive within the limits.
+    def _inliers_within_limits(self) -> bool:
+        """Whether a rough solve on a sample puts the inliers within the limits.
 
         Their variance is then near a dual's value, which is a guarantee in itself.
         """
         if self.max_shift < 1:
             return False
-        Z = self.alive.sampled(self.noise.bulk)[1]
+        Z = self.inliers.sampled(self.noise.bulk)[1]
         epsilon, n = self.pruned.bad_share, Z.shape[1]
-        sampled = len(self.alive.sample) < round(self.pruned.rows.mass)
-        luck = sampled * LUCK * sqrt(epsilon / n)  # a sample may hold more poison
-        keep = max((1 - epsilon - luck) * n, 1)
+        sampled = len(self.inliers.sample) < round(self.pruned.rows.mass)
+        margin = sampled * Z_SCORE * sqrt(epsilon / n)  # a sample may hold more poison
+        keep = max((1 - epsilon - margin) * n, 1)
         Z = about(Z, Z @ np.full(n, 1 / n, Z.dtype))
         game = play(Z, keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         scores = dual_scores(density_factor(game.density), about(Z, Z @ game.weights))
         shift, variance = self._limits(trimmed_mean(scores, keep)[0])
         if self.spectrum.top > variance:
             return False
-        rows = self.backend.rows.take(self.alive.drawn)
+        rows = self.backend.rows.take(self.inliers.drawn)
         if np.linalg.norm(rows.combine(game.weights - 1 / n)) > (1 - ROUGH_GAP) * shift:
             return False
         self.allowed = variance
@@ -199,12 +211,12 @@ class Reweighting:
             added = min(added, max(self.noise.top - trimmed, 0))
         return room * sqrt(trimmed * epsilon), trimmed + room * room * added
 
-    def _give_back(self, trimmed: Trimmed, light: bool) -> None:
-        """Go from the trimmed weights toward `alive`, as far as the limits allow."""
+    def _give_back(self, trimmed: Trimmed, light_tails: bool) -> None:
+        """Go from the trimmed weights toward `inliers`, as far as the limits allow."""
         variance = trimmed.spectrum.top
         shift = self._limits(variance)[0]
-        in_subspace = self._limit_variance(trimmed, light)
-        path = Path.by_score(trimmed.masses, self.alive.masses, trimmed.scores)
+        in_subspace = self._limit_variance(trimmed, light_tails)
+        path = Path.by_score(trimmed.masses, self.inliers.masses, trimmed.scores)
         path = path if self.max_shift else path.first(0)
 
         rows, origin = self.backend.rows, trimmed.spectrum.mean
@@ -225,28 +237,32 @@ class Reweighting:
             self._grow(self.spectrum, self.allowed)
         if not self.assumed.bounded:
             self.allowed = max(self.allowed, self.spectrum.top)
-        if (held := self.masses < self.alive.masses / 2).any():
-            self.apart.groups.append(Group(held, trimmed.factor))
+        if (held := self.masses < self.inliers.masses / 2).any():
+            self.search.groups.append(Group(held, trimmed.factor))
 
-    def _limit_variance(self, trimmed: Trimmed, light: bool) -> float:
+    def _limit_variance(self, trimmed: Trimmed, light_tails: bool) -> float:
         """Set the top variance allowed, and give the limit within the subspace."""
         variance, Z = trimmed.spectrum.top, self._coordinates(trimmed)
-        reached = variance <= (1 + self._gap) * self.noise.top_of(self.pruned.keep)
-        pulled = reached and _one_sided(Z, self.alive.masses - trimmed.masses)
-        if self.assumed.sigma is None and not (light and pulled):
+        trimmed_to_noise = variance <= (1 + self._gap) * self.noise.top_of(
+            self.pruned.keep
+        )
+        one_sided = trimmed_to_noise and _is_one_sided(
+            Z, self.inliers.masses - trimmed.masses
+        )
+        if self.assumed.sigma is None and not (light_tails and one_sided):
             self.allowed = self._limits(variance)[1]
             return self.allowed
         room = 1 if self.assumed.bounded else max(self.max_shift, 1) ** 2
         self.allowed = room * self.noise.top
         # These few directions are less noisy than the whole space.
         edge = (
-            1 + sqrt((len(Z) - 1) / (self.noise.worth * self.alive.masses.sum()))
+            1 + sqrt((len(Z) - 1) / (self.noise.ess_ratio * self.inliers.masses.sum()))
         ) ** 2
-        if pulled:  # and to cut poison that overlaps the good rows is to cut their tail
+        if one_sided:  # cutting poison among the good rows also cuts their tail
             edge *= normal_core(1 - self.pruned.bad_share / 2, len(Z))
-        return room * self.noise.bulk * edge if reached else variance
+        return room * self.noise.bulk * edge if trimmed_to_noise else variance
 
-    # What the steps share.
+    # Helpers.
 
     def _spectrum(self, weights: Array, level: float = np.inf) -> Spectrum:
         """The top of the spectrum, which may be rough if it is twice a level."""
@@ -270,8 +286,10 @@ class Reweighting:
         self.progress(f"round {self.n_iter}: {message}")
 
 
-def _one_sided(Z: Array, masses: Array) -> bool:
-    """Whether some rows pull the mean more than they would with random signs."""
+def _is_one_sided(Z: Array, masses: Array) -> bool:
+    """Whether some rows move the mean more than they would with random signs."""
     masses = masses.clip(0)
     by_chance = masses**2 @ np.einsum("ij,ij->j", Z, Z)
-    return bool(np.sum((Z @ masses) ** 2) > by_chance * (1 + 2 * LUCK / sqrt(len(Z))))
+    return bool(
+        np.sum((Z @ masses) ** 2) > by_chance * (1 + 2 * Z_SCORE / sqrt(len(Z)))
+    )

@@ -1,1 +1,1 @@
-"""Linear models whose rows the robust mean screens. Start at `_algorithm`."""
+"""Robust linear models, by trimming their gradients. Start at `_algorithm`."""

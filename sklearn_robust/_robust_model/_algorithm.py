@@ -1,11 +1,15 @@
 """A linear model that survives poison: trim first, then give back.
 
-This is the robust mean's loop on a model's gradients, after section 1.2 of Cheng,
-Diakonikolas and Ge, "High-Dimensional Robust Mean Estimation in Nearly-Linear Time".
+The model minimises Σ wᵢ ℓ(yᵢ, βᵀxᵢ) + ½α‖β‖². The weights w come from the robust mean's
+loop on the gradients, after section 1.2 of Cheng, Diakonikolas and Ge,
+"High-Dimensional Robust Mean Estimation in Nearly-Linear Time".
 
-1. Trim. Far rows lose weight, and then the ε share with the largest gradients.
-2. Test the rows' scores for a group that stands apart. It stays out if it does harm.
-3. Give the other rows back, while the excess risk over the trimmed fit is limited.
+1. Trim. Rows of high leverage lose weight (`_leverage`), and then the ε share with the
+   largest gradients (`_trim`).
+2. Test the rows' scores for a group that stands apart (`_groups`, `_small`). It stays
+   out if it harms the other rows' fit.
+3. Give the other rows back, while the excess risk over the trimmed fit is limited
+   (`_give_back`).
 
 The guarantee comes from steps 1 and 3, and step 2 only adds accuracy.
 """
@@ -16,10 +20,10 @@ import numpy as np
 
 from .._rows import Rows
 from .._sco._losses import KnownLoss
-from .._sco._solver import Fit, solve
+from .._sco._solver import Fit, Problem, solve
 from .._typing import Array, Progress
-from ._give_back import Limit
-from ._groups import is_overwhelmed, standing_apart, without_harmful
+from ._give_back import ShiftLimit
+from ._groups import find_groups, has_too_many_outliers, without_harmful
 from ._leverage import Bulk, mallows_shares
 from ._sandwich import standard_errors
 from ._small import outliers
@@ -82,18 +86,23 @@ def robust_model(
     shares[used] = kept[places]
     weights = shares * (weights / weights.max())
     weights /= weights.sum()
-    frame, rows = problem.frame, problem.rows
-    assert rows.center is not None
-    assert rows.scale is not None
-    coef = fit.model[:, fit_intercept:] * (frame.reach / rows.scale)
-    level = frame.start + frame.reach * fit.model[:, 0] * fit_intercept
-    location = rows.where(shares[used] > 0).mean(weights[shares > 0])
-    intercept = level - coef @ rows.center
+    coef, intercept = _in_user_units(problem, fit.model)
+    location = problem.rows.where(shares[used] > 0).mean(weights[shares > 0])
     reason = reason if fit.converged else "not_converged"
     errors = standard_errors(problem, fit, weights[used])
     return RobustModel(
         coef, intercept, errors, location, shares, weights, n_iter, reason
     )
+
+
+def _in_user_units(problem: Problem, model: Array) -> tuple[Array, Array]:
+    """The coefficients and the intercepts, with the standardization undone."""
+    frame, rows = problem.frame, problem.rows
+    assert rows.center is not None
+    assert rows.scale is not None
+    coef = model[:, problem.intercept :] * (frame.reach / rows.scale)
+    level = frame.start + frame.reach * model[:, 0] * problem.intercept
+    return coef, level - coef @ rows.center
 
 
 def _reweight(
@@ -104,48 +113,67 @@ def _reweight(
     progress: Progress,
 ) -> tuple[Array, Fit, int, str]:
     """Each row's share of full weight, the fit, the rounds taken, and the outcome."""
-    problem, d = table.problem, table.problem.rows.d
+    # Step 1: trim, on a sample.
+    d = table.problem.rows.d
     size = max(SAMPLE_ENTRIES // d, MIN_SAMPLE)
-    columns = replace(problem.rows, caps=table.caps).sample(size, rng)
+    columns = replace(table.problem.rows, caps=table.caps).sample(size, rng)
     bulk = Bulk.of(columns, table.epsilon)
-    far = bulk.distances(table)
-    mallows = mallows_shares(table, far)
+    distances = bulk.distances(table)
+    mallows = mallows_shares(table, distances)
     sample, index = table.sample(max(size, SAMPLE_ROWS_PER_COLUMN * d), rng)
     trimmed = trim(sample, mallows[index], bulk, max_iter, progress)
     trimmed = replace(trimmed, table=table)
-    # A row that no rival cares about can still have a wild target.
-    usual = table.quantile(trimmed.leverages, 1 / 2) or 1
-    scores = np.sqrt(trimmed.losses) * np.hypot(trimmed.leverages, usual)
 
-    ordinary, fit = np.ones(len(far)), solve(problem, table.masses, rough=False)
-    few = outliers(table, rng)
-    views = [scores * far, *_signed_views(trimmed, fit)]
-    if groups := [few] if few.any() else standing_apart(table, views):
-        ordinary = without_harmful(table, groups, fit, proven=bool(few.any()))
-    if not ordinary.all():
-        fit = solve(problem, table.masses * ordinary, rough=False)
+    # Step 2: test for groups.
+    scores = _scores(trimmed)
+    inliers, fit = _without_groups(trimmed, scores * distances, rng)
 
-    limit = Limit(trimmed, sample, mallows * trimmed_shares(table, scores), max_shift)
-    shares = ordinary
-    if limited := limit.excess(problem.raw(fit.model)) > limit.allowed:
-        shares, fit = limit.held_back(ordinary, fit)
-        fit = solve(problem, table.masses * shares, fit, rough=False)
-        fit = replace(fit, model=limit.nearest(fit.model))
+    # Step 3: give back.
+    shares = mallows * trimmed_shares(table, scores)
+    limit = ShiftLimit(trimmed, sample, shares, max_shift)
+    shares, fit, limited = limit.give_back(inliers, fit)
     progress(f"gave back weight: {np.count_nonzero(shares < 1)} rows have less")
 
-    reason = "nothing_detectable" if ordinary.all() else "outliers_removed"
-    if limited:
-        reason = "shift_limited"
-    if table.rare_events:
-        reason = "rare_events"
-    if is_overwhelmed(sample, bulk):
-        reason = "too_many_outliers"
+    reason = _stop_reason(table, inliers, limited, has_too_many_outliers(sample, bulk))
     return shares, fit, len(trimmed.directions), reason
+
+
+def _scores(trimmed: Trimmed) -> Array:
+    """About the size of each row's gradient: its residual times its leverage."""
+    # A row with no leverage along the rivals' directions can still have a wild target.
+    usual = trimmed.table.quantile(trimmed.leverages, 1 / 2) or 1
+    return np.sqrt(trimmed.losses) * np.hypot(trimmed.leverages, usual)
+
+
+def _without_groups(
+    trimmed: Trimmed, scores: Array, rng: np.random.Generator
+) -> tuple[Array, Fit]:
+    """Shares of 0 for the rows in harmful groups and 1 for the rest, and their fit."""
+    table = trimmed.table
+    inliers = np.ones(len(scores))
+    fit = solve(table.problem, table.masses, rough=False)
+    few = outliers(table, rng)
+    views = [scores, *_signed_views(trimmed, fit)]
+    if groups := [few] if few.any() else find_groups(table, views):
+        inliers = without_harmful(table, groups, fit, proven=bool(few.any()))
+    if not inliers.all():
+        fit = solve(table.problem, table.masses * inliers, rough=False)
+    return inliers, fit
+
+
+def _stop_reason(table: Table, inliers: Array, limited: bool, too_many: bool) -> str:
+    if too_many:
+        return "too_many_outliers"
+    if table.rare_events:
+        return "rare_events"
+    if limited:
+        return "shift_limited"
+    return "nothing_detectable" if inliers.all() else "outliers_removed"
 
 
 @np.errstate(all="ignore")  # a far row may overflow a log link
 def _signed_views(trimmed: Trimmed, plain: Fit) -> list[Array]:
-    """Residuals, and positions along the ways in which the fit is pulled, both ways."""
+    """Residuals, and changes in prediction toward other fits, with either sign."""
     problem, loss, raw = trimmed.table.problem, trimmed.fit.loss, trimmed.raw
     if loss.n_outputs > 1:
         return []

@@ -1,4 +1,4 @@
-"""Give trimmed rows their weight back, as far as no set of good rows could regret it.
+"""Give trimmed rows their weight back, while the good rows' risk rises only a little.
 
 The excess of a model f over the trimmed fit f₀ is the mean of ℓᵢ(f) − ℓᵢ(f₀) without
 its ε lowest terms. Whichever rows are the bad ones, the good rows' risk rises by no
@@ -7,7 +7,7 @@ error this is a shift in the predictions of `max_shift`·s₀√ε, as for a mea
 a shift which helps more rows than ε could fake is free.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import lgamma, log
 
@@ -16,14 +16,14 @@ from scipy.optimize import brentq
 
 from .._sco._design import Design
 from .._sco._losses import Hinge, KnownLoss, Logistic
-from .._sco._solver import Fit
+from .._sco._solver import Fit, solve
 from .._typing import Array
 from ._table import Table
 from ._trim import Trimmed
 
 # A trimmed row may well be bad, so its residual may grow by this factor for nothing. It
 # may also be good, so a model that extrapolates wildly to it must not pass.
-LEEWAY = 1.5
+RESIDUAL_GROWTH = 1.5
 # A rough fit to noiseless rows leaves about this much risk.
 EXACT = 1e-6
 # The level of each test. Noise then passes for bad rows in about 5% of small tables.
@@ -35,8 +35,8 @@ CHECKPOINTS = 10
 
 
 @dataclass(frozen=True)
-class Limit:
-    """On the excess over the `trimmed` fit to a `sample`, with these `shares`."""
+class ShiftLimit:
+    """The limit on the excess over a `trimmed` fit to a `sample` with some `shares`."""
 
     trimmed: Trimmed
     sample: Table
@@ -47,19 +47,28 @@ class Limit:
     def table(self) -> Table:
         return self.trimmed.table
 
-    def held_back(self, shares: Array, fit: Fit) -> tuple[Array, Fit]:
+    def give_back(self, inliers: Array, fit: Fit) -> tuple[Array, Fit, bool]:
+        """From the inliers' fit: the final shares and fit, and if the limit bound."""
+        problem, masses = self.table.problem, self.table.masses
+        if self._excess(problem.raw(fit.model)) > self._allowed:
+            shares, fit = self._held_back(inliers, fit)
+            fit = solve(problem, masses * shares, fit, rough=False)
+            return shares, replace(fit, model=self._nearest(fit.model)), True
+        return inliers, fit, False
+
+    def _held_back(self, shares: Array, fit: Fit) -> tuple[Array, Fit]:
         """Hold back ever more of the trimmed rows, until a fit is within the limit."""
-        table, doubted = self.table, (self.shares < 1) & (shares > 0)
-        mass, left = table.masses[doubted].sum(), shares
-        tried = [(self.excess(table.problem.raw(fit.model)), left, fit)]
+        table, trimmed = self.table, (self.shares < 1) & (shares > 0)
+        mass, left = table.masses[trimmed].sum(), shares
+        tried = [(self._excess(table.problem.raw(fit.model)), left, fit)]
         for step in range(1, CHECKPOINTS + 1):
-            if tried[-1][0] <= self.allowed or not mass:
+            if tried[-1][0] <= self._allowed or not mass:
                 break
             scores = np.where(left > 0, self._influence(fit), np.inf)
             held = min(np.ceil(mass * (step / CHECKPOINTS) ** 2), mass)
-            left = shares * table.without_highest(np.where(doubted, scores, -1), held)
+            left = shares * table.without_highest(np.where(trimmed, scores, -1), held)
             fit = table.fit(left)
-            tried.append((self.excess(table.problem.raw(fit.model)), left, fit))
+            tried.append((self._excess(table.problem.raw(fit.model)), left, fit))
         return min(tried, key=lambda trial: trial[0])[1:]
 
     @np.errstate(all="ignore")
@@ -78,26 +87,27 @@ class Limit:
         influence = np.abs(np.vecdot(slopes.T, design.predict(gradient).T))
         return np.fmin(influence, np.finfo(float).max)
 
-    def nearest(self, model: Array) -> Array:
+    def _nearest(self, model: Array) -> Array:
         """The model, or the last point within the limit on the way to it."""
-        if self.excess(raw := self.table.problem.raw(model)) <= self.allowed:
+        if self._excess(raw := self.table.problem.raw(model)) <= self._allowed:
             return model
 
         def over(log_part: float) -> float:
             between = self.trimmed.raw + np.exp(log_part) * (raw - self.trimmed.raw)
-            return self.excess(between) - self.allowed
+            return self._excess(between) - self._allowed
 
         least = np.log(np.finfo(float).tiny)
         part = np.exp(brentq(over, least, 0)) if over(least) < 0 else 0.0
         return self.trimmed.fit.model + part * (model - self.trimmed.fit.model)
 
-    def excess(self, raw: Array) -> float:
+    def _excess(self, raw: Array) -> float:
+        """That of a model with these predictions."""
         table, before = self.table, self._losses
         if table.classifying:
-            # Trimming makes a classifier sure of itself, which is no shift of boundary.
+            # Trimming scales up a classifier's scores, which moves no boundary.
             raw = raw * (self._size(self.trimmed.raw) / (self._size(raw) or 1))
         after = table.losses(self._loss, raw)
-        moved = (np.sqrt(after) - LEEWAY * np.sqrt(before)).clip(0) ** 2
+        moved = (np.sqrt(after) - RESIDUAL_GROWTH * np.sqrt(before)).clip(0) ** 2
         rises = np.where(
             (self.shares > 1 / 2) | (after < before), after - before, moved
         )
@@ -105,10 +115,13 @@ class Limit:
         return float((table.masses * counted) @ rises / table.total)
 
     @cached_property
-    def allowed(self) -> float:
+    def _allowed(self) -> float:
+        """The largest excess, with what trimming clean rows would add by chance."""
         table, sample = self.table, self.sample
         out = sample.total * np.average(self.shares <= 1 / 2, weights=table.masses)
-        noise = min(self.max_shift, 1) ** 2 * by_chance(sample, self.trimmed.fit, out)
+        noise = min(self.max_shift, 1) ** 2 * chance_excess(
+            sample, self.trimmed.fit, out
+        )
         shift = self.max_shift * (BOUNDARY_SHIFT if table.classifying else 1)
         risk = typical_risk(table, self._loss, self._losses, self.shares)
         return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
@@ -118,7 +131,7 @@ class Limit:
 
     @cached_property
     def _loss(self) -> KnownLoss:
-        """The hinge's slope is full or nil, so that any change would seem large."""
+        """The fit's, or log loss for the hinge, where any change would seem large."""
         loss = self.trimmed.fit.loss
         return Logistic(loss.n_classes) if isinstance(loss, Hinge) else loss
 
@@ -137,14 +150,14 @@ def typical_risk(table: Table, loss: KnownLoss, losses: Array, shares: Array) ->
     return table.take(events).mean(losses[events], shares[events])
 
 
-def by_chance(table: Table, fit: Fit, k: float) -> float:
-    """The share of risk that the k most awkward of n normal rows add to the others.
+def chance_excess(table: Table, fit: Fit, k: float) -> float:
+    """The share of risk that the k worst-fitting of n normal rows add to the others.
 
     It is Bonferroni's bound on what they add to the sum of squares, times the leverage.
     """
-    n, stiffness = table.total, table.problem.stiffness
-    held = stiffness[table.problem.intercept :] / fit.spreads**2
-    p = len(stiffness) - held.sum()
+    n, alphas = table.total, table.problem.alphas
+    held = alphas[table.problem.intercept :] / fit.spreads**2
+    p = len(alphas) - held.sum()
     exponent = 2 * (log_choose(n, k) - log(FALSE_ALARMS)) / max(n - p - k, 1)
     return float(np.expm1(min(exponent, -log(EXACT))) * p / n)
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._robust_mean._apart import DOMINANCE
+from .._robust_mean._group_search import DOMINANCE
 from .._robust_mean._groups import Tail
 from .._robust_mean._prune import count_plausible
 from .._sco._solver import Fit
 from .._typing import Array
-from ._give_back import EXACT, by_chance, typical_risk
+from ._give_back import EXACT, chance_excess, typical_risk
 from ._leverage import Bulk
 from ._table import Table
 
@@ -19,7 +19,7 @@ HARMLESS = 0.005
 MAX_GROUPS = 4
 
 
-def standing_apart(table: Table, views: list[Array]) -> list[Array]:
+def find_groups(table: Table, views: list[Array]) -> list[Array]:
     """Masks of rows beyond a valley in one of some distances, within their stratum.
 
     The smallest comes first, as it takes the fewest honest rows along.
@@ -54,15 +54,15 @@ def without_harmful(
     fit = table.fit(shares)
     for group in groups:
         trial = plain if (shares + group).all() else table.fit(shares + group)
-        judges = shares
+        others = shares
         if table.classifying:
-            judges = shares * _is_elsewhere(table, group, trial.model - fit.model)
+            others = shares * _is_elsewhere(table, group, trial.model - fit.model)
             # Chance gives rows a surprising label, but not a remote place.
             norms = table.problem.rows.norms()
             proven = np.median(norms[group]) > table.quantile(norms, 1 - table.epsilon)
-        noise = 0 if proven else by_chance(table, fit, table.masses[group].sum())
-        if not judges.any() or _is_harmless(
-            table, judges, fit, trial, HARMLESS + noise
+        noise = 0 if proven else chance_excess(table, fit, table.masses[group].sum())
+        if not others.any() or _is_harmless(
+            table, others, fit, trial, HARMLESS + noise
         ):
             shares, fit = shares + group, trial
     return shares
@@ -78,23 +78,23 @@ def _is_elsewhere(table: Table, group: Array, change: Array) -> Array:
     return own @ changes < own @ own / 2
 
 
-def is_overwhelmed(table: Table, bulk: Bulk) -> bool:
+def has_too_many_outliers(table: Table, bulk: Bulk) -> bool:
     """Whether a group too large for ε stands apart, and ruins the other rows' fit."""
     distances, y = table.problem.rows.divided_by(bulk.half).norms(), table.problem.y
     offsets = np.abs(y - table.quantile(y, 1 / 2))
     if not table.classifying and (half := table.quantile(offsets, 1 / 2)):
         distances = np.hypot(distances, offsets / half)
     # So many rows can widen the columns' scales, until the penalty hides the others.
-    stiffness = table.problem.stiffness.copy()
-    stiffness[table.problem.intercept :] *= bulk.half.clip(max=1) ** 2
-    table = replace(table, problem=replace(table.problem, stiffness=stiffness))
-    # No classifier is ruined by more than its typical risk, which is that of guessing.
-    ruin = 1 / DOMINANCE if table.classifying else DOMINANCE
+    alphas = table.problem.alphas.copy()
+    alphas[table.problem.intercept :] *= bulk.half.clip(max=1) ** 2
+    table = replace(table, problem=replace(table.problem, alphas=alphas))
+    # No classifier loses more than its typical risk, which is that of guessing.
+    tolerance = 1 / DOMINANCE if table.classifying else DOMINANCE
     for cut in _cuts(table, distances, np.arange(len(y))):
         near, everything = (distances <= cut) * 1.0, np.ones(len(y))
         if table.masses @ (1 - near) > count_plausible(table.bad):
             fits = table.fit(near), table.fit(everything)
-            if not _is_harmless(table, near, *fits, ruin):
+            if not _is_harmless(table, near, *fits, tolerance):
                 return True
     return False
 

@@ -1,6 +1,8 @@
-"""What the columns alone say: which rows are far, and which columns few rows carry.
+"""Leverage: Mallows's weights for far rows, and a ridge for rare columns.
 
-A far row gets less weight, as in Mallows's estimator. A column that few rows carry gets
+A column's *bulk* is its entries nearest the median, and its *reach* is the farthest of
+those. A row far beyond that reach gets less weight, as in Mallows's estimator. A column
+is *rare* here if about ε of the rows could hold all its entries off the median. It gets
 a ridge instead, since bad rows could make its honest ones look far.
 """
 
@@ -20,8 +22,8 @@ from ._table import Table
 OUTSIDE_BULK = 1.25
 # Rows lose weight from this many times the bulk's reach, which is 3 normal deviations.
 FAR = 2.0
-# The ridge on a column that few rows carry, as a share of its variance. No ε share of
-# rows can then be fitted exactly.
+# The ridge on a rare column, as a share of its variance. No ε share of rows
+# can then be fitted exactly.
 RIDGE = 0.2
 
 
@@ -48,19 +50,17 @@ class Bulk:
         return (far / max(usual, 1)).clip(1)
 
     def ridged(self, table: Table, shares: Array, *, everywhere: bool = True) -> Table:
-        """The table with a ridge, in which trimmed rows still vote for no effect.
+        """The table with a ridge on rare columns, which grows as rows are trimmed.
 
-        A tenth of it goes `everywhere`, since few rows may carry a sum of columns.
+        A tenth of it goes `everywhere`, since a sum of common columns may be rare.
         """
         problem, weights = table.problem, table.masses / table.total
         weights = weights * (RIDGE + 1 - shares)
         ridge = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
         common = np.isfinite(self.reach)
         ridge[common] = everywhere * RIDGE / 10 * self.reach[common] ** 2
-        stiffness = problem.stiffness + np.append(
-            np.zeros(int(problem.intercept)), ridge
-        )
-        return replace(table, problem=replace(problem, stiffness=stiffness))
+        alphas = problem.alphas + np.append(np.zeros(int(problem.intercept)), ridge)
+        return replace(table, problem=replace(problem, alphas=alphas))
 
 
 def _reaches(epsilon: float, columns: Array) -> Array:
@@ -72,9 +72,9 @@ def _reaches(epsilon: float, columns: Array) -> Array:
 
 
 def mallows_shares(table: Table, far: Array) -> Array:
-    """Each row's share of full weight, which falls faster than its pull can grow."""
+    """Each row's share of full weight, which falls faster than its gradient grows."""
     shares = far**-4.0 * _target_distances(table) ** -8.0
-    # Through a log link, the pull outgrows any power.
+    # Through a log link, the gradient outgrows any power.
     return shares * (far < FAR) if isinstance(table.problem.loss, Tweedie) else shares
 
 

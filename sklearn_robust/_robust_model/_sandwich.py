@@ -15,8 +15,8 @@ from .._sco._solver import MAX_WHITENED_WIDTH, Fit, Problem
 from .._typing import Array
 from ._give_back import EXACT
 
-# A direction is free if all the rows together bend the loss by less than this share of
-# what one usually does. Such is a repeated column, or one that separates the classes.
+# A direction is free if all the rows together give the loss under this share of one
+# row's usual curvature. Such is a repeated column, or one that separates the classes.
 FLAT = 0.1
 
 
@@ -33,8 +33,8 @@ def standard_errors(problem: Problem, fit: Fit, weights: Array) -> Array | None:
     whitener = fit.basis.whitener / fit.units
     basis, weights = Basis(problem.intercept, whitener), weights[kept] / weights.sum()
     hessian, meat = _moments(problem.take(kept), fit, basis, weights)
-    pull = basis.whiten(problem.stiffness * fit.model).ravel()
-    meat += np.outer(pull, pull)
+    penalty_gradient = basis.whiten(problem.alphas * fit.model).ravel()
+    meat += np.outer(penalty_gradient, penalty_gradient)
 
     # The log loss has no level of its own, and its fit sums to zero over the classes.
     outputs = np.eye(k) - (k > 1 and not isinstance(loss, Hinge)) / k
@@ -74,8 +74,8 @@ def _moments(problem: Problem, fit: Fit, basis: Basis, weights: Array) -> Array:
         leverages = np.vecdot(Z, Z) * w
         # A row that alone sets a term has no residual, so the term counts as free.
         w = w * (leverages < 1 - EXACT)
-        bends = (slopes(e) - slopes(-e) for e in step * np.eye(len(raw))[:, :, None])
-        hessian = [Z.T @ gradients(bend * (frame.reach / step / 2)) for bend in bends]
+        diffs = (slopes(e) - slopes(-e) for e in step * np.eye(len(raw))[:, :, None])
+        hessian = [Z.T @ gradients(diff * (frame.reach / step / 2)) for diff in diffs]
         G = gradients(slopes(0) / np.maximum(1 - leverages, EXACT))
         return np.stack([np.vstack(hessian), G.T @ G])
 

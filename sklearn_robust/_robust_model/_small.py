@@ -24,7 +24,7 @@ STARTS = 500
 def outliers(table: Table, rng: np.random.Generator) -> Array:
     """The mask of rows whose residuals are too large for normal errors."""
     problem, n = table.problem, len(table.masses)
-    p = len(problem.stiffness)
+    p = len(problem.alphas)
     most = min(int(table.bad), (n - p) // 2)
     linear = isinstance(problem.loss, SquaredError | Huber | Quantile)
     if max(n, table.total) > MAX_ROWS or most < 1 or table.rare_events or not linear:

@@ -1,4 +1,4 @@
-"""The rows as the algorithm sees them: in robust units, with repeats merged."""
+"""The rows of a robust model: standardized robustly, with repeats merged."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -137,10 +137,10 @@ def standardized(
         loss = Huber(frame.slope)
     alpha, unit = (AUTO_ALPHA, np.ones(raw.d)) if alpha is None else (alpha, scale)
     with np.errstate(over="ignore"):
-        stiffness = alpha * (frame.reach / frame.slope) / unit / unit
-    stiffness = np.append(np.zeros(int(intercept)), np.minimum(stiffness, LARGEST))
+        alphas = alpha * (frame.reach / frame.slope) / unit / unit
+    alphas = np.append(np.zeros(int(intercept)), np.minimum(alphas, LARGEST))
     rows = replace(raw, caps=None).about(center).divided_by(scale).within(LARGEST)
-    return Problem(rows, y, loss, frame, intercept, stiffness)
+    return Problem(rows, y, loss, frame, intercept, alphas)
 
 
 def merged(

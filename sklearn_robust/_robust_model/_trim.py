@@ -1,10 +1,10 @@
 """The trimmed fit, which no ε share of rows can lead far astray.
 
-A rival of a model f is a model g that fits the bulk of the rows better: its gain is the
-mean of ℓᵢ(f) − ℓᵢ(g) without the ε highest and the ε lowest terms, as in Oliveira and
-Resende, "Trimmed sample means for robust uniform mean estimation and regression". Bad
-rows can neither make nor hide such a gain. The rows trimmed are those with the largest
-gradients, at the best rival, along g − f.
+A *rival* of a model f is a model g that fits the bulk of the rows better. Its *gain* is
+the mean of ℓᵢ(f) − ℓᵢ(g) without the ε highest and the ε lowest terms, as in Oliveira
+and Resende, "Trimmed sample means for robust uniform mean estimation and regression".
+Bad rows can neither make nor hide such a gain. The rows trimmed are those with the
+largest gradients, at the best rival, along g − f.
 
 The top of the gradients' spectrum would not do for g − f. A far cluster bends the fit
 and the whitening, until its own gradients look ordinary.
@@ -22,7 +22,7 @@ from ..sdp._simplex import highest_kept
 from ._leverage import Bulk
 from ._table import Table
 
-# The second round meets what the first one's fit hid. More gain nothing on real tables.
+# The second round finds what the first one's fit hid. More gain nothing on real tables.
 ROUNDS = 2
 # So many rows serve as starts, which all but surely puts one in any large cluster.
 ROW_STARTS = 8
@@ -32,7 +32,7 @@ SURVIVORS = 8, 4, 2, 2
 
 @dataclass(frozen=True)
 class Fitted:
-    """A fit, as a table's rows see it."""
+    """A fit, with its predictions and losses on a table's rows."""
 
     table: Table
     fit: Fit
@@ -120,22 +120,22 @@ class Rival:
 
 @dataclass(frozen=True)
 class Search(Fitted):
-    """For the rivals of a fit, in which rows have these shares of full weight."""
+    """The search for a fit's best rival, among rows with these `shares` of weight."""
 
     shares: Array
 
     @np.errstate(over="ignore", invalid="ignore")  # a wild rival simply loses
     def best(self) -> Array:
         """The change to the model. Trim and descend in turns, from many starts."""
-        still = Rival(0 * self.fit.model, 0 * self.raw, self.losses)
+        unchanged = Rival(0 * self.fit.model, 0 * self.raw, self.losses)
         rivals = [
-            self._step(still, self.table.without_highest(scores, self.table.bad))
+            self._step(unchanged, self.table.without_highest(scores, self.table.bad))
             for scores in self._starts()
         ]
         for count in (*SURVIVORS, 0):
-            judged = sorted(map(self._judged, rivals), key=lambda found: -found[0])
-            rivals = [self._step(rival, bulk) for _, rival, bulk in judged[:count]]
-        return self._unwhitened(judged[0][1].move)
+            ranked = sorted(map(self._evaluated, rivals), key=lambda found: -found[0])
+            rivals = [self._step(rival, bulk) for _, rival, bulk in ranked[:count]]
+        return self._unwhitened(ranked[0][1].move)
 
     @cached_property
     def _design(self) -> Design:
@@ -177,26 +177,26 @@ class Search(Fitted):
         return [*starts, *(self.shares * design.predict(points))]
 
     def _step(self, rival: Rival, bulk: Array) -> Rival:
-        """One of steepest descent on some rows, as long as the secant rule says."""
+        """A step of steepest descent on some rows, with the secant rule's length."""
         design, problem = self._design, self.table.problem
         bulk = bulk * self._weights
         slopes = self._slopes(rival.changes, bulk)
-        pull = problem.stiffness * (self.fit.model + self._unwhitened(rival.move))
-        downhill = -design.rows.sum_blocks(design.basis.combine, slopes)
-        downhill -= design.basis.whiten(pull / self.fit.units)
-        along = design.predict(downhill)
+        model = self.fit.model + self._unwhitened(rival.move)
+        descent = -design.rows.sum_blocks(design.basis.combine, slopes)
+        descent -= design.basis.whiten(problem.alphas * model / self.fit.units)
+        along = design.predict(descent)
         changes = problem.frame.reach * along
-        bend = np.vdot(self._slopes(rival.changes + changes, bulk) - slopes, along)
-        bend += np.sum(problem.stiffness * self._unwhitened(downhill) ** 2)
-        length = np.vdot(downhill, downhill) / bend if bend > 0 else 0.0
+        curvature = np.vdot(self._slopes(rival.changes + changes, bulk) - slopes, along)
+        curvature += np.sum(problem.alphas * self._unwhitened(descent) ** 2)
+        length = np.vdot(descent, descent) / curvature if curvature > 0 else 0.0
         changes = rival.changes + length * changes
         losses = self.table.losses(self.fit.loss, self.raw + changes)
         gains = self.shares * (self.losses - losses)
-        return Rival(rival.move + length * downhill, changes, gains)
+        return Rival(rival.move + length * descent, changes, gains)
 
-    def _judged(self, rival: Rival) -> tuple[float, Rival, Array]:
+    def _evaluated(self, rival: Rival) -> tuple[float, Rival, Array]:
         """Its trimmed gain, less its penalty, and the rows that are left."""
         table, model = self.table, self.fit.model + self._unwhitened(rival.move)
         bulk = without_extremes(table, rival.gains)
         gain = (table.masses * bulk) @ rival.gains / (table.masses @ self.shares)
-        return gain - np.sum(table.problem.stiffness * model**2) / 2, rival, bulk
+        return gain - np.sum(table.problem.alphas * model**2) / 2, rival, bulk

@@ -1,4 +1,10 @@
-"""The only code that knows how X is stored."""
+"""The only code that knows how X is stored.
+
+A *view* is a centred, scaled selection of the rows of X, which is never formed whole.
+A row's *cap* is the number of rows that it counts as, from `sample_weight`. Its *mass*
+is the part of that cap which a fit leaves it, and its *share* is mass over cap.
+*Weights* are masses scaled to sum to 1.
+"""
 
 from ._dense import Rows
 from ._device import is_foreign, like, to_host

@@ -24,22 +24,22 @@ FAN_IN = 8
 
 @dataclass(frozen=True)
 class DaskRows(Rows):
-    """X has whole rows in each chunk. `hurry` holds the arguments of `fast`, if any."""
+    """X has whole rows in each chunk. Tasks call `fast` with any `fast_args`."""
 
-    hurry: tuple[float, bool] | None = None
+    fast_args: tuple[float, bool] | None = None
     # Even a pinned chunk is computed again if its worker is lost.
     stable: ClassVar[bool] = False
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.exact_dtype if self.hurry is None else np.dtype(np.float32)
+        return self.exact_dtype if self.fast_args is None else np.dtype(np.float32)
 
     @property
     def _wide(self) -> bool:
         return False
 
-    def hurried(self, length: float, all_finite: bool) -> Self:
-        return replace(self, hurry=(length, all_finite))
+    def in_float32(self, length: float, all_finite: bool) -> Self:
+        return replace(self, fast_args=(length, all_finite))
 
     def gathered(self) -> Self:
         if self.index is None or self.n * self.d * 8 > MAX_GATHERED_BYTES:
@@ -57,7 +57,7 @@ class DaskRows(Rows):
         return self._reduce(lambda rows, U: rows.combine(U), coefficients)
 
     def mean(self, weights: Array) -> Array:
-        return Rows.mean(replace(self, hurry=None), weights)
+        return Rows.mean(replace(self, fast_args=None), weights)
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
         return self._reduce(lambda rows, w: rows.moment_times(w, directions), weights)
@@ -123,7 +123,7 @@ class DaskRows(Rows):
             np.empty(0), self.center, self.scale, limit=self.limit, precise=self.precise
         )
         # As the result of a task, it goes to each worker once, not with every chunk.
-        run = dask.delayed(partial(_run, call, local, self.hurry), traverse=False)
+        run = dask.delayed(partial(_run, call, local, self.fast_args), traverse=False)
         shared = dask.delayed(_identity)(run)
 
         tasks = []
@@ -145,7 +145,7 @@ def _identity(value: Any) -> Any:
 def _run(
     call: Callable[..., Array],
     local: Rows,
-    hurry: tuple[float, bool] | None,
+    fast_args: tuple[float, bool] | None,
     chunk: Array,
     index: Array | None,
     columns: slice,
@@ -154,8 +154,8 @@ def _run(
     center = None if local.center is None else local.center[columns]
     scale = local.scale[columns] if isinstance(local.scale, np.ndarray) else local.scale
     rows = replace(local, X=chunk, center=center, scale=scale, index=index)
-    if hurry is not None:
-        rows = fast(rows, hurry[0], all_finite=hurry[1])
+    if fast_args is not None:
+        rows = fast(rows, fast_args[0], all_finite=fast_args[1])
     return call(rows, *values)
 
 

@@ -53,7 +53,7 @@ class Rows(Blocks):
         """The view of the same rows as they are stored."""
         return replace(self, center=None, scale=None, limit=None)
 
-    def hurried(self, length: float, all_finite: bool) -> Self:
+    def in_float32(self, length: float, all_finite: bool) -> Self:
         """What `fast` gives for rows that are not in a NumPy array."""
         return self
 

@@ -27,7 +27,7 @@ def fast(rows: Rows, length: float, *, all_finite: bool) -> Rows:
     if scale.min() < 1 / MAX_SCALE or scale.max() > MAX_SCALE:
         return rows
     if type(rows) is not Rows:
-        return rows.hurried(length, all_finite)
+        return rows.in_float32(length, all_finite)
     with np.errstate(over="ignore"):
         offset = 0 if rows.center is None else np.linalg.norm(rows.center / scale)
     direct = all_finite and offset <= MAX_OFFSET * length and rows.X.dtype == rows.dtype

@@ -14,7 +14,7 @@ from ._updates import StackedRows
 
 @dataclass(frozen=True)
 class IncompleteRows(Rows):
-    """X has NaN for a missing entry, and Y has zero, so that it pulls on nothing.
+    """X has NaN for a missing entry, and Y has zero, so that it adds to no sum.
 
     `observed` is each column's share of entries in the whole table. Means and sorted
     columns are of those entries alone.
@@ -42,8 +42,8 @@ class IncompleteRows(Rows):
     def mean(self, weights: Array) -> Array:
         assert self.center is not None
         held = self.observed_under(weights)
-        pull = self.raw().about(self.center).combine(weights)
-        return self.center + pull / np.where(held > 0, held, 1)
+        total = self.raw().about(self.center).combine(weights)
+        return self.center + total / np.where(held > 0, held, 1)
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         return super().sample(ceil(size / max(self.observed.min(), 1 / self.mass)), rng)

@@ -3,7 +3,7 @@
 import psutil
 
 # What a fit holds for each row (weights, norms and a few coordinates) and for each
-# column (a Krylov basis), however X is stored. Many suspect directions take more.
+# column (a Krylov basis), however X is stored. Many outlier directions take more.
 BYTES_PER_ROW, BYTES_PER_COLUMN = 200, 100
 
 

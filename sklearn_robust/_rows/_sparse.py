@@ -49,7 +49,7 @@ class SparseRows(Rows):
     def _wide(self) -> bool:
         return False
 
-    def hurried(self, length: float, all_finite: bool) -> Self:
+    def in_float32(self, length: float, all_finite: bool) -> Self:
         return replace(self, single=True)
 
     def mean(self, weights: Array) -> Array:

@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 
 from .._typing import Array
 
-# A coefficient that is held this stiffly is zero. More would overflow in a solve.
-MAX_LOG_STIFFNESS = 200.0
+# A penalty with this logarithm makes a coefficient zero. More would overflow a solve.
+MAX_LOG_PENALTY = 200.0
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,19 @@ class Penalty:
     radius: float | None
 
     def pull(self, point: Array, rate: float) -> Array:
-        """The point of the ball that best trades `rate` penalties against distance."""
+        """The p in the ball with least rate·penalty + ‖p − point‖²/2."""
         log_weight = self.log_strength + np.log(rate)
-        pulled = self._ridge(point, log_weight)
-        if self.radius is None or self._excess(pulled) <= 0:
-            return pulled
+        shrunk = self._ridge(point, log_weight)
+        if self.radius is None or self._excess(shrunk) <= 0:
+            return shrunk
 
         def constrained(log_multiplier: float) -> Array:
             return self._ridge(point, np.logaddexp(log_weight, log_multiplier))
 
         # The ball's Lagrange multiplier acts as more penalty.
         units = self.log_units[np.isfinite(self.log_units)]
-        low = -2 * units.max() - MAX_LOG_STIFFNESS
-        high = -2 * units.min() + MAX_LOG_STIFFNESS
+        low = -2 * units.max() - MAX_LOG_PENALTY
+        high = -2 * units.min() + MAX_LOG_PENALTY
         if self._excess(constrained(low)) * self._excess(constrained(high)) >= 0:
             return constrained(low if self._excess(constrained(low)) <= 0 else high)
         return constrained(brentq(lambda t: self._excess(constrained(t)), low, high))
@@ -53,7 +53,7 @@ class Penalty:
     def _ridge(self, point: Array, log_weight: float) -> Array:
         if log_weight == -np.inf:
             return point
-        logs = np.minimum(log_weight + 2 * self.log_units, MAX_LOG_STIFFNESS)
+        logs = np.minimum(log_weight + 2 * self.log_units, MAX_LOG_PENALTY)
         if self.whitener is None:
             return point / (1 + np.exp(logs))
         # Unwhitened, the penalty is diagonal, and no spread of units costs digits.

@@ -1,4 +1,9 @@
-"""The ordinary weighted fit, by L-BFGS in coordinates where the problem is round.
+"""The ordinary weighted fit of a linear model, with a ridge penalty for each column:
+
+    min over β of  Σ wᵢ ℓ(yᵢ, βᵀxᵢ) + ½ Σ αⱼβⱼ²
+
+The features are whitened by Σ wᵢ xᵢxᵢᵀ + diag(α). Least squares then takes one Newton
+step, and other losses take few of L-BFGS. A *rough* fit stops at looser tolerances.
 
 scikit-learn's solvers need scaled columns, which would change the penalty, and copy X.
 """
@@ -20,7 +25,7 @@ from ._losses import HUBER_THRESHOLD, Frame, Huber, KnownLoss, SquaredError
 # Up to here a Gram matrix costs less than the iterations that it saves.
 MAX_WHITENED_WIDTH = 512
 # Up to here it is formed anyway if the steps run out. Factoring it takes ten seconds.
-MAX_RESCUED_WIDTH = 4096
+MAX_RETRY_WIDTH = 4096
 # Directions with less than this share of the top variance are collinear, to rounding.
 COLLINEAR = 1e-13
 # The same once the rows are whitened twice, which keeps as many digits as QR does.
@@ -34,15 +39,15 @@ SCALE_RTOL, MAX_RESCALES = 1e-4, 30
 # The same for a rough fit, whose risk need only be right to a fraction of a percent.
 ROUGH_TOL, ROUGH_SCALE_RTOL = 1e-5, 0.05
 # L-BFGS stalls at a kink, so kinks are rounded off, ever more tightly unless rough.
-WIDTHS = (0.1, 0.01, 0.001)
+SMOOTHING_WIDTHS = (0.1, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
 class Problem:
     """Centred and scaled rows, their targets, and what to minimise.
 
-    A model holds coefficients on (1, y), in the `frame`. Its penalty is half the sum of
-    their squares, each times its `stiffness`.
+    A model holds coefficients on (1, x), in the units of the `frame`. `alphas` holds
+    the ridge penalty on each.
     """
 
     rows: Rows
@@ -50,7 +55,7 @@ class Problem:
     loss: KnownLoss
     frame: Frame
     intercept: bool
-    stiffness: Array
+    alphas: Array
 
     def raw(self, model: Array) -> Array:
         """Every row's raw predictions."""
@@ -68,7 +73,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, the loss with any scale that was fitted, and a round basis.
+    """A model, the loss with any scale that was fitted, and a whitening `basis`.
 
     Its features are those of the problem's rows once divided by `spreads`.
     `gain` is what the second half of the steps gained if they ran out, or else None.
@@ -98,23 +103,25 @@ def solve(
         problem, weights = problem.take(np.flatnonzero(weights)), weights[weights > 0]
     problem = problem.gathered()
     weights = weights / weights.sum()
-    zero = np.zeros((problem.loss.n_outputs, len(problem.stiffness)))
+    zero = np.zeros((problem.loss.n_outputs, len(problem.alphas)))
     wide = problem.rows.d > MAX_WHITENED_WIDTH
-    scaling = _scaled_basis if wide else partial(_round_basis, exact=not rough)
+    scaling = _scaled_basis if wide else partial(_whitened_basis, exact=not rough)
     fit = Fit(zero, problem.loss, *scaling(problem, weights))
     if start is not None:
         fit = replace(fit, model=start.model, loss=start.loss)
     fit = _fitted(problem, weights, fit, rough)
-    if rough or fit.gain is None or not wide or problem.rows.d > MAX_RESCUED_WIDTH:
+    if rough or fit.gain is None or not wide or problem.rows.d > MAX_RETRY_WIDTH:
         return fit
-    fit = Fit(zero, problem.loss, *_round_basis(problem, weights, exact=True))
+    # The steps ran out on scaled columns, so whitening is worth its cost after all.
+    fit = Fit(zero, problem.loss, *_whitened_basis(problem, weights, exact=True))
     return _fitted(problem, weights, fit, rough)
 
 
 def _fitted(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
+    """Minimise, refitting for Huber's scale or for ever less smoothing of a kink."""
     if isinstance(fit.loss, Huber):
         return _with_huber_scale(problem, weights, fit, rough)
-    for width in WIDTHS[:1] if rough else WIDTHS:
+    for width in SMOOTHING_WIDTHS[:1] if rough else SMOOTHING_WIDTHS:
         loss = problem.loss.smoothed(width * problem.frame.reach)
         fit = _minimise(problem, weights, replace(fit, loss=loss), rough)
         if loss is problem.loss:
@@ -141,17 +148,19 @@ def _with_huber_scale(problem: Problem, weights: Array, fit: Fit, rough: bool) -
 def _scaled_basis(problem: Problem, weights: Array) -> tuple[Array, Basis]:
     """Column scales alone."""
     squares = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
-    spreads = np.sqrt(squares + problem.stiffness[problem.intercept :])
+    spreads = np.sqrt(squares + problem.alphas[problem.intercept :])
     return np.where(spreads > 0, spreads, 1), Basis(problem.intercept)
 
 
-def _round_basis(problem: Problem, weights: Array, exact: bool) -> tuple[Array, Basis]:
+def _whitened_basis(
+    problem: Problem, weights: Array, exact: bool
+) -> tuple[Array, Basis]:
     """Column scales, and then a whitener, for the rows' moments plus the penalty."""
     rows, intercept = problem.rows, problem.intercept
     mean, gram = rows.moments(weights)
     if intercept:
         gram = np.block([[1, mean], [mean[:, None], gram]])
-    correlations, spreads = as_correlations(gram + np.diag(problem.stiffness))
+    correlations, spreads = as_correlations(gram + np.diag(problem.alphas))
     values, vectors = np.linalg.eigh(correlations)
     least = COLLINEAR * (values[-1] or 1)
     if exact and values[0] < sqrt(least):
@@ -175,11 +184,12 @@ def _moment(problem: Problem, weights: Array, whitener: Array) -> Array:
         Z = basis.gradients(Y, roots[None])
         return Z.T @ Z
 
-    penalty = whitener * problem.stiffness @ whitener.T
+    penalty = whitener * problem.alphas @ whitener.T
     return problem.rows.sum_blocks(of_block, np.sqrt(weights)) + penalty
 
 
 def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
+    """One run for a fixed loss, over the whitened `move` from the fit's model."""
     frame, loss, basis = problem.frame, fit.loss, fit.basis
     design = Design(problem.rows.divided_by(fit.spreads).gathered(), basis)
     units, origin = fit.units, problem.raw(fit.model)
@@ -194,9 +204,9 @@ def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
         value = weights @ loss.values(problem.y, raw, frame)
         slopes = loss.slopes(problem.y, raw) / frame.slope * weights
         gradient = design.rows.sum_blocks(basis.combine, slopes)
-        pull = problem.stiffness * model
-        gradient += basis.whiten(pull / units)
-        return value + np.vdot(pull, model) / 2, gradient.ravel()
+        penalty_gradient = problem.alphas * model
+        gradient += basis.whiten(penalty_gradient / units)
+        return value + np.vdot(penalty_gradient, model) / 2, gradient.ravel()
 
     move = np.zeros(fit.model.size)
     if isinstance(loss, SquaredError) and basis.whitener is not None:

@@ -50,7 +50,7 @@ class Backend(ABC):
     """Spectra of `rows`, which may be the input's rows in other coordinates."""
 
     rows: Rows
-    # How many eigenpairs a second look can give at little cost.
+    # How many eigenpairs a second call can give at little cost.
     width: int
 
     @abstractmethod
@@ -65,7 +65,7 @@ class Backend(ABC):
     ) -> Spectrum:
         """The top `count` or so eigenpairs of the second moment, or the covariance.
 
-        An iterative method aims at `rtol`, and may hurry once it has passed `above`.
+        An iterative method aims at `rtol`, and may stop early once past `above`.
         """
 
     def lift(self, vectors: Array) -> Array:

@@ -1,4 +1,9 @@
-"""Column generation: play in a subspace, check the whole spectrum, grow, repeat."""
+"""Column generation for (3.2)/(3.3).
+
+1. Find the top eigenvectors of Σ wᵢ yᵢyᵢᵀ. The top value bounds the optimum from above.
+2. Stop if that is within `tol` of the best dual's value, which bounds it from below.
+3. Add the eigenvectors to a subspace, solve the game there for new weights, and repeat.
+"""
 
 from dataclasses import dataclass
 from math import sqrt

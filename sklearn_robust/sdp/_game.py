@@ -1,8 +1,9 @@
 """The SDP (3.2)/(3.3) in a few dimensions, solved as a two-player game.
 
-One player picks weights w on the capped simplex, the other a density matrix M, and the
-first pays Σ wᵢ zᵢᵀ M zᵢ. Any w bounds the value from above and any M from below, so
-play stops on a measured gap. Both use optimistic multiplicative weights.
+One player picks weights w on the capped simplex, the other a density matrix M (M ⪰ 0,
+tr M = 1), and the first pays Σ wᵢ zᵢᵀ M zᵢ. Row i's *score* is zᵢᵀ M zᵢ. Any w bounds
+the value from above and any M from below, so play stops on a measured gap. Both use
+optimistic multiplicative weights.
 """
 
 from collections.abc import Generator, Iterator
@@ -20,14 +21,14 @@ MATRIX_STEP = 3.0
 ROW_STEP = 0.5
 # A row's scaled loss is cut here, so that one huge score can't bar it for ever.
 MAX_LOSS = 4.0
-# The pace grows while play is smooth, and shrinks when M turns back on itself:
-# when the cosine between its last two moves falls below the reversal.
+# Steps lengthen while M moves steadily, and shorten when it oscillates: when the cosine
+# between its last two moves falls below `REVERSAL`.
 SPEED_UP, SLOW_DOWN, REVERSAL = 1.1, 0.7, -0.5
-MAX_PACE = 30.0
-# Wide orbits decay slowly, so play restarts from its averages: after this many
+MAX_STEP_SCALE = 30.0
+# Oscillations decay slowly, so play restarts from its averages: after this many
 # iterations, and then at intervals that grow by this factor.
-FIRST_LEG, LEG_GROWTH = 20, 1.3
-# A game that starts from an earlier one takes this share of its opening afresh.
+FIRST_RESTART, RESTART_GROWTH = 20, 1.3
+# A game that starts from an earlier one mixes in this share of the usual start.
 FRESH_SHARE = 0.3
 # A flat spectrum's gain is measured against this share of its level.
 MIN_EXCESS = 0.01
@@ -47,7 +48,7 @@ class Outcome:
     n_iter: int
 
 
-class _Record:
+class _Incumbents:
     """The best strategies offered so far."""
 
     def __init__(self, keep: float, caps: Array | None) -> None:
@@ -96,78 +97,80 @@ def play(
     Stops when the bounds are within `tol`. `start` is the outcome of a game in the
     first few of these directions.
     """
-    record = _Record(keep, caps)
+    best = _Incumbents(keep, caps)
     n_iter = 0
-    for n_iter, _ in enumerate(_moves(Z, record, start), start=1):
-        if record.upper <= max(record.lower, 0) * (1 + tol) or n_iter >= max_iter:
+    for n_iter, _ in enumerate(_iterations(Z, best, start), start=1):
+        if best.upper <= max(best.lower, 0) * (1 + tol) or n_iter >= max_iter:
             break
     return Outcome(
-        weights=record.weights,
-        upper=record.upper,
-        density=record.density,
-        scores=record.scores,
-        lower=record.lower,
+        weights=best.weights,
+        upper=best.upper,
+        density=best.density,
+        scores=best.scores,
+        lower=best.lower,
         n_iter=n_iter,
     )
 
 
-def _moves(Z: Array, record: _Record, start: Outcome | None) -> Iterator[None]:
-    """Offer ever better strategies to the record, pausing after each iteration."""
+def _iterations(Z: Array, best: _Incumbents, start: Outcome | None) -> Iterator[None]:
+    """Offer ever better strategies to `best`, pausing after each iteration."""
     # Open with M = I/k and its best response, which settles most easy games.
     density = np.eye(len(Z)) / len(Z)
     scores = np.einsum("ij,ij->j", Z, Z) / len(Z)
-    weights, threshold = best_response(scores, record.keep, record.caps)
-    record.offer_density(density, scores)
-    record.offer_weights(weights, second_moment(Z, weights))
+    weights, threshold = best_response(scores, best.keep, best.caps)
+    best.offer_density(density, scores)
+    best.offer_weights(weights, second_moment(Z, weights))
     yield
 
     # Long rows start light, so that the first moments have the optimum's scale.
     weights = np.maximum(scores / threshold, 1, dtype=float) ** -2.0
-    weights *= (1 if record.caps is None else record.caps) / record.keep
+    weights *= (1 if best.caps is None else best.caps) / best.keep
     if start is not None:
         earlier = np.pad(start.density, (0, len(Z) - len(start.density)))
         density = FRESH_SHARE * density + (1 - FRESH_SHARE) * earlier
         weights = FRESH_SHARE * weights + (1 - FRESH_SHARE) * start.weights
-    length = float(FIRST_LEG)
+    length = float(FIRST_RESTART)
     while True:
-        weights, density = yield from _leg(Z, record, weights, density, int(length))
-        length *= LEG_GROWTH
+        weights, density = yield from _run_until_restart(
+            Z, best, weights, density, int(length)
+        )
+        length *= RESTART_GROWTH
 
 
-def _leg(
-    Z: Array, record: _Record, weights: Array, density: Array, length: int
+def _run_until_restart(
+    Z: Array, best: _Incumbents, weights: Array, density: Array, length: int
 ) -> Generator[None, None, tuple[Array, Array]]:
     """Play on from a pair of strategies, and return the average pair."""
-    log_shares = np.log(weights if record.caps is None else weights / record.caps)
+    log_shares = np.log(weights if best.caps is None else weights / best.caps)
     log_density = _matrix_log(density)
     loss, move = np.zeros_like(weights), np.zeros_like(density)
-    average, pace = _Average(), 1.0
+    average, step_scale = _Average(), 1.0
     for step in range(1, length + 1):
         # Optimism: each side counts the latest payoff twice.
-        weights = project(log_shares - loss, record.keep, record.caps)
+        weights = project(log_shares - loss, best.keep, best.caps)
         moment = second_moment(Z, weights)
-        top = record.offer_weights(weights, moment)
+        top = best.offer_weights(weights, moment)
         gain = MATRIX_STEP * moment / top
 
-        factor = _gibbs_factor(log_density + pace * gain)
+        factor = _gibbs_factor(log_density + step_scale * gain)
         scores = dual_scores(factor, Z)
         previous, density = density, factor.T @ factor
-        threshold = record.offer_density(density, scores)
+        threshold = best.offer_density(density, scores)
 
         last_move, move = move, density - previous
-        pace = _next_pace(pace, last_move, move)
+        step_scale = _next_step_scale(step_scale, last_move, move)
         # The rows in contention score near the threshold, which can dwarf the value.
-        scaled = scores / max(threshold, record.upper)
-        loss = pace * ROW_STEP * np.minimum(scaled, MAX_LOSS)
+        scaled = scores / max(threshold, best.upper)
+        loss = step_scale * ROW_STEP * np.minimum(scaled, MAX_LOSS)
         log_shares -= loss
-        log_density += pace * gain
+        log_density += step_scale * gain
 
         # Iterates circle the equilibrium; their average, favouring late ones, nears it.
         mean_weights, mean_moment, mean_density, mean_scores = average.add(
-            step * pace * record.upper / top, weights, moment, density, scores
+            step * step_scale * best.upper / top, weights, moment, density, scores
         )
-        record.offer_weights(mean_weights, mean_moment)
-        record.offer_density(mean_density, mean_scores)
+        best.offer_weights(mean_weights, mean_moment)
+        best.offer_density(mean_density, mean_scores)
         yield
     return mean_weights, mean_density
 
@@ -213,8 +216,8 @@ def _matrix_log(density: Array) -> Array:
     return vectors * np.log(np.maximum(values, np.finfo(float).eps)) @ vectors.T
 
 
-def _next_pace(pace: float, last_move: Array, move: Array) -> float:
+def _next_step_scale(step_scale: float, last_move: Array, move: Array) -> float:
     lengths = np.linalg.norm(last_move) * np.linalg.norm(move)
     if np.vdot(last_move, move) < REVERSAL * lengths:
-        return pace * SLOW_DOWN
-    return min(pace * SPEED_UP, MAX_PACE)
+        return step_scale * SLOW_DOWN
+    return min(step_scale * SPEED_UP, MAX_STEP_SCALE)

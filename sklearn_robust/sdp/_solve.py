@@ -1,4 +1,11 @@
-"""The reweighting SDP (3.2) and its dual (3.3)."""
+"""The reweighting SDP and its dual. With yᵢ = xᵢ − center:
+
+    min  λmax(Σ wᵢ yᵢyᵢᵀ)   over  Σ wᵢ = 1,  0 ≤ wᵢ ≤ 1/((1 − ε)n)             (3.2)
+    max  the mean of the (1 − ε)n least yᵢᵀMyᵢ   over  M ⪰ 0,  tr M = 1       (3.3)
+
+They are from Cheng, Diakonikolas and Ge, "High-Dimensional Robust Mean Estimation in
+Nearly-Linear Time". `_engine` solves them in a growing subspace, and `_game` within it.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""Where to look for a group that stands apart, and whether ε has room to remove it."""
+"""The search for groups that stand apart, and their removal if ε has room.
+
+Each candidate matrix M gives the rows distances √(zᵀMz), which `_groups` tests.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,9 +11,9 @@ import numpy as np
 
 from .._typing import Array
 from ..sdp._game import density_factor, dual_response, dual_scores, play, second_moment
-from ._alive import MAX_GAME_LENGTH, ROUGH_GAP, Alive, about
 from ._assumptions import TAIL_ALLOWANCE
 from ._groups import Tail
+from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, Inliers, about
 from ._noise import MANY_COLUMNS
 from ._prune import count_plausible
 
@@ -19,8 +22,8 @@ PROBE_SHARE = 1 / 3
 # A group larger than ε allows is a kind of good row, unless it holds this many times
 # the variance of the rest.
 DOMINANCE = 3.0
-# Two equal rows pull this many times as hard, in square, as two unrelated ones.
-COLLUSION = 2.0
+# Rows are aligned if ‖Σ zᵢ‖² is over this many times Σ ‖zᵢ‖², as for two equal ones.
+ALIGNMENT = 2.0
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,20 @@ class Group:
 
 
 @dataclass
-class Apart:
-    """Moves `groups` out of the rows `alive`.
+class GroupSearch:
+    """Moves `groups` out of the `inliers`.
 
     `oversize` is the mass of one that stands apart, but is too large to remove.
     """
 
-    alive: Alive
+    inliers: Inliers
     groups: list[Group] = field(default_factory=list)
     oversize: float = 0.0
 
     def remove_a_group(self) -> bool:
         """Test the distances under one dual after another, and last under M = I/d."""
-        alive, pruned = self.alive, self.alive.pruned
-        rows, drawn = np.flatnonzero(alive.masses), alive.drawn
+        inliers, pruned = self.inliers, self.inliers.pruned
+        rows, drawn = np.flatnonzero(inliers.masses), inliers.drawn
         for dual, basis, Z, center in self._duals():
             whole = None
             for factor in _factors(dual, Z, pruned.bad_share):
@@ -55,37 +58,41 @@ class Apart:
                     if not len(self._cuts(distances, drawn, factor, weighted=False)):
                         continue
                     if whole is None:
-                        whole = alive.backend.rows.take(rows).project(basis)
+                        whole = inliers.backend.rows.take(rows).project(basis)
                         whole = about(whole.astype(np.float32), center)
                     distances = _distances(factor, whole)
                 if self._remove_by(distances, rows, factor @ basis):
                     return True
         return self._remove_by(pruned.norms[rows] / sqrt(pruned.rows.d), rows, None)
 
-    def spare_categories(self) -> None:
+    def restore_categories(self) -> None:
         """Put back the groups that add no more variance than one scaled column has."""
-        alive, assumed, pruned = self.alive, self.alive.assumed, self.alive.pruned
+        inliers, assumed, pruned = (
+            self.inliers,
+            self.inliers.assumed,
+            self.inliers.pruned,
+        )
         if assumed.sigma is not None or assumed.n_scaling is None:
             return
-        if pruned.rows.d >= MANY_COLUMNS and alive.settled:
+        if pruned.rows.d >= MANY_COLUMNS and inliers.within_noise:
             return  # however slight, they were all that stood out
         honest = TAIL_ALLOWANCE / pruned.unit / pruned.unit
         if harmless := [g.rows for g in self.groups if g.variance <= honest]:
             self.groups = [g for g in self.groups if g.variance > honest]
             back = np.any(harmless, axis=0)
-            alive.measure(np.where(back, pruned.rows.masses, alive.masses))
+            inliers.measure(np.where(back, pruned.rows.masses, inliers.masses))
 
     def _duals(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """Those of SDPs on the sample that may drop no row, and then a few.
 
         With all of ε to spend, a dual would have no more cause to point at a group.
         """
-        basis, Z, center = self.alive.sampled(self.alive.faint)
-        n, bulk = Z.shape[1], self.alive.noise.bulk
+        basis, Z, center = self.inliers.sampled(self.inliers.search_level)
+        n, bulk = Z.shape[1], self.inliers.noise.bulk
         yield dual_response(second_moment(Z, np.full(n, 1 / n)), bulk), basis, Z, center
 
-        basis, Z, center = self.alive.sampled(bulk)
-        keep = (1 - PROBE_SHARE * self.alive.pruned.bad_share) * n
+        basis, Z, center = self.inliers.sampled(bulk)
+        keep = (1 - PROBE_SHARE * self.inliers.pruned.bad_share) * n
         game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         yield density_factor(game.density), basis, Z, center
 
@@ -93,54 +100,54 @@ class Apart:
         self, distances: Array, rows: Array, factor: Array | None, weighted: bool = True
     ) -> Array:
         """The distances beyond which a group stands apart, the clearest first."""
-        alive = self.alive
+        inliers = self.inliers
         if factor is None:
-            widest = 1 / alive.pruned.rows.d
+            widest = 1 / inliers.pruned.rows.d
         else:
             widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
-        masses = alive.masses[rows] if weighted else np.ones(len(rows))
-        usual = alive.masses.sum() / np.count_nonzero(alive.masses)
-        counts = alive.noise.row_worths[rows] * masses * (usual / masses.mean())
-        normal_spread = sqrt(widest * alive.noise.bulk / 2)
+        masses = inliers.masses[rows] if weighted else np.ones(len(rows))
+        usual = inliers.masses.sum() / np.count_nonzero(inliers.masses)
+        counts = inliers.noise.row_ess_ratios[rows] * masses * (usual / masses.mean())
+        normal_spread = sqrt(widest * inliers.noise.bulk / 2)
         return Tail(distances, masses, counts, normal_spread).cuts()
 
     def _remove_by(self, distances: Array, rows: Array, factor: Array | None) -> bool:
         """Remove the clearest group that some rows' distances show, if ε has room."""
-        alive = self.alive
-        masses, scores = alive.masses[rows], distances**2
-        total, most = masses.sum(), count_plausible(alive.pruned.bad)
+        inliers = self.inliers
+        masses, scores = inliers.masses[rows], distances**2
+        total, most = masses.sum(), count_plausible(inliers.pruned.bad)
         for cut in self._cuts(distances, rows, factor):
             inside = masses * (distances <= cut)
             left = inside.sum()
             rest = inside @ scores / left
             variance = masses @ scores / total - rest
-            if alive.pruned.total - left > most:
+            if inliers.pruned.total - left > most:
                 # By its median, or a few far rows would make any large group dominant.
                 held = (1 - left / total) * np.median(scores[distances > cut])
-                if held <= DOMINANCE * max(rest, alive.spectrum.values[1:2].sum()):
+                if held <= DOMINANCE * max(rest, inliers.spectrum.values[1:2].sum()):
                     continue
-                if left < alive.pruned.floor:
+                if left < inliers.pruned.floor:
                     self.oversize = max(self.oversize, total - left)
                     continue
-            members = np.zeros(len(alive.masses), dtype=bool)
+            members = np.zeros(len(inliers.masses), dtype=bool)
             members[rows] = distances > cut
-            if alive.pruned.clipped and not self._collude(members):
+            if inliers.pruned.clipped and not self._are_aligned(members):
                 continue
-            before, self.oversize = alive.spectrum.mean, 0.0
-            alive.measure(alive.masses * ~members)
+            before, self.oversize = inliers.spectrum.mean, 0.0
+            inliers.measure(inliers.masses * ~members)
             between = (
-                np.sum((alive.spectrum.mean - before) ** 2) * left / (total - left)
+                np.sum((inliers.spectrum.mean - before) ** 2) * left / (total - left)
             )
             self.groups.append(Group(members, factor, max(variance, between)))
             return True
         return False
 
-    def _collude(self, members: Array) -> bool:
-        """Whether some rows pull the same way, and are not only long."""
-        masses, Z = self.alive.masses, self.alive.backend.rows.X
+    def _are_aligned(self, members: Array) -> bool:
+        """Whether some rows point the same way, and are not only long."""
+        masses, Z = self.inliers.masses, self.inliers.backend.rows.X
         Z = Z - np.average(Z, 0, masses * ~members)
-        pulls = (masses * members)[:, None] * Z
-        return bool(np.sum(pulls.sum(axis=0) ** 2) > COLLUSION * np.sum(pulls**2))
+        weighted = (masses * members)[:, None] * Z
+        return bool(np.sum(weighted.sum(axis=0) ** 2) > ALIGNMENT * np.sum(weighted**2))
 
 
 def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:

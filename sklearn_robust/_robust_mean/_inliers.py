@@ -1,4 +1,7 @@
-"""The rows that are not in a group that stands apart, and what is known of them."""
+"""The *inliers*: the rows left after pruning, less the groups that stand apart.
+
+They are the most that the result can give weight to.
+"""
 
 import numpy as np
 
@@ -17,10 +20,10 @@ ROUGH_GAP = 0.1
 MAX_GAME_LENGTH = 50
 
 
-class Alive:
+class Inliers:
     """Each row's cap or zero in `masses`, and their `spectrum` and sampling `noise`.
 
-    `sample` holds positions among all the pruned rows, alive or not. A `backend`
+    `sample` holds positions among all the pruned rows, inliers or not. A `backend`
     may stand in for the rows' own.
     """
 
@@ -42,7 +45,7 @@ class Alive:
         self.measure(pruned.rows.masses)
 
     def measure(self, masses: Array) -> None:
-        """Make these the rows alive."""
+        """Make these the inliers."""
         self.masses = masses
         self._sampled: tuple[Array, Array, Array] | None = None
         self.noise.update(masses)
@@ -50,18 +53,18 @@ class Alive:
         self.noise.update(masses, self.spectrum)
 
     @property
-    def settled(self) -> bool:
+    def within_noise(self) -> bool:
         """Whether no direction has more variance than sampling noise gives."""
         return self.spectrum.top <= self.noise.top
 
     @property
-    def faint(self) -> float:
-        """A variance worth a look, as an attack in many directions is faint in each."""
+    def search_level(self) -> float:
+        """The least variance searched. An attack on many directions is weak in each."""
         return min(self.noise.top, (self.noise.bulk + self.spectrum.top) / 2)
 
     @property
     def drawn(self) -> Array:
-        """The positions of the sample's rows that are alive."""
+        """The positions of the sample's rows that are inliers."""
         return self.sample[self.masses[self.sample] > 0]
 
     def axes(self, level: float) -> Array:
