@@ -49,6 +49,14 @@ def test_few_distinct_points(robust, n_points, d, seed):
     assert_allclose(estimator.location_, points.mean(axis=0))
 
 
+def test_forty_copies_of_each_row_take_one_round(robust):
+    X = np.random.default_rng(0).standard_normal((500, 100), dtype=np.float32)
+    X[::10] = 0.3 * X[::10] + 0.95  # as long as the good rows
+    estimator = robust().fit(np.tile(X, (40, 1)))
+    assert estimator.n_iter_ == 1
+    assert_array_equal(estimator.support_, np.arange(20_000) % 10 > 0)
+
+
 @pytest.mark.parametrize("shape", [(5, 10), (60, 30), (2, 1), (1, 3), (10, 1), (11, 2)])
 @pytest.mark.parametrize("epsilon", [0.1, 0.49])
 def test_tiny(robust, shape, epsilon):

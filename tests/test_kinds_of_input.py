@@ -165,7 +165,7 @@ def test_a_sparse_matrix_is_never_filled():
 
 @pytest.mark.parametrize(
     "estimator",
-    [RobustMeanBoundedCov(), PrivateHeavyTailedMean()],
+    [RobustMeanBoundedCov(), PrivateHeavyTailedMean(), RobustSCORegressor()],
     ids=str,
 )
 def test_a_file_is_read_a_block_at_a_time(estimator, tmp_path):

@@ -150,7 +150,7 @@ def test_leverage_poison_is_removed(loss, offset, d):
     assert_matches_clean_fit(model, X, y)
     assert model.stop_reason_ == "outliers_removed"
     assert not model.support_[len(X) :].any()
-    assert model.support_[: len(X)].mean() > 0.95
+    assert model.support_[: len(X)].mean() > 0.99
     assert_allclose(model.weights_.sum(), 1)
 
 
@@ -220,7 +220,7 @@ def with_all_dummies(seed, n=6000):
 
 @SHIFTS
 @pytest.mark.parametrize("seed", range(4))
-def test_a_full_set_of_dummies_makes_no_category_suspect(seed, max_shift):
+def test_a_full_set_of_dummies_costs_no_category_its_weight(seed, max_shift):
     X, y = with_all_dummies(seed)
     model = regressor(max_shift=max_shift).fit(X, y)
     assert model.stop_reason_ == "nothing_detectable"
