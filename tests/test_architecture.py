@@ -13,6 +13,7 @@ FLOORS = {
     "_random": 0,
     "_sklearn": 0,
     "_typing": 0,
+    "_whitening": 0,
     "_rows": 1,
     "datasets": 1,
     "privacy": 1,

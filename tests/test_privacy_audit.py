@@ -360,6 +360,16 @@ def test_a_full_row_among_sparse_ones_reveals_no_more(notion, container, monkeyp
     assert "units_entries" in releases
 
 
+def test_an_overflow_in_a_column_that_is_not_looked_at_counts_for_nothing(monkeypatch):
+    X = np.random.default_rng(0).standard_normal((2000, 117))
+    X[:, 17:] = 1e300
+    neighbour, known = X.copy(), np.arange(117) >= 17
+    neighbour[0, 17:] = -np.finfo(float).max
+    bounds = np.where(known, [[1e299], [1e301]], [[-np.inf], [np.inf]])
+    model = PrivateSCORegressor(bounds=bounds, max_iter=2)
+    assert replay_audit(model, (X, X[:, 0]), (neighbour, X[:, 0]), monkeypatch) <= 1
+
+
 def search_audit(search, pair, monkeypatch):
     """The share of a search's cost that all its ledgers truly used on a pair."""
     tapes, stored = [], []

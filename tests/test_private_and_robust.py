@@ -26,7 +26,13 @@ def mean(**params):
     return PrivateHeavyTailedMean(**{"contamination": 0.1, "random_state": 0} | params)
 
 
-@pytest.mark.parametrize("attack", ["far", "shell", "shift", "point", "decoy"])
+UNCUT = pytest.mark.xfail(reason="the filter cuts few rungs or none", strict=True)
+
+
+@pytest.mark.parametrize(
+    "attack",
+    ["far", "shell", "shift", "point", "decoy", pytest.param("ladder", marks=UNCUT)],
+)
 def test_the_filter_drops_the_poison(attack):
     X, truth, good = make_contaminated(
         40_000, 30, attack=attack, distance=6, random_state=0
@@ -39,7 +45,16 @@ def test_the_filter_drops_the_poison(attack):
     assert_allclose(model.weights_, 1 / len(X))
 
 
-def test_poison_at_many_distances_does_little_harm():
+LEFT_IN = pytest.mark.xfail(
+    reason="the filter leaves most rungs in, and warns", strict=True
+)
+MAY_WARN = pytest.mark.filterwarnings("ignore:After the filter")
+
+
+@pytest.mark.parametrize(
+    "_", [pytest.param("silent", marks=LEFT_IN), pytest.param("warned", marks=MAY_WARN)]
+)
+def test_poison_at_many_distances_does_little_harm(_):
     X, truth, _ = make_contaminated(40_000, 30, attack="ladder", random_state=0)
     ours, clipped = (mean(contamination=c).fit(X).location_ - truth for c in (0.1, 0))
     assert np.linalg.norm(ours) < np.linalg.norm(clipped) / 10

@@ -229,7 +229,7 @@ def test_a_rare_class_does_not_make_descent_diverge(epsilon):
     best = linear.LogisticRegression(C=1e9, **NEWTON).fit(X, labels).coef_
     for seed in range(4):
         model = classifier(epsilon, {False, True}).set_params(random_state=seed)
-        assert_allclose(model.fit(X, labels).coef_, best, rtol=0.5)
+        assert_allclose(model.fit(X, labels).coef_, best, rtol=0.25)
 
 
 @MAY_BE_WEAK
@@ -398,6 +398,13 @@ def test_totals_and_base_rates_come_out_right(summary):
     assert summary(errors, axis=0).max() < 0.1
 
 
+@pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
+@pytest.mark.parametrize("radius", [None, 1.0])
+def test_a_target_at_the_ends_of_the_floats(radius):
+    model = regressor(radius=radius).fit(X[:1000], 1.79e308 * np.sign(Z[:1000, 0]))
+    assert np.isfinite([*model.coef_, model.intercept_]).all()
+
+
 def test_a_log_link_does_not_explode_on_a_far_row():
     model = regressor(4.0, loss="poisson").fit(X, COUNTS)
     assert model.predict([[1e3, 50, 1]]) < 30 * COUNTS.max()
@@ -427,6 +434,14 @@ def test_quality_is_scikit_learns_d2(model, y, d2):
     assert_allclose(exact.quality_, d2(exact), atol=1e-3)
     noisy = clone(model).set_params(epsilon=4).fit(X, y)
     assert abs(noisy.quality_ - d2(noisy)) < 3 * noisy.quality_noise_ + 0.03
+
+
+def test_clipping_leaves_probabilities_no_surer_than_they_should_be():
+    best = linear.LogisticRegression().fit(X, BINARY).predict_proba(X)
+    for seed in range(5):
+        ours = classifier().set_params(random_state=seed).fit(X, BINARY)
+        lost = [d2_log_loss_score(BINARY, p) for p in (best, ours.predict_proba(X))]
+        assert lost[0] - lost[1] < 0.05
 
 
 def test_a_model_of_noise_says_so():

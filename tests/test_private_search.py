@@ -1,9 +1,11 @@
 """The private search, and the check of a pipeline's other steps."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -11,6 +13,7 @@ from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
@@ -142,6 +145,7 @@ def test_any_container_gives_the_same_choice(hold):
         ({"grid": {"nothing": [1]}}, "Invalid parameter"),
         ({"grid": []}, "no candidate"),
         ({"scoring": "accuracy"}, "doesn't suit"),
+        ({"epsilon": 1e-20, "delta": 0}, "epsilon"),
         ({"test_size": 1e-9}, "empty"),
         ({"y": np.append(Y[1:], np.nan)}, "NaN"),
     ],
@@ -268,3 +272,31 @@ def test_a_transformed_target():
     logged.set_params(check_inverse=False)
     fitted = search(logged, {"regressor__alpha": [9, 0]}).fit(X, np.exp(Y / 4))
     assert fitted.best_index_ == 1
+
+
+ENCODER = pre.OneHotEncoder(categories=[[0, 1]], handle_unknown="ignore")
+PASSING = make_column_transformer((pre.Binarizer(), [0]), remainder="passthrough")
+
+
+@pytest.mark.parametrize(
+    ("steps", "table", "message"),
+    [
+        ([PASSING], sparse.csr_array(X), "sparse_threshold"),
+        ([ENCODER, PASSING], None, "sparse_threshold"),
+        ([ENCODER], pl.DataFrame({"a": [0, 1]}), "one missing entry"),
+        ([ENCODER], pd.DataFrame({"a": pd.Categorical([0, 1])}), "one missing entry"),
+        ([GaussianRandomProjection()], None, "number of rows"),
+    ],
+)
+def test_leaks_that_depend_on_what_comes_in(steps, table, message):
+    with pytest.raises(ValueError, match=message):
+        check_pipeline(make_pipeline(*steps, REGRESSOR), table)
+
+
+def test_no_held_out_row_makes_a_search_raise():
+    logged = TransformedTargetRegressor(
+        REGRESSOR, func=np.log, inverse_func=np.exp, check_inverse=False
+    )
+    A, y = np.where(np.arange(N)[:, None] < 30, 1.7e308, X), np.exp(Y)[:, None]
+    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
+        assert search(logged, {"regressor__alpha": [9, 0]}).fit(A, y).best_index_ == 1

@@ -17,6 +17,7 @@ from .._sco._losses import Loss
 from .._sklearn import Interval, StrOptions
 from .._typing import Array
 from ..privacy import PrivacyWarning
+from ._linear_base import LinearModel
 from ._private_base import MODERATE, NO_FILTER, PrivateEstimator
 
 _TOO_FEW = {
@@ -25,7 +26,8 @@ _TOO_FEW = {
     "`scale`)",
     "columns": "most columns were left out, as no variation showed in them (see "
     "`scale_`, and give `bounds` or a boolean dtype)",
-    "target": "the model is a constant, as no variation showed in the target",
+    "target": "no variation showed in the target, so the model may be no better than "
+    "a constant",
 }
 _PROBLEMS = {
     "labels": "By a released count, most rows have a label that is not in `classes`, "
@@ -36,7 +38,7 @@ _PROBLEMS = {
 }
 
 
-class PrivateLinearModel(PrivateEstimator, ABC):
+class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
     """Fits a linear model by private descent."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -81,6 +83,10 @@ class PrivateLinearModel(PrivateEstimator, ABC):
         raw, targets = as_rows(array, precise=True), self._targets(y, array)
         rows = Units(**self._units).screened(raw, targets)
         return passing(rows, [Cut(**cut) for cut in self._cuts])
+
+    def _raw_predictions(self, X: ArrayLike) -> Array:
+        # An overflow on one row must not make a later step of a search raise.
+        return np.nan_to_num(super()._raw_predictions(X))
 
     @abstractmethod
     def _targets(self, y: ArrayLike, X: Any) -> Array:

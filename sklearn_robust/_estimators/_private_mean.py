@@ -265,8 +265,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self._warn_if_too_few(rows, too_few)
         if "poison" in result.unknown:
             warnings.warn(_POISON, PrivacyWarning, stacklevel=4)
-        if result.doubtful.any() and not too_few and keys is None:
-            message = _LOST.format(named_columns(self, result.doubtful))
+        if result.unestimated.any() and not too_few and keys is None:
+            message = _LOST.format(named_columns(self, result.unestimated))
             warnings.warn(message, PrivacyWarning, stacklevel=4)
 
     def _checked_rows(self, X: ArrayLike, *, reset: bool = False) -> Any:

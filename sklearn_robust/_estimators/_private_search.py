@@ -17,7 +17,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._private_model import private_selection
+from .._private_model import Selection, private_selection
 from .._random import make_rng
 from .._rows import pinned
 from .._sklearn import (
@@ -194,14 +194,13 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, BaseEstimator):
         if self.budget is not None:
             self.budget._check(cost)
         grid = list(ParameterGrid(self.param_grid))
-        candidates = [self._candidate(params) for params in grid]
-        row_losses = self._row_losses(candidates)
         X, y = pinned(X, y)
+        candidates = [self._candidate(params, X) for params in grid]
+        row_losses = self._row_losses(candidates)
+        each = TRIALS_SHARE / len(grid)
         for candidate in candidates:
-            dry = clone(candidate)
-            _model_in(dry).set_params(budget=_DryRun(rho=1), random_state=None)
             with suppress(_Validated):
-                dry.fit(X, y)
+                self._paying(candidate, each, budget=_DryRun(rho=1)).fit(X, y)
         X, y = indexable(X, y)
         rng, n = make_rng(self.random_state), num_samples(y)
         held_out = rng.permutation(n) < round(self.test_size * n)
@@ -211,32 +210,32 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, BaseEstimator):
             [safe_indexing(part, np.flatnonzero(rows)) for part in (X, y)]
             for rows in (~held_out, held_out)
         )
-        seeded = self.random_state is not None
-        ledger = Ledger(
-            cost, make_sampler(_seed(rng) if seeded else None, stacklevel=5)
-        )
+        seeds: list[int | None] = [None] * (len(grid) + 2)
+        if self.random_state is not None:
+            seeds = rng.integers(2**32, size=len(seeds)).tolist()
+        ledger = Ledger(cost, make_sampler(seeds.pop(), stacklevel=5))
         if self.budget is not None:
             self.budget._charge(cost)
-
-        def paid(candidate: BaseEstimator, share: float) -> Any:
-            part = {"epsilon": float(self.epsilon) * share, "rho": None}
-            part = part if ledger.pure else {"rho": cost.rho * share}
-            seed, candidate = _seed(rng) if seeded else None, clone(candidate)
-            _model_in(candidate).set_params(delta=self.delta, random_state=seed, **part)
-            return candidate
 
         losses = []
         for candidate in candidates:
             # A trial is noisier than the final fit, so its warnings would mislead.
             with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
-                trial = paid(candidate, TRIALS_SHARE / len(grid)).fit(*train)
+                trial = self._paying(candidate, each, seeds.pop()).fit(*train)
             losses.append(row_losses(trial, test[0], _targets(trial, test[1])))
         with ledger.reserving(1 - TRIALS_SHARE):
             found = private_selection(np.array(losses), ledger)
-        best = paid(candidates[found.best], 1 - TRIALS_SHARE).fit(X, y)
+        best = self._paying(candidates[found.best], 1 - TRIALS_SHARE, seeds.pop()).fit(
+            X, y
+        )
+        self.best_estimator_ = best
+        perfect = float(row_losses is OF_CLASSIFIERS["accuracy"])
+        self._record(grid, found, perfect, ledger)
 
-        scores = (row_losses is OF_CLASSIFIERS["accuracy"]) - found.losses
-        self.best_estimator_, self.best_index_ = best, found.best
+    def _record(
+        self, grid: list[Any], found: Selection, perfect: float, ledger: Ledger
+    ) -> None:
+        scores, self.best_index_ = perfect - found.losses, found.best
         self.best_params_, self.best_score_ = (
             grid[found.best],
             float(scores[found.best]),
@@ -255,11 +254,27 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, BaseEstimator):
         }
         self.privacy_spent_ = replace(spent, releases=spent.releases | fits)
 
-    def _candidate(self, params: dict[str, Any]) -> BaseEstimator:
+    def _paying(
+        self,
+        candidate: BaseEstimator,
+        share: float,
+        seed: int | None = None,
+        budget: PrivacyBudget | None = None,
+    ) -> Any:
+        """A copy whose model takes a share of the search's cost."""
+        cost, candidate = Cost.of(self.epsilon, self.delta, self.rho), clone(candidate)
+        part: dict[str, float | None] = {"rho": cost.rho * share}
+        if cost.epsilon is not None:
+            part = {"epsilon": cost.epsilon * share, "rho": None}
+        model = _model_in(candidate)
+        model.set_params(delta=self.delta, random_state=seed, budget=budget, **part)
+        return candidate
+
+    def _candidate(self, params: dict[str, Any], X: Any) -> BaseEstimator:
         """The estimator with some parameters, if the search can vouch for it."""
         base = clone(self.estimator)
         candidate = base.set_params(**clone(params, safe=False))
-        check_pipeline(candidate, trusted=self.trusted)
+        check_pipeline(candidate, X, trusted=self.trusted)
         model = _model_in(candidate)
         named = {name.rpartition("__")[2] for name in params}
         if model.budget is not None or named & {"epsilon", "delta", "rho"}:
@@ -338,7 +353,3 @@ def _targets(fitted: Any, y: Any) -> Array:
     """Validated targets, or the positions of labels."""
     rows = np.empty((num_samples(y), 0))
     return _model_in(fitted)._targets(y, rows)
-
-
-def _seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**32))

@@ -26,9 +26,9 @@ OF_CLASSIFIERS: dict[str, RowLosses] = {
     "neg_log_loss": _log_losses,
 }
 OF_REGRESSORS: dict[str, RowLosses] = {
-    "neg_mean_squared_error": lambda model, X, y: (model.predict(X) - y) ** 2,
-    "neg_mean_absolute_error": lambda model, X, y: np.abs(model.predict(X) - y),
+    "neg_mean_squared_error": lambda model, X, y: (model.predict(X).ravel() - y) ** 2,
+    "neg_mean_absolute_error": lambda model, X, y: abs(model.predict(X).ravel() - y),
     "neg_mean_poisson_deviance": lambda model, X, y: (
-        2 * kl_div(y.clip(0), model.predict(X))
+        2 * kl_div(y.clip(0), model.predict(X).ravel())
     ),
 }

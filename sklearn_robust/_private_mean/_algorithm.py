@@ -41,7 +41,7 @@ class PrivateMean:
     """Released values only. Estimates have a row for each group, in the units of X.
 
     `bias` is how far clipping may have left a location above the mean, and below it. It
-    is infinite where there is no estimate. Such a column is `doubtful` unless it is
+    is infinite where there is no estimate. Such a column is `unestimated` unless it is
     constant in nearly all rows. `unknown` names what n was too small for.
     """
 
@@ -49,7 +49,7 @@ class PrivateMean:
     noise: Array
     sampling: Array
     bias: Array
-    doubtful: Array
+    unestimated: Array
     counts: Array
     center: Array
     scale: Array
@@ -144,7 +144,7 @@ def private_mean(
         noise=unit * noise,
         sampling=unit * np.sqrt(variance.clip(0) / counts),
         bias=np.where(lost, np.inf, unit * bias),
-        doubtful=(lost & ~constant).any(axis=0),
+        unestimated=(lost & ~constant).any(axis=0),
         counts=released,
         center=center,
         scale=scales.rms,

@@ -8,6 +8,7 @@ import numpy as np
 from .._rows import LazyRows, Rows
 from .._rows._entries import Block, dense, map_entries
 from .._typing import Array
+from .._whitening import symmetric_roots
 from ..privacy._ledger import Ledger, Sensitivity
 from ._clipping import Ball
 from ._rounding import blocked_sensitivity, grid_steps
@@ -53,6 +54,4 @@ def moment_noise(d: int, ledger: Ledger, share: float) -> float:
 
 def inverse_root(moment: Array, noise: float) -> Array:
     """The whitener of a noisy moment, with no eigenvalue under the noise."""
-    values, vectors = np.linalg.eigh(moment)
-    values = np.maximum(values, max(noise, ROUNDING_FLOOR * values[-1]))
-    return vectors / np.sqrt(values) @ vectors.T
+    return symmetric_roots(moment, noise, ROUNDING_FLOOR)[0]

@@ -5,7 +5,7 @@ from the histograms, here and in `Octaves`, is post-processing.
 """
 
 from dataclasses import dataclass
-from math import sqrt
+from math import log, sqrt
 from typing import Self
 
 import numpy as np
@@ -24,7 +24,7 @@ RESOLUTION = 2.0**-31
 # A column's peak must top the first number of deviations of noise where it is expected,
 # and a bin beside the peak the second. Both rise with each octave of distance, up to a
 # limit that no bin of a wide table should reach by chance.
-PEAK, BESIDE_PEAK, PER_OCTAVE, SURE = 3.5, 2.0, 0.5, 5.5
+PEAK, BESIDE_PEAK, PER_OCTAVE, SURE = 3.0, 2.0, 0.5, 5.5
 # With poison, entries this many octaves past all but its share are ignored. Honest
 # tails seldom reach so far.
 REMOTE_OCTAVES = 4
@@ -161,7 +161,9 @@ def _above_noise(signal: Array, ledger: Ledger) -> Array:
     # A false peak that is too low would blow a coefficient up, and one too high only
     # leaves its column out.
     unexpected = np.maximum(-octaves, np.log2(1 + np.abs(octaves)) / 2)
-    excess = strength.max(axis=1) - threshold(PEAK, unexpected)
+    # Among many columns, noise has more chances.
+    least = max(PEAK, sqrt(2 * log(10 * len(signal))))
+    excess = strength.max(axis=1) - threshold(least, unexpected)
     distances = np.abs(octaves - octaves[excess.argmax(axis=1), None, None])
     shows = strength > threshold(BESIDE_PEAK, distances)
     shows &= signal > 0

@@ -22,7 +22,7 @@ from ._clipping import Ball, standardized
 from ._octaves import PEAK, SURE, Octaves
 
 # A look is paid to make the rows this many times a bin's noise.
-AIMED_ROWS = 20
+AIMED_ROWS = 17
 # A survey may take this share of the cost that is left. A look that takes the second is
 # too cheap to save on.
 SHARE, CHEAP = 0.45, 0.03
@@ -121,7 +121,7 @@ class Survey:
 
         def tally(Y: Block) -> Array:
             Y = map_entries(bounded(Y), np.abs)
-            entries = map_entries(Y, np.sign).sum(axis=1)
+            entries = np.minimum(map_entries(Y, np.sign).sum(axis=1), count)
             # Normal entries give 2/π in place of 1/3, and one dominant entry 1/count.
             even = Y.sum(axis=1) ** 2 > count * row_squares(Y) / 3
             return np.array([entries.sum(), count * np.count_nonzero(even)])

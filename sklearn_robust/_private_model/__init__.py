@@ -4,11 +4,12 @@ from ._algorithm import PrivateModel, private_model
 from ._people import Panel
 from ._plan import Settings
 from ._screen import Units
-from ._selection import private_selection
+from ._selection import Selection, private_selection
 
 __all__ = [
     "Panel",
     "PrivateModel",
+    "Selection",
     "Settings",
     "Units",
     "private_model",

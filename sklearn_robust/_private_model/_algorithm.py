@@ -15,6 +15,7 @@ import numpy as np
 
 from .._private_mean import Ball, Cut, Sources, private_filter, rescaled
 from .._rows import Rows
+from .._rows._entries import bounded
 from .._sco._descent import Average, descend
 from .._sco._design import Basis, Design
 from .._sco._losses import Classification, Frame, Huber, Loss, SquaredError, Tweedie
@@ -30,7 +31,6 @@ from ._quality import Quality, private_quality, quality_share
 from ._sample import Sample
 from ._screen import Units
 from ._standardization import (
-    NO_SCALE,
     Target,
     feature_units,
     standardization,
@@ -121,9 +121,9 @@ def private_model(
         calibration = calibration.of_classes(y, wanted)
     elif wanted:
         calibration = calibration.of_target(target)
-    constant = calibration.constant * intercept
+    constant = np.nan_to_num(calibration.constant) * intercept
     start = np.zeros((loss.n_outputs, design.width))
-    start[:, :intercept] = (constant[:, None] - frame.start) / frame.reach
+    start[:, :intercept] = bounded((constant[:, None] - frame.start) / frame.reach)
 
     # Descend.
     ball = Ball(settings.clip, start.size)
@@ -144,13 +144,15 @@ def private_model(
 
     # Set the level of the predictions right, and see if they beat the constant.
     quality, largest = Quality(), np.inf
-    if isinstance(loss, Tweedie) and not settings.bare and target.scale > NO_SCALE:
-        largest = log(abs(target.center) + FARTHEST_PREDICTION * target.scale)
+    if isinstance(loss, Tweedie):
+        farthest = abs(target.center) + FARTHEST_PREDICTION * target.scale
+        farthest = np.inf if settings.bare or target.lost else farthest
+        largest = log(min(farthest, np.finfo(float).max / 2))
     if not settings.bare:
         raw = np.minimum(frame.start + frame.reach * oracle.predict(point), largest)
         size = float(np.linalg.norm(point - start))
         shift = calibration.shift(raw, size)[:, None]
-        point[:, :intercept] += shift / frame.reach
+        point[:, :intercept] += bounded(shift / frame.reach)
         if sources:
             sample = sample.trusting(sources)
         size = min(size, 1) * calibration.reach
@@ -168,8 +170,8 @@ def private_model(
         "filter": kept.blind,
         "scale": found.shared,
         "columns": 2 * np.count_nonzero(scale) < rows.d,
-        "target": target.scale == NO_SCALE,
-        "quality": quality.doubtful,
+        "target": target.lost,
+        "quality": quality.inconclusive,
     }
     assert oracle.radius is not None
     return PrivateModel(

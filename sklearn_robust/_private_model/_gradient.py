@@ -129,7 +129,7 @@ class PrivateGradient:
     def _choose_radius(self, gradients: Gradients | Rows, share: float) -> float:
         weight, self._choosing = NOISE_WEIGHT, not self._noisy
         if self.loss.steepest is not None:
-            weight = BOUNDED_NOISE_WEIGHT
+            weight = BOUNDED_NOISE_WEIGHT / sqrt(self.n_steps or STEPS)
             # Later, most rows may have no slope, but the rest must still count in full.
             steepest = np.zeros((self.loss.n_outputs, self.design.rows.n))
             steepest[0] = self._steepest * (
@@ -148,7 +148,7 @@ class PrivateGradient:
             self.ledger,
             "clip_radius",
             RADIUS_FRACTION * share,
-            expected=(self.radius or usual) / FALL,
+            expected=(self.radius or self._steepest * usual) / FALL,
             noise=weight * self._noise,
             octaves=(0 if self._noisy else -2, NEAR_OCTAVES[1]),
         )
@@ -156,9 +156,10 @@ class PrivateGradient:
             # Without a floor, a mostly tied target would draw the fit onto its ties.
             noise = self._noise / sqrt(self.n_steps or STEPS) / self.design.rows.n
             return max(radius, min(FALL * usual, 2 * SLIGHT / noise))
-        # A row at even odds has half the steepest slope.
+        # Few slopes are the steepest. Clipping far under a third of it would leave a
+        # classifier's probabilities too sure.
         clear = SLIGHT * self.design.rows.n / (3 * self._noise)
-        return radius * float(np.clip(sqrt(clear), 1 / 2, 1))
+        return radius * float(np.clip(sqrt(clear), 1 / 3, 1))
 
     def _rescaled(self, loss: Huber, raw: Array, share: float) -> Huber:
         """Move toward Huber's scale, at which clipped residuals have unit variance."""

@@ -17,7 +17,7 @@ from ._sample import MARGIN, Sample
 from ._standardization import Target
 
 # The estimate is paid for noise of this many radii, within limits on its share.
-AIMED_NOISE, SHARES = 0.02, (0.02, 0.07)
+AIMED_NOISE, SHARES = 0.02, (0.04, 0.07)
 # It is clearly over or under zero by this many deviations of its noise.
 CLEAR = 2.0
 
@@ -30,7 +30,7 @@ class Quality:
     noise: float = np.nan
 
     @property
-    def doubtful(self) -> bool:
+    def inconclusive(self) -> bool:
         """Whether the model may be no better than a constant."""
         return self.value <= CLEAR * self.noise
 

@@ -59,7 +59,7 @@ class Sample:
             ledger,
             f"{name}_radius",
             choosing,
-            expected=max(least, 1 / LARGEST),
+            expected=float(np.fmax(least, 1 / LARGEST)),
             octaves=(0, NEAR_OCTAVES[1]),
             noise=ledger.deviation(ball.sensitivity, share),
         )

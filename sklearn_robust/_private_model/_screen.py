@@ -24,8 +24,7 @@ class Units:
 
     def features(self, raw: Rows) -> Rows:
         """The rows, centred, scaled and safe to square."""
-        center = np.where(self.scale > 0, self.center, 0)  # an overflow times 0 is NaN
-        return standardized(raw, center, self.scale).within(LARGEST)
+        return standardized(raw, self.center, self.scale).within(LARGEST)
 
     def screened(self, raw: Rows, y: Array) -> LazyRows:
         """A classifier's gradients at zero, or a regression's rows with their targets.

@@ -37,21 +37,25 @@ def private_selection(losses: Array, ledger: Ledger) -> Selection:
     middle = np.median(losses / 2, axis=0)[None] * 2
     survey = Survey.of(Rows(middle.T), ledger, "score_units", 0.0)
     unit = survey.units(np.zeros(1), fixed=True).usual.item() or 1.0
-    level, _ = sample.mean(middle / unit, ledger, "score", ledger.left / 4, 1, MARGIN)
 
-    found, noise = np.zeros(count), np.zeros(count)
-    rivals = np.arange(count)
+    found, noise, rivals = np.zeros(count), np.zeros(count), np.arange(count)
     for rounds_left in 3, 2, 1:
         gaps = losses[rivals] / unit
         gaps -= np.median(gaps, axis=0)
         # Clipping hard keeps the order, and only the closest need exact gaps.
-        terms = ledger.left / rounds_left, 1 / n, MARGIN if rounds_left == 1 else 1
+        terms = (
+            ledger.left / (rounds_left + 1),
+            1 / n,
+            MARGIN if rounds_left == 1 else 1,
+        )
         mean, blur = sample.mean(gaps, ledger, "score_gaps", *terms)
-        # After the first round, the gaps are from the median of fewer models.
-        anchor = level if rounds_left == 3 else np.mean(found[rivals] - mean)
-        found[rivals], noise[rivals] = anchor + mean, blur
+        found[rivals], noise[rivals] = mean + np.mean(found[rivals] - mean), blur
         close = mean <= mean.min() + CLEAR * sqrt(2) * blur
         best = int(rivals[mean.argmin()])
         if close.sum() > 1:
             rivals = rivals[close]
-    return Selection(np.nan_to_num(unit * found.clip(0)), unit * noise, best)
+
+    own = losses[best : best + 1] / unit
+    level, _ = sample.mean(own, ledger, "score", ledger.left, 1, MARGIN)
+    found = (found - found[best] + level).clip(0)
+    return Selection(np.nan_to_num(unit * found), unit * noise, best)

@@ -80,11 +80,15 @@ def within_bounds(
 
 
 class Target(NamedTuple):
-    """The target's rough mean and deviation, and the RMS of its untied entries."""
+    """The target's rough mean and deviation, and the RMS of its untied entries.
+
+    It is `lost` if no variation showed, or if the centre never reached the rows.
+    """
 
     center: float = 0.0
     scale: float = 1.0
     usual: float = 1.0
+    lost: bool = False
 
 
 def target_units(y: Array, ledger: Ledger, poison: float, *, centered: bool) -> Target:
@@ -95,7 +99,8 @@ def target_units(y: Array, ledger: Ledger, poison: float, *, centered: bool) -> 
     if centered:
         center, scale = np.nan_to_num(center + found.mean), scale * _about_mean(found)
     scales = np.maximum([scale.item(), found.usual.item()], NO_SCALE)
-    return Target(center.item(), *scales.tolist())
+    lost = bool(found.unsettled.item() or scales[0] == NO_SCALE)
+    return Target(center.item(), scales[0].item(), scales[1].item(), lost)
 
 
 def _about_mean(found: Units) -> Array:

@@ -20,7 +20,7 @@ from ._sample import RADIUS_FRACTION
 
 # The matrix's share of the cost is chosen, within its limits, to make the norm of its
 # noise this, where a column's variance is 1. It is left out if that is over the last.
-AIMED_NOISE, SHARES, MAX_NOISE = 0.01, (0.02, 0.12), 2.5
+AIMED_NOISE, SHARES, MAX_NOISE = 0.01, (0.02, 0.12), 1.2
 
 
 def private_whitener(

@@ -84,7 +84,7 @@ def descend(
     for step in range(1, schedule.max_iter + 1):
         gradient = oracle(point, length, schedule.max_iter - step + 1)
         rate = schedule.rate(point, gradient)
-        previous, point = point, penalty.pull(point - rate * gradient.mean, rate)
+        previous, point = point, penalty.prox(point - rate * gradient.mean, rate)
 
         # Unlike the gradient, this vanishes at a penalised or constrained optimum.
         length = float(np.linalg.norm(point - previous)) / rate

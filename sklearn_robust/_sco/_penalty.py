@@ -25,7 +25,7 @@ class Penalty:
     log_strength: float
     radius: float | None
 
-    def pull(self, point: Array, rate: float) -> Array:
+    def prox(self, point: Array, rate: float) -> Array:
         """The p in the ball with least rate·penalty + ‖p − point‖²/2."""
         log_weight = self.log_strength + np.log(rate)
         shrunk = self._ridge(point, log_weight)
