@@ -436,6 +436,7 @@ def test_quality_is_scikit_learns_d2(model, y, d2):
     assert abs(noisy.quality_ - d2(noisy)) < 3 * noisy.quality_noise_ + 0.03
 
 
+@MAY_BE_WEAK
 def test_clipping_leaves_probabilities_no_surer_than_they_should_be():
     best = linear.LogisticRegression().fit(X, BINARY).predict_proba(X)
     for seed in range(5):

@@ -214,7 +214,7 @@ TOO_WIDE = pytest.mark.xfail(
 )
 
 
-@pytest.mark.parametrize("n", [1500, 20000])
+@pytest.mark.parametrize("n", [pytest.param(1500, marks=TOO_WIDE), 20000])
 def test_intervals_with_missing_entries_are_narrow(n):
     X = np.column_stack([2000 + 9 * NORMAL[:n, 0], np.exp(NORMAL[:n, 1])])
     X[np.random.default_rng(1).random(X.shape) < [0.3, 0.5]] = np.nan

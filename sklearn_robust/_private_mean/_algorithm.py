@@ -136,7 +136,7 @@ def private_mean(
         "center": units.unsettled.any() or (units.seen is None and not units.rms.any()),
         "scale": units.shared and settings.scale is None and bounds is None,
         "filter": kept.blind,
-        "poison": spread.least_total > placed.bulk**2,
+        "poison": spread.total > placed.bulk**2,
         "mean": deviation > rows.n / 2,
     }
     return PrivateMean(

@@ -157,6 +157,8 @@ def _above_noise(signal: Array, ledger: Ledger) -> Array:
     # A spread-out column shows best in three bins together. A full one lends little.
     single, octaves = np.diff(STARTS) == 1, STARTS[:-1]
     runs = convolve1d(np.minimum(signal, PEAK) * single, np.ones(3), mode="constant")
+    # About its middle, a column has rows on both sides.
+    runs = np.maximum(runs, runs.sum(axis=1, keepdims=True) / sqrt(2))
     strength = np.maximum(signal, single * runs / sqrt(3))
     # A false peak that is too low would blow a coefficient up, and one too high only
     # leaves its column out.

@@ -30,12 +30,12 @@ class Spread:
     """Each group's clipped mean squares, and the mean of what clipping took.
 
     That `pull` counts an entry only up to twice its clipped size, or to a bound. The
-    rows' mean squared length is likely over `least_total`.
+    rows' mean squared length is the `total`.
     """
 
     squares: Array
     pull: Array
-    least_total: float = 0.0
+    total: float = 0.0
 
 
 def private_spread(
@@ -75,5 +75,5 @@ def private_spread(
     return Spread(
         blend.clip(found - reach * margin, found + reach * margin).clip(0),
         np.sign(pulls) * np.maximum(np.abs(pulls) - margin, 0),
-        float(found.sum() - CONTRADICTION / 2 * np.linalg.norm(blur)),
+        float(found.sum()),
     )

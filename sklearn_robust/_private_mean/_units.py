@@ -33,6 +33,8 @@ SAMPLE = 2**17
 # A column lies far from its centre if two octaves hold this share of it. They hold 28%
 # of a normal law about its mean, and 94% of one that is three deviations out.
 CONCENTRATED = 0.8
+# A centre within this many scales of the median is near enough.
+NEAR = 1 / 8
 # With over this many columns, it is worth a release to learn how full the rows are.
 WIDE = 16
 
@@ -144,7 +146,7 @@ class Survey:
         rows, ledger, total = self.rows, self.ledger, _observed(self.rows)
         found, far = Octaves.empty(rows.d), np.zeros(rows.d, dtype=bool)
         pending, target, expected = self.columns, center, found.expected
-        cheap, retried = self._aimed(entries, AIMED_ROWS) <= CHEAP, False
+        cheap, retried, most = self._aimed(entries, AIMED_ROWS) <= CHEAP, False, entries
         for look in range(MAX_LOOKS):
             retry = not (pending.any() or retried)
             if retry:
@@ -153,30 +155,30 @@ class Survey:
             if not pending.any():
                 break
             if look:
-                entries = min(entries, self._fullness(target, pending)[0])
-            spare, sensitivity = ledger.left - floor, histogram_sensitivity(entries)
+                most = min(entries, self._fullness(target, pending)[0])
+
+            # No look takes all that is spare, as another may have to follow it.
+            spare = ledger.left - floor
             least = CHEAP * pending.sum() / self.columns.sum() / (1 + look)
-            share = min(max(self._aimed(entries, AIMED_ROWS), least), 2 * spare / 3)
+            share = min(max(self._aimed(most, AIMED_ROWS), least), 2 * spare / 3)
             share = spare / 3 if retry else share
-            if look and share < self._aimed(entries, SURE):
+            if look and share < self._aimed(most, SURE):
                 break
-            noise = ledger.deviation(sensitivity, share)
+            noise = ledger.deviation(histogram_sensitivity(most), share)
             if retry and noise * sqrt(2) > rows.n * found.noise[pending].min():
                 break
+
             size = rows.n if retry else max(SAMPLE, ceil(AIMED_ROWS * noise))
             drawn = rows.draw(size, np.random.default_rng(0))
             center, found.expected = target, expected
             terms = ledger, self.name, share, self.weights[drawn], self.poison
-            found.measure(rows.about(center).take(drawn), pending, entries, *terms)
+            found.measure(rows.about(center).take(drawn), pending, most, *terms)
 
             # What shows in a wide bin is looked at again, in single octaves.
             rough = pending & found.rough
-            median = found.median(total) * (pending & ~rough & (not fixed))
-            close = found.fullest > (CONCENTRATED - self.poison) * total
-            # A median is a better centre than zero, but seldom worth a look's cost.
-            beyond_noise = (1 / 8 + 2 * SURE * found.noise) * found.moments(total)[1]
-            move = _rounded(median) * (close | (cheap & (abs(median) > beyond_noise)))
-            far = np.where(pending, rough | (close & (move != 0)), far)
+            move, needed = self._moves(found, cheap)
+            move *= pending & ~rough & (not fixed)
+            far = np.where(pending, rough | (needed & (move != 0)), far)
             target, pending = np.nan_to_num(center + move), rough | (move != 0)
             expected = np.where(pending, found.next_expected(move), expected)
 
@@ -185,6 +187,17 @@ class Survey:
         usual = np.nan_to_num(rms / np.sqrt(np.clip(seen, 1 / rows.n, 1)))
         blind = PEAK * found.noise * rows.n
         return Units(center, mean, rms, usual, far, seen * rows.n, typical, blind)
+
+    def _moves(self, found: Octaves, cheap: bool) -> tuple[Array, Array]:
+        """How far to move each centre, and whether it is far from its rows."""
+        total = _observed(self.rows)
+        median, rms = found.median(total), found.moments(total)[1]
+        needed = found.fullest > (CONCENTRATED - self.poison) * total
+        # Any median is a better centre than zero, but few are worth a costly look.
+        useful = np.abs(median) > (NEAR + 2 * SURE * found.noise) * rms
+        # Rounding to two bits lands exactly on a tied value, such as a dummy's 1.
+        mantissa, exponent = np.frexp(median * (needed | (cheap & useful)))
+        return np.ldexp(np.round(4 * mantissa) / 4, exponent), needed
 
     def _together(
         self, center: Array, fixed: bool, guess: Array, floor: float
@@ -223,12 +236,6 @@ def private_offset(
     total, deviation = ball.noisy_sum(view, radius, ledger, name, share)
     total[used] = james_stein(total[used], deviation**2)
     return used * total * (radius / rows.n / _observed(rows))
-
-
-def _rounded(move: Array) -> Array:
-    """To two bits, so that it lands exactly on a tied value such as a dummy's 1."""
-    mantissa, exponent = np.frexp(move)
-    return np.ldexp(np.round(4 * mantissa) / 4, exponent)
 
 
 def _observed(rows: Rows) -> Array | float:

@@ -152,14 +152,14 @@ class PrivateGradient:
             noise=weight * self._noise,
             octaves=(0 if self._noisy else -2, NEAR_OCTAVES[1]),
         )
+        noise = self._noise / self.design.rows.n
         if self.loss.steepest is None:
             # Without a floor, a mostly tied target would draw the fit onto its ties.
-            noise = self._noise / sqrt(self.n_steps or STEPS) / self.design.rows.n
-            return max(radius, min(FALL * usual, 2 * SLIGHT / noise))
-        # Few slopes are the steepest. Clipping far under a third of it would leave a
+            averaged = noise / sqrt(self.n_steps or STEPS)
+            return max(radius, min(FALL * usual, 2 * SLIGHT / averaged))
+        # Few slopes are the steepest. Tighter clipping saves noise, but leaves a
         # classifier's probabilities too sure.
-        clear = SLIGHT * self.design.rows.n / (3 * self._noise)
-        return radius * float(np.clip(sqrt(clear), 1 / 3, 1))
+        return radius * float(np.clip(sqrt(SLIGHT / 3 / noise), 1 / 3, 1))
 
     def _rescaled(self, loss: Huber, raw: Array, share: float) -> Huber:
         """Move toward Huber's scale, at which clipped residuals have unit variance."""
@@ -174,7 +174,7 @@ class PrivateGradient:
 
 @dataclass
 class PersonGradient(PrivateGradient):
-    """`design` has each person's first row, and `panel` and `y` have all the rows."""
+    """`design` has each person's first row, and `panel` has all the rows."""
 
     panel: PanelDesign
 
