@@ -9,7 +9,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from ._rows import check_target, check_weights
 from ._sklearn import Interval, validate_params
-from .sdp._simplex import trimmed_mean
+from .sdp._internal import trimmed_mean
 
 __all__ = ["trimmed_scorer", "trimmed_squared_error"]
 

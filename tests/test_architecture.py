@@ -1,4 +1,4 @@
-"""Each layer imports only those below it."""
+"""Each layer imports only those below it, and only through their fronts."""
 
 import ast
 from importlib.util import resolve_name
@@ -52,3 +52,14 @@ def test_imports_point_down(path):
             assert FLOORS[rest[0]] < FLOORS[layer] or FLOORS[rest[0]] == 0
         if top == "sklearn" and layer != "_sklearn":
             assert not any(name.startswith("_") for name in rest)
+
+
+@pytest.mark.parametrize("path", MODULES, ids=str)
+def test_packages_use_each_other_through_their_fronts(path):
+    for parts in imports(path):
+        if parts[0] != "sklearn_robust" or len(parts) < 4:
+            continue
+        _, *folders, module, name = parts
+        # A public package keeps what only the others need out of its own front.
+        front = module == "_internal" or ROOT.joinpath(*folders, module).is_dir()
+        assert front or folders == [*path.parent.parts], f"{name} from {module}"

@@ -31,7 +31,8 @@ from sklearn_robust import (
     PrivateSearchCV,
     private_group_means,
 )
-from sklearn_robust._estimators import _private_base, _private_search
+from sklearn_robust._estimators._private import _base as _private_base
+from sklearn_robust._estimators._private import _search as _private_search
 from sklearn_robust._private_mean import _clipping, _histograms, _moments, _units
 from sklearn_robust._private_model import _gradient_sum
 from sklearn_robust._rows import as_rows

@@ -1,11 +1,17 @@
 """Fitted estimators come back whole from pickle, joblib and skops."""
 
+import inspect
+import json
 import pickle
 import pickletools
+import pkgutil
+import subprocess
+import sys
 from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
@@ -31,6 +37,7 @@ ESTIMATORS = [
     robust.PrivateHeavyTailedMean(**PRIVATE),
     robust.PrivateSCORegressor(**PRIVATE),
     robust.PrivateSCOClassifier(**PRIVATE, classes=[0, 1]),
+    robust.PrivateSearchCV(robust.PrivateSCORegressor(), {"alpha": [0, 1]}, epsilon=30),
 ]
 Y = 1 * (X[:, 0] > np.median(X[:, 0]))
 
@@ -72,8 +79,8 @@ def test_round_trips(estimator, tmp_path):
         for _, arg, _ in pickletools.genops(pickle.dumps(fitted))
         if isinstance(arg, str)
     }
-    modules = {text for text in texts if text.startswith("sklearn_robust.")}
-    assert all("._estimators." in name or name.endswith("._spent") for name in modules)
+    modules = {text for text in texts if text.startswith("sklearn_robust")}
+    assert modules in ({"sklearn_robust"}, {"sklearn_robust", "sklearn_robust.privacy"})
 
 
 @pytest.mark.parametrize("store", STORES)
@@ -99,5 +106,40 @@ def test_what_a_release_stored_still_works(path):
             assert_allclose(getattr(estimator, method)(*arguments), expected, atol=1e-5)
         if budget := getattr(estimator, "budget", None):
             assert budget.reopen().spent_rho >= 4 * estimator.privacy_spent_.rho
+        assert vars(clone(estimator)).keys() <= vars(estimator).keys()
         refitted = clone(estimator).fit(X, y)
         assert [name for name in names if not hasattr(refitted, name)] == []
+
+
+def test_a_pickle_of_0_1_0_loads_before_the_package_is_imported():
+    path = Path(__file__).parent / "stored" / "0.1.0.pkl"
+    code = f"import pickle; pickle.load(open({str(path)!r}, 'rb'))"
+    subprocess.run([sys.executable, "-W", "ignore", "-c", code], check=True)
+
+
+def test_a_pickle_from_a_later_release_is_refused():
+    estimator = robust.RobustPCA()
+    state = estimator.__getstate__()
+    with pytest.raises(ValueError, match="later release"):
+        estimator.__setstate__(state | {"_format": state["_format"] + 1})
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("stored/*.json")), ids=lambda p: p.stem
+)
+def test_every_call_that_a_release_took_still_binds(path):
+    for name, parameters in json.loads(path.read_text()).items():
+        if name.endswith("_"):  # a property, which may now be a plain attribute
+            owner, _, attribute = name.rpartition(".")
+            kind = pkgutil.resolve_name(owner)
+            estimator = next(e for e in ESTIMATORS if type(e) is kind)
+            fitted = clone(estimator).fit(pd.DataFrame(X).add_prefix("x"), Y)
+            assert hasattr(kind, attribute) or hasattr(fitted, attribute), name
+            continue
+        found = pkgutil.resolve_name(name)
+        if parameters is None:  # a property, or an exception
+            continue
+        signature, (positional, named, required) = inspect.signature(found), parameters
+        bound = signature.bind(*positional, **dict.fromkeys(named))
+        assert [bound.arguments[own] for own in positional] == positional, name
+        signature.bind(**dict.fromkeys(required))

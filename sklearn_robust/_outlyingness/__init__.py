@@ -9,3 +9,9 @@ The dₖ are its norm, its positions along the directions in which the robust me
 outliers, and its Mahalanobis distances. Start at `_profile`. `_ellipsoid` and `_core`
 fit the distances, and `_gaps` places limits. `_subgroups` is a separate search.
 """
+
+from ._ellipsoid import Ellipsoid, distance_parts
+from ._profile import Profile
+from ._subgroups import subgroups
+
+__all__ = ["Ellipsoid", "Profile", "distance_parts", "subgroups"]

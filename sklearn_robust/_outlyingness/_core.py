@@ -9,9 +9,8 @@ from math import sqrt
 import numpy as np
 from scipy.special import chdtri
 
-from .._robust_covariance._algorithm import materialized
-from .._robust_mean._metric import Metric
-from .._robust_mean._prune import count_good
+from .._robust_covariance import materialized
+from .._robust_mean import Metric, count_good
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN, Whitening

@@ -7,20 +7,27 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from .._robust_covariance._algorithm import materialized, with_draws
-from .._robust_covariance._missing import distances_on_observed
-from .._robust_covariance._reweight import Reweighting
-from .._robust_mean._columns import mean_and_deviation
-from .._robust_mean._groups import modes
-from .._robust_mean._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about
-from .._robust_mean._metric import Metric, standardized
-from .._robust_mean._prune import count_good
-from .._robust_mean._tied import CATEGORY_REACH
+from .._robust_covariance import (
+    Reweighting,
+    distances_on_observed,
+    materialized,
+    with_draws,
+)
+from .._robust_mean import (
+    CATEGORY_REACH,
+    MAX_GAME_LENGTH,
+    ROUGH_GAP,
+    Metric,
+    about,
+    count_good,
+    mean_and_deviation,
+    modes,
+    standardized,
+)
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN, SINGULAR, Whitening
-from ..sdp._backends import make_backend
-from ..sdp._game import density_factor, play
+from ..sdp._internal import density_factor, make_backend, play
 from ._gaps import LENGTH_SPREAD, center_and_spread
 
 # Both are fitted to a sample of this many rows.

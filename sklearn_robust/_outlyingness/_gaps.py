@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from .._robust_mean._groups import EVIDENCE
+from .._robust_mean import EVIDENCE
 from .._typing import Array
 
 # The standard deviation of a normal vector's length, in any high dimension.

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import sqrt
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import chdtri
 from sklearn.preprocessing import normalize
 
-from .._robust_covariance._algorithm import materialized
-from .._robust_covariance._missing import completed
-from .._robust_mean._algorithm import RobustMean
-from .._robust_mean._metric import Metric
+from .._robust_covariance import completed, materialized
+from .._robust_mean import Metric, RobustMean
 from .._rows import Rows
 from .._typing import Array
 from ._core import of_core
@@ -55,18 +53,6 @@ class Profile:
     limits: Array
     ellipsoids: Sequence[Ellipsoid] = ()
     reach: float | None = None
-
-    @classmethod
-    def stored(cls, fields: dict[str, Any]) -> Self:
-        """From its fields. Release 0.1.0 stored one ellipsoid, over its limit."""
-        fields = dict(fields)
-        axes, middle = fields.pop("axes", ()), fields.pop("middle", None)
-        if len(axes):
-            fields["ellipsoids"] = [
-                Ellipsoid(axes=axes, middle=middle, center=0, spread=1)
-            ]
-            fields["limits"] = np.append(fields["limits"], 1)
-        return cls(**fields)
 
     @classmethod
     def of_fit(

@@ -12,13 +12,11 @@ import numpy as np
 from scipy.special import entr
 from sklearn.preprocessing import normalize
 
-from .._robust_mean._groups import EVIDENCE
-from .._robust_mean._metric import plain
-from .._robust_mean._prune import Pruned, count_plausible, prune
+from .._robust_mean import EVIDENCE, Pruned, count_plausible, plain, prune
 from .._rows import Rows
 from .._typing import Array
 from .._whitening import SINGULAR, principal_whitener
-from ..sdp._backends import make_backend
+from ..sdp._internal import make_backend
 
 # The principal axes searched, and the rows that each needs. With more axes, tiny honest
 # groups draw every start.

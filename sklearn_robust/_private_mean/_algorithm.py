@@ -10,10 +10,9 @@ from math import sqrt
 
 import numpy as np
 
-from .._rows import IncompleteRows, Rows
-from .._rows._entries import LARGEST, group_sums
+from .._rows import LARGEST, IncompleteRows, Rows, group_sums
 from .._typing import Array
-from ..privacy._ledger import Ledger, Sensitivity, histogram_sensitivity
+from ..privacy._internal import Ledger, Sensitivity, histogram_sensitivity
 from . import _shares as shares
 from ._clipping import Groups, noisy_sum, standardized
 from ._cuts import Cut

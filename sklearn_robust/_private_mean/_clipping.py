@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._rows import LazyRows, Rows
-from .._rows._entries import (
+from .._rows import (
     Block,
+    LazyRows,
+    Rows,
     bounded,
     group_sums,
     largest,
@@ -19,7 +20,7 @@ from .._rows._entries import (
     row_squares,
 )
 from .._typing import Array
-from ..privacy._ledger import Ledger, Sensitivity
+from ..privacy._internal import Ledger, Sensitivity
 from ._rounding import grid_steps
 
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._rows import LazyRows, Rows
-from .._rows._entries import Block, bounded, row_squares
+from .._rows import Block, LazyRows, Rows, bounded, row_squares
 from .._typing import Array
 
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._rows import Rows
-from .._rows._entries import LARGEST, Block, bounded, dense
+from .._rows import LARGEST, Block, Rows, bounded, dense
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from . import _shares as shares
 from ._radius import (
     FAR_OCTAVES,

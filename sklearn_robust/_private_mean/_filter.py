@@ -9,11 +9,10 @@ from math import sqrt
 
 import numpy as np
 
-from .._rows import LazyRows, Rows
-from .._rows._entries import bounded
+from .._rows import LazyRows, Rows, bounded
 from .._typing import Array
-from ..privacy._ledger import Ledger, Sensitivity
-from ..sdp._game import dual_response
+from ..privacy._internal import Ledger, Sensitivity
+from ..sdp._internal import dual_response
 from ._clipping import Ball
 from ._cuts import Cut, inside, positions_on
 from ._histograms import cut_lines, would_show

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from .._typing import Array
-from ..privacy._ledger import Ledger, histogram_sensitivity
+from ..privacy._internal import Ledger, histogram_sensitivity
 from ._cuts import Cut
 from ._valleys import WINDOW, limits
 

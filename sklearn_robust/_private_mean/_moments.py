@@ -5,11 +5,10 @@ from operator import imul
 
 import numpy as np
 
-from .._rows import LazyRows, Rows
-from .._rows._entries import Block, dense, map_entries
+from .._rows import Block, LazyRows, Rows, dense, map_entries
 from .._typing import Array
 from .._whitening import symmetric_roots
-from ..privacy._ledger import Ledger, Sensitivity
+from ..privacy._internal import Ledger, Sensitivity
 from ._clipping import Ball
 from ._rounding import blocked_sensitivity, grid_steps
 

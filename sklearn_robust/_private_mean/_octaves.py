@@ -11,10 +11,9 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import convolve1d
 
-from .._rows import Rows
-from .._rows._entries import Block, column_counts, map_columns, map_entries
+from .._rows import Block, Rows, column_counts, map_columns, map_entries
 from .._typing import Array
-from ..privacy._ledger import Ledger, histogram_sensitivity
+from ..privacy._internal import Ledger, histogram_sensitivity
 
 # Where bins start, in octaves from the one expected. Single octaves cover all everyday
 # units, and bins that double in width cover the other floats.

@@ -12,10 +12,9 @@ from math import log, log2, sqrt
 import numpy as np
 from scipy.special import exprel
 
-from .._rows import Rows
-from .._rows._entries import LARGEST
+from .._rows import LARGEST, Rows
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from . import _shares as shares
 from ._clipping import Ball
 from ._ends import FEW_COLUMNS, SURE_ROWS, private_box

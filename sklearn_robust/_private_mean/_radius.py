@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._rows._entries import LARGEST
+from .._rows import LARGEST
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._clipping import Ball
 
 # Radii tried, in octaves from the one expected. A private scale puts the rows near it;

@@ -10,10 +10,9 @@ from math import sqrt
 
 import numpy as np
 
-from .._rows import LazyRows, Rows
-from .._rows._entries import Block, bounded, careful_norms, clip_columns
+from .._rows import Block, LazyRows, Rows, bounded, careful_norms, clip_columns
 from .._typing import Array
-from ..privacy._ledger import Sensitivity
+from ..privacy._internal import Sensitivity
 from ._clipping import Ball
 
 

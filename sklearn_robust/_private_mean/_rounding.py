@@ -9,7 +9,7 @@ from math import sqrt
 import numpy as np
 
 from .._rows import LazyRows, Rows
-from ..privacy._ledger import Sensitivity
+from ..privacy._internal import Sensitivity
 
 # The bits of a float64's integers, less one for the sign of a difference.
 EXACT_BITS = 52

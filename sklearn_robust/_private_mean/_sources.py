@@ -8,9 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean._algorithm import estimate
-from .._robust_mean._assumptions import Assumptions
-from .._robust_mean._metric import Metric
+from .._robust_mean import Assumptions, Metric, estimate
 from .._rows import Rows
 from .._typing import Array
 

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .._rows import Rows
-from .._rows._entries import LARGEST, Block, bounded, clip_columns, scale_columns
+from .._rows import LARGEST, Block, Rows, bounded, clip_columns, scale_columns
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from . import _shares as shares
 from ._clipping import Groups, noisy_sum
 from ._region import Region

@@ -13,11 +13,18 @@ from typing import Self
 
 import numpy as np
 
-from .._rows import IncompleteRows, Rows
-from .._rows._entries import Block, bounded, careful_norms, map_entries, row_squares
-from .._sco._shrinkage import james_stein
+from .._rows import (
+    Block,
+    IncompleteRows,
+    Rows,
+    bounded,
+    careful_norms,
+    map_entries,
+    row_squares,
+)
+from .._sco import james_stein
 from .._typing import Array
-from ..privacy._ledger import Ledger, Sensitivity, histogram_sensitivity
+from ..privacy._internal import Ledger, Sensitivity, histogram_sensitivity
 from ._clipping import Ball, standardized
 from ._octaves import PEAK, SURE, Octaves
 

@@ -7,8 +7,7 @@ that rises again, by more than its noise, shows a group that stands apart.
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from .._robust_mean._groups import RISE
-from .._robust_mean._prune import APART_SLACK
+from .._robust_mean import APART_SLACK, RISE
 from .._typing import Array
 
 # Densities are averaged over this many bins, and a rise must top this many deviations.

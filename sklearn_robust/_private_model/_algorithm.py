@@ -14,15 +14,23 @@ from math import log
 import numpy as np
 
 from .._private_mean import Ball, Cut, Sources, private_filter, rescaled
-from .._rows import Rows
-from .._rows._entries import bounded
-from .._sco._descent import Average, descend
-from .._sco._design import Basis, Design
-from .._sco._losses import Classification, Frame, Huber, Loss, SquaredError, Tweedie
-from .._sco._penalty import Penalty
-from .._sco._shrinkage import james_stein
+from .._rows import Rows, bounded
+from .._sco import (
+    Average,
+    Basis,
+    Classification,
+    Design,
+    Frame,
+    Huber,
+    Loss,
+    Penalty,
+    SquaredError,
+    Tweedie,
+    descend,
+    james_stein,
+)
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._calibration import Calibration
 from ._gradient import PersonGradient, PrivateGradient
 from ._people import Panel, PanelDesign

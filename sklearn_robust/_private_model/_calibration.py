@@ -12,10 +12,9 @@ from typing import Self
 import numpy as np
 
 from .._private_mean import SURE, Ball
-from .._sco._losses import Classification, Frame, Hinge, Loss
-from .._sco._shrinkage import james_stein
+from .._sco import Classification, Frame, Hinge, Loss, james_stein
 from .._typing import Array
-from ..privacy._ledger import Ledger, histogram_sensitivity
+from ..privacy._internal import Ledger, histogram_sensitivity
 from ._sample import MARGIN, Sample
 from ._standardization import Target
 

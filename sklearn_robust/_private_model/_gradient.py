@@ -6,13 +6,10 @@ from math import sqrt
 import numpy as np
 
 from .._private_mean import NEAR_OCTAVES, Ball, Sources, private_radius
-from .._rows import Rows
-from .._rows._entries import LARGEST
-from .._sco._descent import Gradient
-from .._sco._design import Design, Gradients
-from .._sco._losses import HUBER_THRESHOLD, Frame, Huber, Loss
+from .._rows import LARGEST, Rows
+from .._sco import HUBER_THRESHOLD, Design, Frame, Gradient, Gradients, Huber, Loss
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._gradient_sum import lengths, private_sum
 from ._people import PanelDesign
 from ._plan import STEPS

@@ -6,10 +6,10 @@ A gradient's features and slopes must lie within ±LARGEST.
 import numpy as np
 
 from .._private_mean import blocked_sensitivity, grid_steps
-from .._rows._entries import LARGEST, Block
-from .._sco._design import Gradients
+from .._rows import LARGEST, Block
+from .._sco import Gradients
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 
 
 def lengths(gradients: Gradients) -> Array:

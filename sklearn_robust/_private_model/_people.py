@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._rows import People, Rows, on_host, require_memory
-from .._rows._entries import bounded, dense
-from .._sco._design import Basis
+from .._rows import People, Rows, bounded, dense, on_host, require_memory
+from .._sco import Basis
 from .._typing import Array
 
 

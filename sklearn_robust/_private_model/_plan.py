@@ -6,10 +6,9 @@ from math import ceil, log, sqrt
 import numpy as np
 
 from .._private_mean import Ball, theory_radius
-from .._sco._descent import Schedule
-from .._sco._schedules import Constant, Convex, Secant, StronglyConvex
+from .._sco import Constant, Convex, Schedule, Secant, StronglyConvex
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 
 # The most steps that "auto" takes, and that the paper's schedules take.
 AUTO_STEPS, MAX_THEORY_STEPS = 200, 2000

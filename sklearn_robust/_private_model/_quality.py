@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._private_mean import Ball
-from .._sco._losses import Classification, Frame, KnownLoss, Logistic, Loss
+from .._sco import Classification, Frame, KnownLoss, Logistic, Loss
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._sample import MARGIN, Sample
 from ._standardization import Target
 

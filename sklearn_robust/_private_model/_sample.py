@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from .._private_mean import NEAR_OCTAVES, Ball, Sources, private_radius
-from .._rows import People, Rows
-from .._rows._entries import LARGEST, bounded
+from .._rows import LARGEST, People, Rows, bounded
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 
 # Of a release's share, the choice of its radius takes this fraction.
 RADIUS_FRACTION = 0.12

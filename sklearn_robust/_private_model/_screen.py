@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._private_mean import standardized
-from .._rows import LazyRows, Rows
-from .._rows._entries import LARGEST, with_column
-from .._sco._design import Basis, Design, Gradients
-from .._sco._losses import Logistic
+from .._rows import LARGEST, LazyRows, Rows, with_column
+from .._sco import Basis, Design, Gradients, Logistic
 from .._typing import Array
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from .._private_mean import Survey
 from .._rows import Rows
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._quality import CLEAR
 from ._sample import MARGIN, Sample
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._private_mean import Ball, Survey, Units, private_offset
 from .._rows import Rows
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._plan import Settings
 
 # A target in which no variation shows gets this scale, and a model that hardly moves.

@@ -13,9 +13,9 @@ from .._private_mean import (
     private_moment,
     private_radius,
 )
-from .._sco._design import Design, Gradients
+from .._sco import Design, Gradients
 from .._typing import Array
-from ..privacy._ledger import Ledger
+from ..privacy._internal import Ledger
 from ._sample import RADIUS_FRACTION
 
 # The matrix's share of the cost is chosen, within its limits, to make the norm of its

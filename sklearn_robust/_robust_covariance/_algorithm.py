@@ -12,15 +12,11 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean._algorithm import estimate
-from .._robust_mean._assumptions import Assumptions
-from .._robust_mean._columns import scale_sample_size
-from .._robust_mean._metric import plain, standardized
-from .._rows import IncompleteRows, Rows, require_memory
-from .._rows._entries import LARGEST, dense
+from .._robust_mean import Assumptions, estimate, plain, scale_sample_size, standardized
+from .._rows import LARGEST, IncompleteRows, Rows, dense, require_memory
 from .._typing import Array, Progress, silent
 from .._whitening import Whitening
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import highest_kept
 from ._missing import Normal, completed
 from ._reweight import SHIFT_UNIT, WHITENING_TOL, Reweighting
 

@@ -10,14 +10,10 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean._metric import plain
-from .._robust_mean._prune import Pruned, prune
-from .._rows import Rows
-from .._rows._entries import LARGEST
+from .._robust_mean import Pruned, plain, prune
+from .._rows import LARGEST, Rows
 from .._typing import Array, Progress, silent
-from ..sdp._backends import Spectrum, make_backend
-from ..sdp._krylov import new_directions
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import Spectrum, highest_kept, make_backend, new_directions
 from ._algorithm import robust_scatter
 
 # Axes beyond those asked for, as in scikit-learn's randomized solver.

@@ -8,14 +8,11 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri, ndtri
 
-from .._robust_mean._assumptions import noise_edge
-from .._robust_mean._noise import NORMAL_NORMS
+from .._robust_mean import NORMAL_NORMS, noise_edge
 from .._rows import Rows
 from .._typing import Array
 from .._whitening import Whitening
-from ..sdp._backends import Spectrum
-from ..sdp._krylov import top_eigenpairs
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import Spectrum, highest_kept, top_eigenpairs
 
 # The variance of a white normal row's outer product, in every direction.
 NORMAL_VARIANCE = 2.0

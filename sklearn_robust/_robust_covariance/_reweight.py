@@ -19,18 +19,30 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean._groups import Tail, modes
-from .._robust_mean._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about
-from .._robust_mean._noise import MANY_COLUMNS, kish_ratio, row_labels
-from .._robust_mean._path import Path
-from .._robust_mean._prune import count_plausible, good_mass
+from .._robust_mean import (
+    MANY_COLUMNS,
+    MAX_GAME_LENGTH,
+    ROUGH_GAP,
+    Path,
+    Tail,
+    about,
+    count_plausible,
+    good_mass,
+    kish_ratio,
+    modes,
+    row_labels,
+)
 from .._rows import Rows
 from .._typing import Array, Progress, silent
 from .._whitening import Whitening
-from ..sdp._backends import Spectrum
-from ..sdp._game import density_factor, dual_scores, play
-from ..sdp._simplex import as_masses
-from ..sdp._subspace import Subspace
+from ..sdp._internal import (
+    Spectrum,
+    Subspace,
+    as_masses,
+    density_factor,
+    dual_scores,
+    play,
+)
 from ._outer import NORMAL_VARIANCE, OuterProducts
 
 # Squares have a long tail: trimming takes about this many s₀√ε from a normal column's.

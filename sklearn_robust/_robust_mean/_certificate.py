@@ -7,7 +7,7 @@ import numpy as np
 
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
-from ..sdp._backends import Spectrum
+from ..sdp._internal import Spectrum
 from ._metric import Metric
 from ._reweight import Reweighting
 

@@ -15,8 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._rows import Rows
-from ..sdp._backends import MAX_DENSE_SIDE, GramBackend
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import MAX_DENSE_SIDE, GramBackend, highest_kept
 from ._inliers import Inliers
 from ._reweight import Reweighting
 

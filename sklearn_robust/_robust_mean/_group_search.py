@@ -10,7 +10,13 @@ from math import sqrt
 import numpy as np
 
 from .._typing import Array
-from ..sdp._game import density_factor, dual_response, dual_scores, play, second_moment
+from ..sdp._internal import (
+    density_factor,
+    dual_response,
+    dual_scores,
+    play,
+    second_moment,
+)
 from ._assumptions import TAIL_ALLOWANCE
 from ._groups import Tail
 from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, Inliers, about

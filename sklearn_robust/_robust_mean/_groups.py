@@ -15,7 +15,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import ndtri, rel_entr
 
 from .._typing import Array
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import highest_kept
 
 # The log-likelihood ratio that counts as evidence. A flat density, the worst honest
 # case, reaches it in under one test in a thousand.

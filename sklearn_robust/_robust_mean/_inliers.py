@@ -6,7 +6,7 @@ They are the most that the result can give weight to.
 import numpy as np
 
 from .._typing import Array
-from ..sdp._backends import BLOCK_WIDTH, Backend, Spectrum, make_backend
+from ..sdp._internal import BLOCK_WIDTH, Backend, Spectrum, make_backend
 from ._assumptions import Assumptions
 from ._groups import modes
 from ._noise import Noise

@@ -14,8 +14,7 @@ from scipy.special import chdtri, ndtri
 
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
-from ..sdp._backends import Spectrum, make_backend
-from ..sdp._simplex import best_response, highest_kept
+from ..sdp._internal import Spectrum, best_response, highest_kept, make_backend
 from ._assumptions import Assumptions, noise_edge
 from ._prune import Pruned
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array
-from ..sdp._game import second_moment
+from ..sdp._internal import second_moment
 
 # Points on the way at which one pass over the rows measures the shift.
 CHECKPOINTS = 16

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._rows import Rows, fast
 from .._typing import Array
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import highest_kept
 from ._assumptions import noise_edge
 from ._groups import Tail
 

@@ -22,10 +22,16 @@ from math import sqrt
 import numpy as np
 
 from .._typing import Array, Progress
-from ..sdp._backends import BLOCK_WIDTH, Spectrum
-from ..sdp._game import density_factor, dual_scores, play
-from ..sdp._simplex import as_masses, trimmed_mean
-from ..sdp._subspace import Subspace
+from ..sdp._internal import (
+    BLOCK_WIDTH,
+    Spectrum,
+    Subspace,
+    as_masses,
+    density_factor,
+    dual_scores,
+    play,
+    trimmed_mean,
+)
 from ._assumptions import TAIL_ALLOWANCE, normal_core
 from ._group_search import Group, GroupSearch
 from ._groups import modes

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array
-from ..sdp._engine import Engine
+from ..sdp._internal import Engine
 from ._columns import medians_and_scales
 
 # Fixed, so that the score depends on no parameter that is being tuned, and large, so

@@ -16,10 +16,9 @@ from math import ceil
 
 import numpy as np
 
-from .._rows import Rows
-from .._rows._entries import Block, map_entries
+from .._rows import Block, Rows, map_entries
 from .._typing import Array
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import highest_kept
 from ._prune import count_good
 
 # A column is tied if this share of it, on either side of the middle, is its median.

@@ -19,8 +19,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._rows import Rows
-from .._sco._losses import KnownLoss
-from .._sco._solver import Fit, Problem, solve
+from .._sco import Fit, KnownLoss, Problem, solve
 from .._typing import Array, Progress
 from ._give_back import ShiftLimit
 from ._groups import find_groups, has_too_many_outliers, without_harmful

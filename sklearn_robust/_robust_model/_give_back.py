@@ -14,9 +14,7 @@ from math import lgamma, log
 import numpy as np
 from scipy.optimize import brentq
 
-from .._sco._design import Design
-from .._sco._losses import Hinge, KnownLoss, Logistic
-from .._sco._solver import Fit, solve
+from .._sco import Design, Fit, Hinge, KnownLoss, Logistic, solve
 from .._typing import Array
 from ._table import Table
 from ._trim import Trimmed

@@ -4,10 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._robust_mean._group_search import DOMINANCE
-from .._robust_mean._groups import Tail
-from .._robust_mean._prune import count_plausible
-from .._sco._solver import Fit
+from .._robust_mean import DOMINANCE, Tail, count_plausible
+from .._sco import Fit
 from .._typing import Array
 from ._give_back import EXACT, chance_excess, typical_risk
 from ._leverage import Bulk

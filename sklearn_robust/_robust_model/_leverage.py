@@ -12,9 +12,8 @@ from math import ceil
 
 import numpy as np
 
-from .._rows import Rows
-from .._rows._entries import largest
-from .._sco._losses import Tweedie
+from .._rows import Rows, largest
+from .._sco import Tweedie
 from .._typing import Array
 from ._table import Table
 

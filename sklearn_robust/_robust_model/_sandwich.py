@@ -8,10 +8,8 @@ bias, H⁻¹ times its gradient, is added in quadrature.
 
 import numpy as np
 
-from .._rows._entries import Block
-from .._sco._design import Basis
-from .._sco._losses import Hinge, Quantile
-from .._sco._solver import MAX_WHITENED_WIDTH, Fit, Problem
+from .._rows import Block
+from .._sco import MAX_WHITENED_WIDTH, Basis, Fit, Hinge, Problem, Quantile
 from .._typing import Array
 from ._give_back import EXACT
 

@@ -10,7 +10,7 @@ from math import log
 import numpy as np
 from scipy.special import betainc
 
-from .._sco._losses import Huber, Quantile, SquaredError
+from .._sco import Huber, Quantile, SquaredError
 from .._typing import Array
 from ._give_back import EXACT, FALSE_ALARMS, log_choose
 from ._table import Table

@@ -6,13 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from .._robust_mean._columns import medians_and_scales
-from .._rows import Rows
-from .._rows._entries import LARGEST
-from .._sco._losses import Classification, Huber, KnownLoss
-from .._sco._solver import Fit, Problem, solve
+from .._robust_mean import medians_and_scales
+from .._rows import LARGEST, Rows
+from .._sco import Classification, Fit, Huber, KnownLoss, Problem, solve
 from .._typing import Array
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import highest_kept
 
 # On scaled columns, this penalty keeps separable classes' fit finite, and costs little.
 AUTO_ALPHA = 0.001

@@ -15,10 +15,9 @@ from functools import cached_property
 
 import numpy as np
 
-from .._sco._design import Basis, Design
-from .._sco._solver import Fit
+from .._sco import Basis, Design, Fit
 from .._typing import Array, Progress
-from ..sdp._simplex import highest_kept
+from ..sdp._internal import highest_kept
 from ._leverage import Bulk
 from ._table import Table
 

@@ -9,6 +9,23 @@ is the part of that cap which a fit leaves it, and its *share* is mass over cap.
 from ._dense import Rows
 from ._device import is_foreign, like, to_host
 from ._encoding import numeric_view
+from ._entries import (
+    LARGEST,
+    Block,
+    bounded,
+    careful_norms,
+    clip_columns,
+    column_counts,
+    dense,
+    group_sums,
+    largest,
+    map_columns,
+    map_entries,
+    row_squares,
+    scale_columns,
+    side_by_side,
+    with_column,
+)
 from ._fast import fast
 from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
@@ -16,7 +33,7 @@ from ._lazy import LazyRows
 from ._memory import require_memory
 from ._people import People, on_host
 from ._pinning import pinned
-from ._threads import take_threads
+from ._threads import Threads, take_threads
 from ._updates import Stack, are_updates
 from ._validation import (
     boolean_columns,
@@ -31,31 +48,47 @@ from ._validation import (
 )
 
 __all__ = [
+    "LARGEST",
+    "Block",
     "IncompleteRows",
     "LazyRows",
     "People",
     "Rows",
     "Stack",
+    "Threads",
     "are_updates",
     "as_rows",
     "boolean_columns",
+    "bounded",
+    "careful_norms",
     "check_labels",
     "check_names",
     "check_rows",
     "check_target",
     "check_vector",
     "check_weights",
+    "clip_columns",
+    "column_counts",
+    "dense",
     "fast",
     "find_classes",
+    "group_sums",
     "in_memory",
     "is_foreign",
+    "largest",
     "like",
+    "map_columns",
+    "map_entries",
     "numeric_view",
     "omitting_nan",
     "on_host",
     "pinned",
     "require_memory",
+    "row_squares",
+    "scale_columns",
     "shifted",
+    "side_by_side",
     "take_threads",
     "to_host",
+    "with_column",
 ]

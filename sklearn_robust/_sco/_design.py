@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._rows import LazyRows, Rows
-from .._rows._entries import Block, map_entries, row_squares, side_by_side
+from .._rows import Block, LazyRows, Rows, map_entries, row_squares, side_by_side
 from .._typing import Array
 
 

@@ -15,8 +15,7 @@ from math import sqrt
 import numpy as np
 from scipy.optimize import brentq, minimize
 
-from .._rows import Rows
-from .._rows._entries import Block
+from .._rows import Block, Rows
 from .._typing import Array
 from .._whitening import as_correlations, principal_root, principal_whitener
 from ._design import Basis, Design

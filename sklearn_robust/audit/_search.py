@@ -13,7 +13,7 @@ from .._random import make_rng
 from .._rows import check_rows
 from .._sklearn import HasMethods, Interval, validate_params
 from .._typing import Array, Seed
-from ..sdp._interface import read_only
+from ..sdp._internal import read_only
 from ._attacks import VARIATION, Attack
 from ._victims import Victim, make_victim
 

@@ -5,8 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._rows import Rows, to_host
-from .._rows._threads import Threads
+from .._rows import Rows, Threads, to_host
 from .._typing import Array
 
 

@@ -8,10 +8,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.preprocessing import normalize
 
-from .._estimators._outlier_detector import RobustOutlierDetector
-from .._estimators._robust_base import RobustEstimator
-from .._robust_mean._algorithm import SUPPORT_SHARE
-from .._robust_mean._columns import mean_and_deviation
+from .._estimators import RobustEstimator, RobustOutlierDetector
+from .._robust_mean import SUPPORT_SHARE, mean_and_deviation
 from .._rows import to_host
 from .._sklearn import safe_indexing
 from .._typing import Array

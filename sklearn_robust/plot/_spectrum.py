@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from .._estimators._robust_base import RobustEstimator
-from .._robust_mean._metric import Metric
+from .._estimators import RobustEstimator
+from .._robust_mean import Metric
 from .._rows import Rows
 from .._typing import Array
-from ..sdp._backends import make_backend
+from ..sdp._internal import make_backend
 from ._fitted import training_rows
 
 # Finer than a plot can show.

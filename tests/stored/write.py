@@ -1,4 +1,4 @@
-"""Store fitted estimators and their outputs, for later releases to be tested on.
+"""Store fitted estimators, their outputs and all signatures, for later releases.
 
 Run it once for each release, and never again for that release.
 """
@@ -7,12 +7,14 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from signatures import write_signatures
 from sklearn.linear_model import Ridge
 
 import sklearn_robust as robust
 from sklearn_robust.privacy import PrivacyBudget
 
 METHODS = ["predict", "decision_function", "transform", "score_samples", "row_weights"]
+METHODS += ["mahalanobis", "confidence_interval"]
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((300, 3))
@@ -30,6 +32,12 @@ fitted = [
     robust.PrivateHeavyTailedMean(**private).fit(X, sources=np.arange(300) // 30),
     robust.PrivateSCORegressor(**private).fit(X, y),
     robust.PrivateSCOClassifier(**private, classes=[0, 1]).fit(X, y),
+    robust.PrivateSCORegressor(**private, loss="poisson", bounds=(-5, 25)).fit(X, y),
+    robust.PrivateSearchCV(
+        robust.PrivateSCORegressor(), {"alpha": [0, 1]}, rho=1e3
+    ).fit(X, y),
+    robust.RobustCovariance().fit(X),
+    robust.RobustPCA(2).fit(X),
 ]
 
 cases = []
@@ -39,9 +47,11 @@ for estimator in fitted:
         if hasattr(estimator, name):
             needs_y = name == "row_weights" and hasattr(estimator, "predict")
             arguments = (X[20:30], y[20:30])[: 1 + needs_y]
+            arguments = () if name == "confidence_interval" else arguments
             calls.append((name, arguments, getattr(estimator, name)(*arguments)))
     names = [name for name in vars(estimator) if name[0] != "_"]
     cases.append((estimator, names, calls))
 
 with (Path(__file__).parent / f"{robust.__version__}.pkl").open("xb") as file:
     pickle.dump((cases, X, y), file)
+write_signatures(Path(__file__).parent)

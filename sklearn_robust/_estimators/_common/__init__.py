@@ -1,0 +1,28 @@
+"""What estimators of more than one family share."""
+
+from ._centering import Centerer
+from ._fitting import Reporting, all_or_nothing
+from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
+from ._nan_policy import MAX_NAMED, NAN_CONSTRAINTS, NanPolicyMixin, named_columns
+from ._storage import Versioned, answer_for_old_modules, publish
+from ._summary import LEVEL, Summary
+
+__all__ = [
+    "LEVEL",
+    "MAX_NAMED",
+    "NAN_CONSTRAINTS",
+    "POWER",
+    "QUANTILE",
+    "Centerer",
+    "LinearClassifier",
+    "LinearModel",
+    "LinearRegressor",
+    "NanPolicyMixin",
+    "Reporting",
+    "Summary",
+    "Versioned",
+    "all_or_nothing",
+    "answer_for_old_modules",
+    "named_columns",
+    "publish",
+]

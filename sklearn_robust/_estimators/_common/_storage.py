@@ -1,0 +1,94 @@
+"""Pickles: the version of an estimator's state, and all that older ones need to load.
+
+To change what a fit stores, raise `FORMAT` and add a migration from the last one.
+"""
+
+import sys
+from collections.abc import Callable
+from inspect import signature
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from ..._outlyingness import Ellipsoid
+
+State = dict[str, Any]
+
+# Release 0.1.0 stored no number, and counts as format 1.
+FORMAT = 2
+# Its pickles name the modules that held its estimators.
+OLD_MODULES = [
+    "_bounded_cov",
+    "_outlier_detector",
+    "_private_classifier",
+    "_private_mean",
+    "_private_regressor",
+    "_reweighted",
+    "_robust_classifier",
+    "_robust_regressor",
+    "_sub_gaussian",
+]
+
+
+def publish(package: ModuleType) -> None:
+    """Have pickles name a package's classes by their public path, which is fixed."""
+    for name in package.__all__:
+        if isinstance(value := getattr(package, name), type):
+            value.__module__ = package.__name__
+
+
+def answer_for_old_modules(package: ModuleType) -> None:
+    """Let the top package stand in for the modules that old pickles name."""
+    for name in OLD_MODULES:
+        sys.modules[f"{package.__name__}._estimators.{name}"] = package
+
+
+class Versioned(BaseEstimator):
+    """An estimator whose pickled state is numbered, and is migrated when it loads."""
+
+    def __getstate__(self) -> State:
+        return {**super().__getstate__(), "_format": FORMAT}
+
+    def __setstate__(self, state: State) -> None:
+        state = dict(state)
+        version = state.pop("_format", 1)
+        if version > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored by a later release of "
+                "sklearn_robust. Upgrade to load it."
+            )
+        for migrate in _MIGRATIONS[version - 1 :]:
+            migrate(state, type(self))
+        super().__setstate__(state)
+
+
+def _from_format_1(state: State, kind: type) -> None:
+    for name, parameter in signature(kind).parameters.items():
+        state.setdefault(name, parameter.default)
+
+    # A profile held one ellipsoid, already divided by its limit.
+    if "axes" in state.get("_profile", {}):
+        profile = state["_profile"] = dict(state["_profile"])
+        axes, middle = profile.pop("axes"), profile.pop("middle")
+        if len(axes):
+            ellipsoid = Ellipsoid(axes=axes, middle=middle, center=0, spread=1)
+            profile["ellipsoids"] = [ellipsoid]
+            profile["limits"] = np.append(profile["limits"], 1)
+
+    # Reweighted left its weights and columns with its weigher.
+    if "weigher_" in state and "weights_" not in state:
+        weigher = state["weigher_"]
+        state["weights_"] = weigher.weights_ / weigher.weights_.max()
+        for name in "support_", "n_features_in_", "feature_names_in_":
+            if hasattr(weigher, name):
+                state[name] = getattr(weigher, name)
+
+    # A private mean clipped to a ball alone, and released nothing for intervals.
+    if "noise_scale_" in state:
+        state.setdefault("_region", {"ends": None, "unit": state["scale_"]})
+        state.setdefault("_errors", None)
+
+
+_MIGRATIONS: list[Callable[[State, type], None]] = [_from_format_1]

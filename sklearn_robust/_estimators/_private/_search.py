@@ -1,0 +1,352 @@
+"""A search over parameters whose fits, scores and choice share one guarantee."""
+
+import warnings
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ..._private_model import Selection, private_selection
+from ..._random import make_rng
+from ..._rows import pinned
+from ..._sklearn import (
+    HasMethods,
+    Interval,
+    StrOptions,
+    fit_context,
+    num_samples,
+    safe_indexing,
+)
+from ..._typing import Array, Seed
+from ...privacy import PrivacyBudget, PrivacyWarning, Release, check_pipeline
+from ...privacy._internal import Cost, Ledger, Private, make_sampler
+from .._common import Versioned, all_or_nothing
+from ._base import PrivateEstimator
+from ._linear import PrivateLinearModel
+from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, RowLosses
+
+# The trials' share of the cost. They need only be ranked, and the final fit is used.
+TRIALS_SHARE = 0.4
+_PRIVACY = "epsilon", "delta", "rho", "budget", "random_state"
+
+
+class _Validated(Exception):
+    """A fit has accepted its input, and was stopped before it spent anything."""
+
+
+class _DryRun(PrivacyBudget):
+    def _check(self, cost: Cost) -> None:
+        """It refuses nothing until the charge."""
+
+    def _charge(self, cost: Cost, unit: str = "row") -> None:
+        raise _Validated
+
+
+def _best_has(name: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), name)
+
+
+class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
+    """Choose a private model's parameters, all inside one privacy guarantee.
+
+    The candidates share 40% of the cost on most of the rows, and are compared by noisy
+    scores on the others. The best is then fitted to all the rows with the other 60%.
+    With ``random_state=None``, the whole fitted search can be published.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A PrivateSCORegressor or PrivateSCOClassifier, alone or in a pipeline that
+        passes :func:`~sklearn_robust.privacy.check_pipeline`. The search sets its
+        `epsilon`, `delta`, `rho` and `random_state`.
+    param_grid : dict or list of dicts
+        As in GridSearchCV. The more candidates, the noisier each one's trial.
+    epsilon : float, default=1.0
+        The ε of differential privacy, for the whole search.
+    delta : float in [0, 1), default=1e-6
+        The δ of differential privacy. With 0, the search is pure ε-DP.
+    rho : float, default=None
+        If given, the search is ρ-zCDP, and `epsilon` is ignored.
+    scoring : str, default=None
+        For a classifier, "accuracy" or "neg_log_loss". For a regressor,
+        "neg_mean_squared_error", which ranks as R² does, "neg_mean_absolute_error" or
+        "neg_mean_poisson_deviance". None is the first of each.
+    test_size : float in (0, 1), default=0.2
+        The share of the rows that is held out at random. There is one split, as each
+        further fold would cost privacy.
+    trusted : collection of classes and functions, default=()
+        As in `check_pipeline`.
+    budget : PrivacyBudget, default=None
+        A budget to charge, once, for the whole search.
+    random_state : int, RandomState instance or None, default=None
+        None draws noise from OpenDP. A seed makes it repeatable, and so removable by
+        whoever knows the seed, and raises a PrivacyWarning.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The best candidate, fitted to all the rows.
+    best_params_ : dict
+        Its parameters.
+    best_index_ : int
+        Its position in `cv_results_`.
+    best_score_ : float
+        The noisy score of its trial, which had less of the cost than its final fit.
+    cv_results_ : dict
+        Each candidate's `params`, noisy `mean_test_score` and `rank_test_score`, and as
+        `test_score_noise` the standard deviation of the noise that sets it apart from
+        the others. The largest losses are clipped, so scores are somewhat generous.
+    privacy_spent_ : PrivacySpent
+        The guarantee. The shares of its "trials" and of its scores are spent on
+        different rows, and so count once.
+    classes_ : ndarray of shape (n_classes,)
+        A classifier's labels.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if X had string column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from sklearn_robust import PrivateSCORegressor, PrivateSearchCV
+    >>> X, y = make_regression(30_000, 5, noise=50, random_state=0)
+    >>> search = PrivateSearchCV(PrivateSCORegressor(), {"alpha": [0, 10]}).fit(X, y)
+    >>> search.best_params_, round(search.privacy_spent_.epsilon, 6)
+    ({'alpha': 0}, 1.0)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **{name: PrivateEstimator._parameter_constraints[name] for name in _PRIVACY},
+        "estimator": [HasMethods(["fit", "predict"])],
+        "param_grid": [dict, list],
+        "scoring": [StrOptions({*OF_CLASSIFIERS, *OF_REGRESSORS}), None],
+        "test_size": [Interval(Real, 0, 1, closed="neither")],
+        "trusted": [list, tuple, set],
+    }
+
+    def __init__(
+        self,
+        estimator: BaseEstimator,
+        param_grid: dict[str, Any] | list[dict[str, Any]],
+        *,
+        epsilon: float = 1.0,
+        delta: float = 1e-6,
+        rho: float | None = None,
+        scoring: str | None = None,
+        test_size: float = 0.2,
+        trusted: Collection[Any] = (),
+        budget: PrivacyBudget | None = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.epsilon = epsilon
+        self.delta = delta
+        self.rho = rho
+        self.scoring = scoring
+        self.test_size = test_size
+        self.trusted = trusted
+        self.budget = budget
+        self.random_state = random_state
+
+    @fit_context(prefer_skip_nested_validation=False)
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Try each candidate, and release the best. Each call spends the privacy again.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The private rows. Every candidate must accept them, which is checked before
+            anything is spent.
+        y : array-like of shape (n_samples,)
+            Their private targets.
+
+        Returns
+        -------
+        self : PrivateSearchCV
+        """
+        # Under the user's error settings, an underflow could speak of one row.
+        with (
+            all_or_nothing(self) as fitted,
+            np.errstate(all="ignore"),
+            special.errstate(all="ignore"),
+        ):
+            fitted._fit(X, y)
+        return self
+
+    def _fit(self, X: Any, y: Any) -> None:
+        cost = Cost.of(self.epsilon, self.delta, self.rho)
+        if self.budget is not None:
+            self.budget._check(cost)
+        grid = list(ParameterGrid(self.param_grid))
+        X, y = pinned(X, y)
+        candidates = [self._candidate(params, X) for params in grid]
+        row_losses = self._row_losses(candidates)
+        each = TRIALS_SHARE / len(grid)
+        for candidate in candidates:
+            with suppress(_Validated):
+                self._paying(candidate, each, budget=_DryRun(rho=1)).fit(X, y)
+        X, y = indexable(X, y)
+        rng, n = make_rng(self.random_state), num_samples(y)
+        held_out = rng.permutation(n) < round(self.test_size * n)
+        if held_out.all() or not held_out.any():
+            raise ValueError(f"With n_samples={n}, `test_size` leaves one part empty.")
+        train, test = (
+            [safe_indexing(part, np.flatnonzero(rows)) for part in (X, y)]
+            for rows in (~held_out, held_out)
+        )
+        seeds: list[int | None] = [None] * (len(grid) + 2)
+        if self.random_state is not None:
+            seeds = rng.integers(2**32, size=len(seeds)).tolist()
+        ledger = Ledger(cost, make_sampler(seeds.pop(), stacklevel=5))
+        if self.budget is not None:
+            self.budget._charge(cost)
+
+        losses = []
+        for candidate in candidates:
+            # A trial is noisier than the final fit, so its warnings would mislead.
+            with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
+                trial = self._paying(candidate, each, seeds.pop()).fit(*train)
+            losses.append(row_losses(trial, test[0], _targets(trial, test[1])))
+        with ledger.reserving(1 - TRIALS_SHARE):
+            found = private_selection(np.array(losses), ledger)
+        best = self._paying(candidates[found.best], 1 - TRIALS_SHARE, seeds.pop()).fit(
+            X, y
+        )
+        self.best_estimator_ = best
+        perfect = float(row_losses is OF_CLASSIFIERS["accuracy"])
+        self._record(grid, found, perfect, ledger)
+
+    def _record(
+        self, grid: list[Any], found: Selection, perfect: float, ledger: Ledger
+    ) -> None:
+        scores, self.best_index_ = perfect - found.losses, found.best
+        self.best_params_, self.best_score_ = (
+            grid[found.best],
+            float(scores[found.best]),
+        )
+        ranked = np.where(np.arange(len(grid)) == found.best, np.inf, scores)
+        self.cv_results_ = {
+            "params": grid,
+            "mean_test_score": scores,
+            "test_score_noise": found.noise,
+            "rank_test_score": rankdata(-ranked, "min"),
+        }
+        spent = ledger.spent(self.delta)
+        fits = {
+            "trials": Release("fit", 0.0, 0.0, len(grid), TRIALS_SHARE),
+            "refit": Release("fit", 0.0, 0.0, 1, 1 - TRIALS_SHARE),
+        }
+        self.privacy_spent_ = replace(spent, releases=spent.releases | fits)
+
+    def _paying(
+        self,
+        candidate: BaseEstimator,
+        share: float,
+        seed: int | None = None,
+        budget: PrivacyBudget | None = None,
+    ) -> Any:
+        """A copy whose model takes a share of the search's cost."""
+        cost, candidate = Cost.of(self.epsilon, self.delta, self.rho), clone(candidate)
+        part: dict[str, float | None] = {"rho": cost.rho * share}
+        if cost.epsilon is not None:
+            part = {"epsilon": cost.epsilon * share, "rho": None}
+        model = _model_in(candidate)
+        model.set_params(delta=self.delta, random_state=seed, budget=budget, **part)
+        return candidate
+
+    def _candidate(self, params: dict[str, Any], X: Any) -> BaseEstimator:
+        """The estimator with some parameters, if the search can vouch for it."""
+        base = clone(self.estimator)
+        candidate = base.set_params(**clone(params, safe=False))
+        check_pipeline(candidate, X, trusted=self.trusted)
+        model = _model_in(candidate)
+        named = {name.rpartition("__")[2] for name in params}
+        if model.budget is not None or named & {"epsilon", "delta", "rho"}:
+            raise ValueError(
+                "The search divides the privacy cost itself. Give `epsilon`, `delta`, "
+                "`rho` and `budget` to PrivateSearchCV, and not to its candidates."
+            )
+        return candidate
+
+    def _row_losses(self, candidates: list[BaseEstimator]) -> RowLosses:
+        if not candidates:
+            raise ValueError("`param_grid` holds no candidate.")
+        kinds = {is_classifier(candidate) for candidate in candidates}
+        choices = OF_CLASSIFIERS if True in kinds else OF_REGRESSORS
+        name = self.scoring or next(iter(choices))
+        needed = "predict_proba" if name == "neg_log_loss" else "predict"
+        suited = all(hasattr(candidate, needed) for candidate in candidates)
+        if len(kinds) > 1 or name not in choices or not suited:
+            raise ValueError(f"scoring={name!r} doesn't suit every candidate.")
+        return choices[name]
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Predict with `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X)
+
+    @available_if(_best_has("predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Give each class's probability under `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict_proba(X)
+
+    @available_if(_best_has("decision_function"))
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each class with `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.decision_function(X)
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """Give the R² or the accuracy of `best_estimator_`. This is not private."""
+        check_is_fitted(self)
+        return self.best_estimator_.score(X, y)
+
+    @property
+    def classes_(self) -> Array:
+        """A classifier's labels."""
+        return self.best_estimator_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns seen in `fit`."""
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The columns' names, if X had string ones."""
+        return self.best_estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.estimator)
+
+
+def _model_in(estimator: Any) -> PrivateLinearModel:
+    """The one private step, whose cost is the only one that the search counts."""
+    steps = estimator, *estimator.get_params(deep=True).values()
+    found = [step for step in steps if isinstance(step, Private)]
+    if len(found) != 1 or not isinstance(found[0], PrivateLinearModel):
+        raise ValueError(
+            "The estimator must hold exactly one private step, a PrivateSCORegressor "
+            "or a PrivateSCOClassifier."
+        )
+    return found[0]
+
+
+def _targets(fitted: Any, y: Any) -> Array:
+    """Validated targets, or the positions of labels."""
+    rows = np.empty((num_samples(y), 0))
+    return _model_in(fitted)._targets(y, rows)

@@ -1,0 +1,219 @@
+"""The robust mean as an outlier detector, and as a sampler that drops rows."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+from sklearn.utils import check_consistent_length
+from sklearn.utils.validation import check_is_fitted
+
+from ..._outlyingness import Profile
+from ..._robust_mean import Metric
+from ..._rows import Rows, like, pinned, require_memory, take_threads, to_host
+from ..._sklearn import Interval, StrOptions, safe_indexing
+from ..._typing import Array, Seed
+from ._bounded_cov import BoundedCovEstimator
+from ._explanation import EXPLAINED_BYTES, framed_like
+
+# Weighted rows are repeated to place the limits, up to this many in all.
+MAX_REPEATED = 2**16
+
+
+class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
+    """Rank rows by how far out they lie, and flag those that the evidence supports.
+
+    A row's score is the largest of its norm, its Mahalanobis distance and its distance
+    under the robust mean's dual, all from the fully trimmed fit. By default, a row is
+    flagged only if it is in a group that stands apart or lies behind a gap, so clean
+    data has no flags. `explain` says which columns made a score.
+
+    Parameters
+    ----------
+    epsilon : float in [0, 0.5), default=0.1
+        An upper bound on the share of bad rows, and not the share to flag.
+    contamination : "auto" or float in (0, 0.5], default="auto"
+        A share of the training rows to flag whatever the evidence, as in scikit-learn's
+        detectors. It changes no score.
+    sigma, standardize, max_shift, nan_policy, tol, max_iter, n_jobs, random_state
+        As in :class:`RobustMeanBoundedCov`.
+    verbose
+        As in :class:`RobustMeanBoundedCov`.
+
+    Attributes
+    ----------
+    offset_ : float
+        ``decision_function`` is ``score_samples - offset_``. It is −1, or the quantile
+        of the training scores that `contamination` sets.
+    location_, weights_, support_, objective_, variance_bound_, sigma_, error_bound_
+        As in :class:`RobustMeanBoundedCov`.
+    column_error_bounds_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
+        As in :class:`RobustMeanBoundedCov`.
+
+    Examples
+    --------
+    >>> from sklearn_robust import RobustOutlierDetector
+    >>> from sklearn_robust.datasets import make_contaminated
+    >>> X, _, is_good = make_contaminated(1000, 100, 0.03, random_state=0)
+    >>> int((RobustOutlierDetector(epsilon=0.2).fit_predict(X) == -1).sum())
+    30
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **BoundedCovEstimator._parameter_constraints,
+        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
+    }
+    contamination: float | str
+
+    def __init__(
+        self,
+        epsilon: float = 0.1,
+        *,
+        contamination: float | str = "auto",
+        sigma: float | str = "auto",
+        standardize: bool | str = "auto",
+        max_shift: float = 1.0,
+        nan_policy: str = "raise",
+        tol: float = 0.01,
+        max_iter: int = 50,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            epsilon,
+            sigma=sigma,
+            standardize=standardize,
+            max_shift=max_shift,
+            nan_policy=nan_policy,
+            tol=tol,
+            max_iter=max_iter,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.contamination = contamination
+
+    def _final_profile(
+        self,
+        profile: Profile,
+        metric: Metric,
+        raw: Rows,
+        support: Array,
+        rng: np.random.Generator,
+    ) -> Profile:
+        if raw.caps is not None:
+            drawn = raw.draw(max(raw.n, MAX_REPEATED), rng)
+            raw, support = replace(raw.take(drawn), caps=None), support[drawn]
+        profile = profile.with_trimmed_fit(raw, metric, support, self.epsilon, rng)
+        self.offset_ = -1.0
+        if not isinstance(self.contamination, str):
+            scores = -profile.outlyingness(metric.for_scoring.view(raw))
+            self.offset_ = float(np.quantile(scores, self.contamination))
+        return profile
+
+    def explain(self, X: ArrayLike) -> Any:
+        """Split each row's score among the columns.
+
+        The score is the largest of a few distances, and each column gets its share of
+        that one's square. Columns whose correlation a row breaks share the blame.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to explain.
+
+        Returns
+        -------
+        parts : ndarray or data frame of shape (n_samples, n_features)
+            Each row sums to ``-score_samples(X)``, so the largest part names the most
+            unusual column. A missing entry has no part. A data frame gives one with the
+            same columns and index.
+        """
+        check_is_fitted(self)
+        with take_threads(self.n_jobs) as threads:
+            raw = self._rows_to_score(X, threads)
+            require_memory(EXPLAINED_BYTES * raw.n * raw.d, "The explanation")
+            metric = Metric(**self._metric).for_scoring
+            rows = metric.view(raw)
+            parts = Profile(**self._profile).explain(rows, metric.whitener)
+        return framed_like(X, parts)
+
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Score each row by the measure on which it stands out most.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,)
+            Higher is more normal. A typical row has about 0, and one with evidence
+            against it has less than −1.
+        """
+        return like(X, -self._outlyingness(X))
+
+    def decision_function(self, X: ArrayLike) -> Array:
+        """Score each row so that outliers are negative.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        decisions : ndarray of shape (n_samples,)
+        """
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Label each row 1 for an inlier or −1 for an outlier.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to label.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        return like(X, np.where(self._outlyingness(X) > -self.offset_, -1, 1))
+
+    def fit_resample(
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
+    ) -> tuple[Any, Any]:
+        """Fit, and drop the outliers: a sampler for imbalanced-learn's Pipeline.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples, ...), default=None
+            Targets, which are dropped with their rows and otherwise ignored.
+        sample_weight, reference
+            As in `fit`.
+
+        Returns
+        -------
+        X_inliers, y_inliers
+            In the containers that X and y came in.
+        """
+        X, y, sample_weight = pinned(X, y, sample_weight)
+        check_consistent_length(X, y)
+        labels = self.fit(X, sample_weight=sample_weight, reference=reference).predict(
+            X
+        )
+        inliers = np.flatnonzero(to_host(labels) == 1)
+        y_inliers = None if y is None else safe_indexing(y, inliers)
+        return safe_indexing(X, inliers), y_inliers

@@ -1,0 +1,64 @@
+"""What the robust covariance and the robust principal components share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from ..._random import make_rng
+from ..._robust_mean import SUPPORT_SHARE
+from ..._rows import Rows, as_rows, check_rows, check_weights, pinned, take_threads
+from ..._sklearn import Interval
+from ..._typing import Array, Seed
+from .._common import Reporting
+from ._base import ROBUST_CONSTRAINTS
+
+_PROBLEMS = {
+    "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
+    "allows. If they are bad, raise `epsilon`.",
+    "max_iter": "The trimmed fit was still moving after {max_iter} rounds, so it may "
+    "hold poison. Raise `max_iter`.",
+    "not_converged": "So many entries are missing that the fit did not settle. Drop "
+    "the emptiest columns.",
+}
+
+
+class ScatterEstimator(Reporting, ABC):
+    """Validates X, and turns the rows' masses into attributes and warnings."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **ROBUST_CONSTRAINTS,
+        "max_shift": [Interval(Real, 0, np.inf, closed="both")],
+    }
+    epsilon: float
+    max_shift: float
+    max_iter: int
+    n_jobs: int | None
+    random_state: Seed
+
+    @abstractmethod
+    def _fit_rows(self, raw: Rows, rng: np.random.Generator) -> tuple[Array, int, str]:
+        """Store the estimate, and give the masses, the rounds and the stop reason."""
+
+    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
+            X, sample_weight = pinned(X, sample_weight)
+            array = check_rows(X, fitted, reset=True, finite=False)
+            given = as_rows(array, threads, precise=True)
+            caps = check_weights(sample_weight, array)
+            raw = given.weighted(caps)
+            masses, n_iter, reason = fitted._fit_rows(raw, make_rng(self.random_state))
+            if problem := _PROBLEMS.get(reason):
+                message = problem.format_map(vars(self))
+                warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+            counted = slice(None) if caps is None else caps > 0
+            weights, support = np.zeros(given.n), np.zeros(given.n, dtype=bool)
+            weights[counted] = masses / masses.sum()
+            support[counted] = masses >= SUPPORT_SHARE * raw.masses
+            fitted.weights_, fitted.support_ = weights, support
+            fitted.n_iter_, fitted.stop_reason_ = max(n_iter, 1), reason

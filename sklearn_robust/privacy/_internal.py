@@ -1,0 +1,15 @@
+"""What the other packages use of this one, beyond its public names."""
+
+from ._accounting import Cost
+from ._ledger import Ledger, Sensitivity, histogram_sensitivity
+from ._noise import make_sampler
+from ._pipeline import Private
+
+__all__ = [
+    "Cost",
+    "Ledger",
+    "Private",
+    "Sensitivity",
+    "histogram_sensitivity",
+    "make_sampler",
+]
