@@ -1,4 +1,4 @@
-"""The linear models' defaults on about 200 R data sets, with dummies and all."""
+"""The robust models' defaults on about 200 R data sets, with dummies and all."""
 
 import warnings
 from zlib import crc32
@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from tables import splits
 
-from sklearn_robust import PrivateSCORegressor, RobustSCOClassifier, RobustSCORegressor
+from sklearn_robust import RobustSCOClassifier, RobustSCORegressor
 from sklearn_robust.datasets import add_leverage_poison
 
 PACKAGES = ["AER", "COUNT", "Ecdat", "ISLR", "MASS", "Stat2Data", "carData"]
@@ -79,8 +79,6 @@ def losses(train, test):
         "HuberRegressor, rounded poison": (huber, disguised),
         "LinearRegression, rounded poison": (plain, disguised),
     }
-    size = "at least" if len(train[1]) >= 3000 else "under"
-    fits[f"PrivateSCORegressor, {size} 3000 rows"] = PrivateSCORegressor(), train
     lost = {name: best - m.fit(*rows).score(*test) for name, (m, rows) in fits.items()}
 
     middle = np.median(train[1])

@@ -64,19 +64,28 @@ def passes(X):
 def on_files(folder):
     table(
         "A float32 file of 1000 columns",
-        *("GB", "seconds", "MB allocated", "passes", "poison out"),
+        *("GB", "rows", "seconds", "MB allocated", "passes", "poison out"),
     )
     rng = np.random.default_rng(0)
-    for n_chunks in 4, 40:
+    for n_chunks, repeated in (4, False), (40, False), (40, True):
         with (folder / "X").open("wb") as file:
-            for _ in range(n_chunks):
-                chunk = rng.standard_normal((50_000, 1000), dtype=np.float32)
-                chunk[::10] = 0.3 * chunk[::10] + 0.95  # as long as the good rows
+            for i in range(n_chunks):
+                if not (i and repeated):
+                    chunk = rng.standard_normal((50_000, 1000), dtype=np.float32)
+                    chunk[::10] = 0.3 * chunk[::10] + 0.95  # as long as the good rows
                 chunk.tofile(file)
         X = np.memmap(folder / "X", np.float32, "r").reshape(-1, 1000)
         count, time = timed(partial(passes, X))
         megabytes = round(peak_bytes(partial(MODEL.fit, X)) / 1e6)
-        row(X.nbytes / 1e9, time, megabytes, count, 1 - MODEL.support_[::10].mean())
+        kind = "each 40 times" if repeated else "distinct"
+        row(
+            X.nbytes / 1e9,
+            kind,
+            time,
+            megabytes,
+            count,
+            1 - MODEL.support_[::10].mean(),
+        )
 
 
 def on_dask():
