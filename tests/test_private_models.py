@@ -272,6 +272,7 @@ def test_any_container_gives_the_float64_result(convert):
     assert_allclose(model.coef_, regressor(4.0).fit(whole, 1.0 * COUNTS).coef_, 1e-6)
 
 
+@MAY_BE_WEAK
 def test_labels_as_rows_of_one_item():
     labels = 1 * (np.median(Y) < Y)
     model = PrivateSCOClassifier(classes=[0, 1], random_state=0)
@@ -456,6 +457,8 @@ def test_a_model_of_noise_says_so():
 def test_misspelt_classes_give_a_warning():
     with pytest.warns(PrivacyWarning, match="not in `classes`"):
         classifier(classes=["no", "yes"]).fit(X, np.array(["No", "Yes"])[BINARY])
+    with pytest.warns(PrivacyWarning, match="not in `classes`"):
+        classifier(classes=[0, 1, 22]).fit(X, THREE)
 
 
 @pytest.mark.parametrize("power", [1, 1.5, 2])

@@ -29,12 +29,16 @@ from sklearn_robust import (
     PrivateSearchCV,
     RobustMeanBoundedCov,
 )
+from sklearn_robust._private_model import private_error_rates
 from sklearn_robust.privacy import (
     BudgetExceededError,
     PrivacyBudget,
     PrivacyWarning,
     check_pipeline,
 )
+from sklearn_robust.privacy._accounting import Cost
+from sklearn_robust.privacy._ledger import Ledger
+from sklearn_robust.privacy._noise import NumPySampler
 
 pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
 
@@ -300,3 +304,14 @@ def test_no_held_out_row_makes_a_search_raise():
     A, y = np.where(np.arange(N)[:, None] < 30, 1.7e308, X), np.exp(Y)[:, None]
     with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
         assert search(logged, {"regressor__alpha": [9, 0]}).fit(A, y).best_index_ == 1
+
+
+@pytest.mark.parametrize("worse", [0.01, 0.05])
+@pytest.mark.parametrize("count", [2, 8])
+def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
+    draws = np.random.default_rng(0).random(6000)
+    rates = np.linspace(0.02, 0.02 + worse, count)
+    errors = 1.0 * (draws < rates[:, None])
+    ledger = Ledger(Cost(0.01), NumPySampler(np.random.default_rng(0)))
+    found = private_error_rates(errors, ledger)
+    assert abs(np.ptp(found.losses) - worse) < 4 * found.noise.max() < 0.015

@@ -84,7 +84,7 @@ def on_wide_data(folder):
 
         best = np.median([plain.fit(*train).score(*test) for train, test in parts])
         dummies = np.isin(np.vstack([t[0] for t in parts[0]]), [0, 1]).all(axis=0)
-        types = dict.fromkeys(np.flatnonzero(dummies), bool)
+        types = {} if peer else dict.fromkeys(np.flatnonzero(dummies), bool)
         cells = [best, ours(np.asarray)]
         cells.append(ours(lambda X: pd.DataFrame(X).astype(types)) if types else "")
         cells.append(theirs(tuned_descent, **peer) if model.delta else "")

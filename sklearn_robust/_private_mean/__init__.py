@@ -8,7 +8,6 @@ from ._clipping import Ball, Groups, standardized
 from ._cuts import Cut, passing
 from ._filter import private_filter
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
-from ._octaves import SURE
 from ._placement import Settings
 from ._radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius, theory_radius
 from ._region import Region
@@ -20,7 +19,6 @@ __all__ = [
     "FAR_OCTAVES",
     "MAX_MOMENT_WIDTH",
     "NEAR_OCTAVES",
-    "SURE",
     "Ball",
     "Cut",
     "Groups",

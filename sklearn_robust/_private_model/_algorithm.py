@@ -174,7 +174,7 @@ def private_model(
     coef = np.nan_to_num(np.where(scale > 0, coefficients * (frame.reach / scale), 0))
     offsets = np.nan_to_num(frame.start + frame.reach * offsets - coef @ center)
     problems = {
-        "labels": calibration.labelled < 1 / 2,
+        "labels": calibration.labelled < 0.9,
         "filter": kept.blind,
         "scale": found.shared,
         "columns": 2 * np.count_nonzero(scale) < rows.d,

@@ -11,10 +11,11 @@ from typing import Self
 
 import numpy as np
 
-from .._private_mean import SURE, Ball
+from .._private_mean import Ball
 from .._sco import Classification, Frame, Hinge, Loss, james_stein
 from .._typing import Array
 from ..privacy._internal import Ledger, histogram_sensitivity
+from ._quality import CLEAR
 from ._sample import MARGIN, Sample
 from ._standardization import Target
 
@@ -62,7 +63,7 @@ class Calibration:
         assert isinstance(loss, Classification)
         first = self._funded(1.0, 1.0).share
         counts, noise = _class_counts(y, loss.n_classes, self.ledger, first)
-        labelled = (counts.sum() + SURE * noise * sqrt(len(counts))) / n
+        labelled = (counts.sum() + 2 * CLEAR * noise * sqrt(len(counts))) / n
         shares = _class_shares(counts, noise, n, labelled)
         reach = 1 + float(np.log(shares.mean() / shares.min()))
         found = replace(self, labelled=labelled, reach=reach)

@@ -67,7 +67,9 @@ def private_quality(
         gains = loss.slopes(y, middle) / frame.slope * ((flat - raw) / frame.reach)
 
     share = ledger.left * (1 if own is None else 3 / 4)
-    gains, noise = sample.mean(gains, ledger, "gain", share, size / 2)
+    # A classifier's gains are capped and its losses are not, so clipping flatters it.
+    margin = MARGIN if isinstance(loss, Classification) else 1
+    gains, noise = sample.mean(gains, ledger, "gain", share, size / 2, margin)
     gain, total = gains.item(), _constant_loss(constant, target, loss, frame)
     if own is not None:
         rest, blur = sample.mean(own, ledger, "loss", ledger.left, total / 4, MARGIN)

@@ -13,7 +13,7 @@ import numpy as np
 from .._private_mean import Survey
 from .._rows import Rows
 from .._typing import Array
-from ..privacy._internal import Ledger
+from ..privacy._internal import Ledger, Sensitivity
 from ._quality import CLEAR
 from ._sample import MARGIN, Sample
 
@@ -27,6 +27,15 @@ class Selection:
     best: int
 
 
+def private_error_rates(errors: Array, ledger: Ledger) -> Selection:
+    """As `private_selection`, for losses of 0 or 1, which need no clipping."""
+    (count, n), share = errors.shape, ledger.left
+    sensitivity = Sensitivity(count, sqrt(count))
+    rates = ledger.noisy("score", np.count_nonzero(errors, 1), sensitivity, share) / n
+    noise = np.full(count, ledger.deviation(sensitivity, share) / n)
+    return Selection(rates.clip(0, 1), noise, int(rates.argmin()))
+
+
 def private_selection(losses: Array, ledger: Ledger) -> Selection:
     """Spend all that is left on `losses`, which hold a row of them for each model."""
     count, n = losses.shape
@@ -38,18 +47,18 @@ def private_selection(losses: Array, ledger: Ledger) -> Selection:
     survey = Survey.of(Rows(middle.T), ledger, "score_units", 0.0)
     unit = survey.units(np.zeros(1), fixed=True).usual.item() or 1.0
 
-    found, noise, rivals = np.zeros(count), np.zeros(count), np.arange(count)
+    found, precision, rivals = np.zeros(count), np.zeros(count), np.arange(count)
     for rounds_left in 3, 2, 1:
         gaps = losses[rivals] / unit
         gaps -= np.median(gaps, axis=0)
         # Clipping hard keeps the order, and only the closest need exact gaps.
-        terms = (
-            ledger.left / (rounds_left + 1),
-            1 / n,
-            MARGIN if rounds_left == 1 else 1,
-        )
-        mean, blur = sample.mean(gaps, ledger, "score_gaps", *terms)
-        found[rivals], noise[rivals] = mean + np.mean(found[rivals] - mean), blur
+        share, margin = ledger.left / (rounds_left + 1), MARGIN ** (rounds_left == 1)
+        mean, blur = sample.mean(gaps, ledger, "score_gaps", share, 1 / 4, margin)
+        # Each round's gaps are from another median, and are averaged with the last.
+        change = mean - found[rivals]
+        precision[rivals] += blur**-2
+        found[rivals] += (change - change.mean()) * blur**-2 / precision[rivals]
+        mean, blur = found[rivals], precision[rivals[0]] ** -0.5
         close = mean <= mean.min() + CLEAR * sqrt(2) * blur
         best = int(rivals[mean.argmin()])
         if close.sum() > 1:
@@ -58,4 +67,4 @@ def private_selection(losses: Array, ledger: Ledger) -> Selection:
     own = losses[best : best + 1] / unit
     level, _ = sample.mean(own, ledger, "score", ledger.left, 1, MARGIN)
     found = (found - found[best] + level).clip(0)
-    return Selection(np.nan_to_num(unit * found), unit * noise, best)
+    return Selection(np.nan_to_num(unit * found), unit * precision**-0.5, best)

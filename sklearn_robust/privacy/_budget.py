@@ -187,7 +187,8 @@ class PrivacyBudget:
         if limit is None or total > limit * ROUNDING:
             raise BudgetExceededError(
                 f"After {self.n_fits} fits, this one would bring {name} to "
-                f"{total:.4g}, over the budget of {limit:.4g}."
+                f"{total:.4g}, over the budget of {limit:.4g}. Its `split` method "
+                "gives arguments that fit what is left."
             )
 
     def _charge(self, cost: Cost, unit: str = "row") -> None:

@@ -98,11 +98,14 @@ class PrivateEstimator(Private, Reporting):
             )
         for side in pair:
             check_names(side, self, "bounds")
-        bounds = np.array([check_vector(side, d, "bounds", finite) for side in pair])
+        bounds = np.array([check_vector(side, d, "bounds", False) for side in pair])
+        if finite and not np.isfinite(bounds).all():
+            raise ValueError("A mean's `bounds` must be finite. Loose ones do no harm.")
         low, high = bounds / 2
         if not ((low < high).all() and (high - low >= np.finfo(float).tiny).all()):
             raise ValueError(
-                "Each lower limit in `bounds` must be under its upper one."
+                "Each lower limit in `bounds` must be under its upper one. Give all "
+                "the lower limits and then all the upper ones, and not a pair a column."
             )
         return bounds
 

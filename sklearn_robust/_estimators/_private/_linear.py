@@ -30,11 +30,11 @@ _TOO_FEW = {
     "a constant",
 }
 _PROBLEMS = {
-    "labels": "By a released count, most rows have a label that is not in `classes`, "
-    "and were ignored. Check the labels' spelling and type.",
+    "labels": "By a released count, over a tenth of the rows have a label that is not "
+    "in `classes`, and were ignored. Check the labels' spelling and type.",
     "quality": "This model may be no better than a constant: its released `quality_` "
     "is {0.value:.2f} ± {0.noise:.2f}. If the columns do predict the target, raise "
-    "`epsilon`, use fewer of them, or relax any penalty.",
+    "`epsilon`, use fewer of them, relax any penalty, or drop loose `bounds`.",
 }
 
 

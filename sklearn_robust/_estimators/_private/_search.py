@@ -17,7 +17,7 @@ from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..._private_model import Selection, private_selection
+from ..._private_model import Selection, private_error_rates, private_selection
 from ..._random import make_rng
 from ..._rows import pinned
 from ..._sklearn import (
@@ -220,19 +220,21 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
                 trial = self._paying(candidate, each, seeds.pop()).fit(*train)
             losses.append(row_losses(trial, test[0], _targets(trial, test[1])))
+        accuracy = row_losses is OF_CLASSIFIERS["accuracy"]
+        select = private_error_rates if accuracy else private_selection
         with ledger.reserving(1 - TRIALS_SHARE):
-            found = private_selection(np.array(losses), ledger)
+            found = select(np.array(losses), ledger)
         best = self._paying(candidates[found.best], 1 - TRIALS_SHARE, seeds.pop()).fit(
             X, y
         )
         self.best_estimator_ = best
-        perfect = float(row_losses is OF_CLASSIFIERS["accuracy"])
-        self._record(grid, found, perfect, ledger)
+        self._record(grid, found, float(accuracy), ledger)
 
     def _record(
         self, grid: list[Any], found: Selection, perfect: float, ledger: Ledger
     ) -> None:
-        scores, self.best_index_ = perfect - found.losses, found.best
+        scores = perfect - found.losses
+        self.best_index_ = found.best
         self.best_params_, self.best_score_ = (
             grid[found.best],
             float(scores[found.best]),
