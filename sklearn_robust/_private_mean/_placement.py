@@ -32,7 +32,7 @@ from ._units import Units
 NOISE_WEIGHT = 1.5
 # A log-normal tail falls twice as fast at a point as on the way there, and a Pareto one
 # no faster. No tail is taken to fall more slowly than the second number says.
-STEEPENING, LEAST_INDEX = 1.3, 0.8
+STEEPENING, LEAST_INDEX = 1.45, 0.8
 
 
 @dataclass(frozen=True)
