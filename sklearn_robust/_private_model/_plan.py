@@ -58,7 +58,7 @@ class Settings:
 def n_steps(n: int, ball: Ball, ledger: Ledger, newton: bool) -> int:
     """The fewest steps among which the cost is split."""
     noise = ledger.deviation(ball.sensitivity, ledger.left) * sqrt(ball.d) / n
-    steps = STEPS * np.clip(sqrt(CLEAR_GRADIENT / noise), 1, 3)
+    steps = STEPS * np.clip(sqrt(CLEAR_GRADIENT / noise), 1, 3 - newton)
     # Newton's steps get farther, and under pure DP splitting costs more.
     return int(steps / (1 + newton) / (1 + ledger.pure))
 
