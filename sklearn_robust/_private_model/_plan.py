@@ -12,8 +12,8 @@ from ..privacy._internal import Ledger
 
 # The most steps that "auto" takes, and that the paper's schedules take.
 AUTO_STEPS, MAX_THEORY_STEPS = 200, 2000
-# The cost is split among at least this many steps. They grow in number, up to
-# threefold, once the noise at the whole cost is under this share of the radius.
+# The cost is split among at least this many steps. They grow in number, up to three
+# times or Newton's twice, once the noise at the whole cost is under this many radii.
 STEPS, CLEAR_GRADIENT = 12, 0.05
 
 
