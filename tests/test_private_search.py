@@ -71,6 +71,7 @@ def search(estimator=REGRESSOR, grid=ALPHAS, **params):
 )
 @pytest.mark.filterwarnings("ignore:This model may be no better")
 def test_with_no_noise_the_scores_are_scikit_learns(estimator, y, scoring):
+    estimator = clone(estimator).set_params(max_iter=12, random_state=0)
     fitted = search(estimator, rho=1e9, scoring=scoring, test_size=0.5).fit(X, y)
     models = (clone(estimator).set_params(rho=1e9, alpha=a) for a in ALPHAS["alpha"])
     expected = [get_scorer(scoring)(model.fit(X, y), X, y) for model in models]

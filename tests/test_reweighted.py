@@ -1,6 +1,5 @@
 """`Reweighted` on data as it comes, and around estimators of every kind."""
 
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -280,6 +279,7 @@ def test_a_pickle_without_the_newer_attributes_gains_them():
     newer = "verbose", "weights_", "support_", "n_features_in_", "feature_names_in_"
     for name in newer:
         delattr(model, name)
-    loaded = pickle.loads(pickle.dumps(model))
+    loaded = Reweighted.__new__(Reweighted)
+    loaded.__setstate__(vars(model))  # with no format number, as in 0.1.0
     assert_array_equal(loaded.weights_, ~BAD)
     assert (loaded.verbose, [*loaded.feature_names_in_]) == (0, [*"abc"])
