@@ -1,6 +1,5 @@
 """`Reweighted` on data as it comes, and around estimators of every kind."""
 
-
 import numpy as np
 import pandas as pd
 import polars as pl
