@@ -56,6 +56,14 @@ def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch)
     spent = kind(5.0, delta=delta).fit(X * [1, 0], X[:, 0]).privacy_spent_
     assert len(releases) == sum(r.n_calls for r in spent.releases.values())
     assert {"units", "clip_radius"} < spent.releases.keys()
+    if kind is PrivateHeavyTailedMean:
+        assert [*spent.releases] == [
+            "units",
+            "clip_radius",
+            "squares",
+            "clipped",
+            "mean",
+        ]
     sampler, total = OpenDPSampler(), 0
     for release in releases:
         make = sampler.selector if release.mechanism == "noisy_max" else sampler.adder

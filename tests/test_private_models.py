@@ -1,6 +1,6 @@
 """The private regressor and classifier: what they converge to, and hard inputs."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -493,3 +493,36 @@ def test_bad_weights_cost_nothing(params):
     with pytest.raises(ValueError, match="public_weight"):
         regressor(budget=budget).fit(X, Y, **params)
     assert budget.n_fits == 0
+
+
+@pytest.mark.xfail(reason="columns of one size share a scale in silence", strict=True)
+def test_sharing_a_scale_gives_a_warning():
+    rng = np.random.default_rng(0)
+    X = 50 * rng.standard_normal((1500, 60)) + 100 * rng.standard_normal((1500, 1))
+    with pytest.warns(PrivacyWarning, match="share one scale"):
+        classifier(classes=[False, True]).fit(X, X.sum(axis=1) > 0)
+
+
+@pytest.mark.xfail(
+    reason="a weak fit can't be told from a constant, and warns",
+    raises=PrivacyWarning,
+    strict=True,
+)
+@pytest.mark.parametrize(
+    "test",
+    [
+        partial(test_radius_constrains_the_coefficients, True),
+        test_too_few_rows_give_a_warning,
+        test_a_mostly_zero_target,
+        test_labels_as_rows_of_one_item,
+        test_clipping_leaves_probabilities_no_surer_than_they_should_be,
+    ],
+    ids=["radius", "too few rows", "mostly zero", "labels", "probabilities"],
+)
+def test_weak_fits_give_no_other_warning(test):
+    test()
+
+
+@pytest.mark.xfail(reason="candidates with a large alpha warn", strict=True)
+def test_model_selection_gives_no_warning():
+    test_model_selection_is_charged()

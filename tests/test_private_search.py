@@ -316,3 +316,16 @@ def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
     ledger = Ledger(Cost(0.01), NumPySampler(np.random.default_rng(0)))
     found = private_error_rates(errors, ledger)
     assert abs(np.ptp(found.losses) - worse) < 4 * found.noise.max() < 0.015
+
+
+@pytest.mark.xfail(reason="a trial's gap is not that of a whole fit", strict=True)
+def test_classifiers_that_differ_in_few_rows_get_their_true_gap():
+    grid = {"alpha": [0, 0.3]}
+    labels = np.where(X @ [1, -1, 0.5] > 0.3, "yes", "no")
+    fits = (
+        clone(CLASSIFIER).set_params(alpha=a, random_state=0) for a in grid["alpha"]
+    )
+    expected = np.diff([fit.fit(X, labels).score(X, labels) for fit in fits])
+    found = search(CLASSIFIER, grid).fit(X, labels).cv_results_["mean_test_score"]
+    assert expected < -0.01
+    assert_allclose(np.diff(found), expected, atol=0.015)
