@@ -9,7 +9,7 @@ scikit-learn's solvers need scaled columns, which would change the penalty, and 
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import sqrt
 
 import numpy as np
@@ -84,7 +84,7 @@ class Fit:
     basis: Basis
     gain: float | None = None
 
-    @property
+    @cached_property
     def units(self) -> Array:
         """What each of the model's features is divided by, with the intercept's."""
         return np.append(np.ones(int(self.basis.intercept)), self.spreads)

@@ -46,8 +46,11 @@ def trimmed_mean(
 
 def highest_kept(scores: Array, keep: float, caps: Array | None = None) -> float:
     """The quantile of the scores that has a mass of `keep` at or under it."""
-    with np.errstate(all="ignore"):  # only the mean, which isn't wanted, can overflow
-        return trimmed_mean(scores, keep, caps)[1]
+    if caps is None:
+        last = ceil(keep) - 1
+        return float(np.partition(scores, last)[last])
+    order = scores.argsort()
+    return float(scores[order[_filled(caps[order], keep)]])
 
 
 def as_masses(weights: Array, keep: float, caps: Array) -> Array:
@@ -81,4 +84,4 @@ def project(log_shares: Array, keep: float, caps: Array | None = None) -> Array:
 
 def _filled(masses: Array, keep: float) -> int:
     """The position at which the masses, taken in order, reach `keep`."""
-    return min(int(np.searchsorted(np.cumsum(masses), keep)), len(masses) - 1)
+    return min(int(masses.cumsum().searchsorted(keep)), len(masses) - 1)
