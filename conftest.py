@@ -1,5 +1,24 @@
-"""SciPy reads this when it is imported, and scikit-learn's dispatch needs it."""
+"""Settings for the tests and the docstrings' examples."""
 
 import os
 
+import pytest
+
+# SciPy reads this when it is imported, and scikit-learn's dispatch needs it.
 os.environ["SCIPY_ARRAY_API"] = "1"
+# Two processes share the cores, so an idle thread must sleep and not spin.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+
+
+@pytest.fixture(autouse=True)
+def repeatable(request, monkeypatch):
+    """Seed what has no `random_state`, and its privacy noise unless marked `opendp`."""
+    import numpy as np
+
+    from sklearn_robust.privacy import _noise
+
+    np.random.seed(0)  # noqa: NPY002
+    if not request.node.get_closest_marker("opendp"):
+        sampler = _noise.NumPySampler(np.random.default_rng(0))
+        monkeypatch.setattr(_noise, "OpenDPSampler", lambda: sampler)

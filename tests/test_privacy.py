@@ -29,6 +29,8 @@ from sklearn_robust.privacy._accounting import Cost
 from sklearn_robust.privacy._ledger import Ledger, Sensitivity
 from sklearn_robust.privacy._noise import NumPySampler, OpenDPSampler
 
+pytestmark = pytest.mark.opendp
+
 X = np.random.default_rng(0).standard_normal((2000, 2))
 
 
@@ -46,6 +48,7 @@ def test_conversions_match_opendp(rho, delta):
     assert_allclose(rho_from_epsilon(epsilon, delta), rho, rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:With `random_state` set")
 @pytest.mark.parametrize("delta", [1e-6, 0])
 @pytest.mark.parametrize("kind", [PrivateHeavyTailedMean, PrivateSCORegressor])
 def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch):
@@ -53,7 +56,8 @@ def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch)
     monkeypatch.setattr(
         Ledger, "_charge", lambda *call: releases.append(call[2]) or charge(*call)
     )
-    spent = kind(5.0, delta=delta).fit(X * [1, 0], X[:, 0]).privacy_spent_
+    fitted = kind(5.0, delta=delta, random_state=0).fit(X * [1, 0], X[:, 0])
+    spent = fitted.privacy_spent_
     assert len(releases) == sum(r.n_calls for r in spent.releases.values())
     assert {"units", "clip_radius"} < spent.releases.keys()
     if kind is PrivateHeavyTailedMean:

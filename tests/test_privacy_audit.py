@@ -5,6 +5,7 @@ return what it did before. It measures what each release could really reveal, fr
 values and noise scales that reached the sampler, and compares it with the charge.
 """
 
+import gc
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -486,10 +487,12 @@ def test_a_hostile_loss_reveals_nothing(monkeypatch):
         assert not caught
 
 
+@pytest.mark.opendp
 def test_a_hostile_loss_warns_of_nothing_from_several_threads():
     X = np.random.default_rng(0).standard_normal((300, 2))
     model = PrivateSCORegressor(8.0, loss=HostileLoss(), max_iter=2)
     y = np.where(np.arange(300) % 2, -1e300, X[:, 0])
+    gc.collect()  # or what other tests left open may warn meanwhile
     with warnings.catch_warnings(record=True) as caught, ThreadPoolExecutor(4) as pool:
         warnings.simplefilter("always")
         list(pool.map(lambda _: clone(model).fit(X, y), range(8)))
@@ -677,6 +680,7 @@ def measured_excess(params):
     return np.log(hits / false_alarms) / params["epsilon"]
 
 
+@pytest.mark.opendp
 @pytest.mark.parametrize(
     "params", [{"epsilon": 1.0, "delta": 0}, {"rho": 0.5}], ids=str
 )

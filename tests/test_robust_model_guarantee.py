@@ -148,7 +148,7 @@ def test_weights_on_clean_rows_give_scikit_learns_fit(unit):
 @pytest.mark.parametrize("y", [BINARY, THREE])
 @pytest.mark.parametrize("class_weight", ["balanced", {0: 3}, {0: 0.5, 1: 1.2}])
 def test_class_weights_give_scikit_learns_fit(class_weight, y):
-    options = {"solver": "newton-cholesky", "tol": 1e-9, "C": 1e9}
+    options = {"solver": "newton-cholesky", "tol": 1e-9, "C": np.inf}
     theirs = linear.LogisticRegression(class_weight=class_weight, **options).fit(X, y)
     ours = classifier(alpha=0, class_weight=class_weight).fit(X, y)
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)

@@ -29,7 +29,7 @@ from sklearn_robust.datasets import make_contaminated
 
 # The checks fit blobs and iris, which are neither spherical nor of one group, and
 # are too small for a private mean.
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.opendp, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 MEANS = [RobustMeanSubGaussian(), RobustMeanBoundedCov(), PrivateHeavyTailedMean()]
 ESTIMATORS = [

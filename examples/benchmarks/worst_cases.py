@@ -51,6 +51,8 @@ def on_tables():
     )
     for kind, tables in ("continuous", [*map(continuous, whole)]), ("all", whole):
         for name, method in METHODS.items():
+            if (kind, name) == ("continuous", "ours, true scales"):
+                continue  # units matter to us only in columns of dummies or counts
             found = audited(method, tables)
             cells = np.quantile(found, [0.5, 0.9], axis=0).T.ravel()
             row(kind, name, *cells, (found[:, 1] > 2).sum(), digits=3)

@@ -98,7 +98,8 @@ class Reweighted(MetaEstimatorMixin, Reporting):
     >>> X = np.random.default_rng(0).standard_normal((1000, 2))
     >>> y = X[:, 0].copy()
     >>> y[:50] = 1000
-    >>> Reweighted(DecisionTreeRegressor()).fit(X, y).score(X[50:], y[50:])
+    >>> model = Reweighted(DecisionTreeRegressor(), random_state=0).fit(X, y)
+    >>> model.score(X[50:], y[50:])
     1.0
     """
 
