@@ -185,3 +185,11 @@ def test_bad_sources_cost_nothing(sources, message):
     with pytest.raises(ValueError, match=message):
         mean(budget=budget).fit(np.zeros((100, 2)), sources=sources)
     assert budget.n_fits == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_is_not_cut_again_where_it_overlaps_honest_rows(seed):
+    X, _, good = make_contaminated(100_000, 20, attack="shell", random_state=seed)
+    dropped = mean(random_state=seed).fit(X).row_weights(X) == 0
+    assert dropped[~good].mean() > 0.99
+    assert dropped[good].mean() < 0.005

@@ -25,7 +25,11 @@ class Cut:
 
 def passing(rows: Rows | LazyRows, cuts: list[Cut]) -> Array:
     """1 for each row that all the cuts keep, and 0 for the others."""
-    return inside(positions_on(rows, cuts), cuts) if cuts else np.ones(rows.n)
+    if not cuts:
+        return np.ones(rows.n)
+    positions = positions_on(rows, cuts)
+    lows, highs = np.array([[cut.low, cut.high] for cut in cuts]).T[:, :, None]
+    return ((lows <= positions) & (positions <= highs)).all(axis=0) * 1.0
 
 
 def positions_on(rows: Rows | LazyRows, lines: list[Cut]) -> Array:
@@ -34,8 +38,3 @@ def positions_on(rows: Rows | LazyRows, lines: list[Cut]) -> Array:
         return np.array([line.positions(Y) for line in lines])
 
     return rows.map_rows(on_lines)
-
-
-def inside(positions: Array, cuts: list[Cut]) -> Array:
-    lows, highs = np.array([[cut.low, cut.high] for cut in cuts]).T[:, :, None]
-    return ((lows <= positions) & (positions <= highs)).all(axis=0) * 1.0

@@ -14,8 +14,8 @@ from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity
 from ..sdp._internal import dual_response
 from ._clipping import Ball
-from ._cuts import Cut, inside, positions_on
-from ._histograms import cut_lines, would_show
+from ._cuts import Cut, passing, positions_on
+from ._histograms import Proposal, cut_lines, would_show
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
 from ._radius import FAR_OCTAVES, private_radius
 
@@ -74,13 +74,15 @@ def private_filter(
         else:
             lines = _axes(np.linalg.eigh(moment)[1].T @ whitener)
         positions = positions_on(rows, lines)
-        found, share = cut_lines(
+        proposals = cut_lines(
             lines, positions, weights, variance, ledger, left, mode_variance
         )
-        weights = weights * inside(positions, found)
-        cuts += [cut for cut in found if cut.low > -np.inf or cut.high < np.inf]
+        enough = left - (1 - ENOUGH_CUT) * contamination
+        found, share = _clearest(proposals, enough)
+        weights = weights * passing(rows, found)
+        cuts += found
         left -= share
-        if left < (1 - ENOUGH_CUT) * contamination:
+        if share > enough:
             break
         if share > SLIGHT_CUT * contamination:
             whitener = None
@@ -95,6 +97,17 @@ def private_filter(
     total, share = weights.sum(keepdims=True), COUNT_SHARE * ledger.left
     count = ledger.noisy("filter_count", total, Sensitivity(1, 1), share)[0]
     return Filtered(cuts, float(np.clip(count, rows.n / 4, rows.n)), weights)
+
+
+def _clearest(proposals: list[Proposal], enough: float) -> tuple[list[Cut], float]:
+    """The cuts to make, and the largest share that one drops.
+
+    A group shows on several lines, and on some it overlaps the honest rows. Once a cut
+    drops `enough`, any with more overlap would take little but honest rows.
+    """
+    least = min((p.overlap for p in proposals if p.share > enough), default=np.inf)
+    chosen = [p for p in proposals if p.overlap <= least]
+    return [p.cut for p in chosen], max((p.share for p in chosen), default=0.0)
 
 
 def _moment(

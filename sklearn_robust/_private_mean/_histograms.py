@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -25,6 +26,14 @@ VISIBLE_POISON = 15
 GROSS_VARIANCE = 2.0
 
 
+class Proposal(NamedTuple):
+    """A cut, about the `share` of the rows that it drops, and the count at its ends."""
+
+    cut: Cut
+    share: float
+    overlap: float
+
+
 def would_show(n_poison: float, n_lines: int, ledger: Ledger) -> bool:
     """Whether that many rows would show through the histograms' noise."""
     sensitivity = histogram_sensitivity(n_lines)
@@ -41,8 +50,8 @@ def cut_lines(
     ledger: Ledger,
     epsilon: float,
     mode_variance: float,
-) -> tuple[list[Cut], float]:
-    """The lines, cut where a histogram calls for it, and about the share lost."""
+) -> list[Proposal]:
+    """The cuts that the lines' histograms call for."""
     # A line's origin is where a typical row would lie, so the bins are fine there.
     sizes = np.array([[np.linalg.norm(line.axes)] for line in lines]) * sqrt(variance)
     origins = sizes * [[not line.signed] for line in lines]
@@ -59,7 +68,7 @@ def cut_lines(
     runs = uniform_filter1d(counts, WINDOW, axis=1) * sqrt(WINDOW)
     shows = counts > ledger.as_rare_as(LONE_BIN) * noise
     shows |= runs > ledger.as_rare_as(RUN_OF_BINS) * noise
-    cuts, lost = [], 0.0
+    proposals = []
     grid = np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
     for j, (line, seen) in enumerate(zip(lines, counts.clip(0) * shows, strict=True)):
         edges, column = origins[j] + unit[j] * grid, columns[j].item()
@@ -71,10 +80,12 @@ def cut_lines(
             for side in (edges[1:] < low, edges[:-1] > high)
         )
         below *= line.signed  # a short distance is no threat
-        low, high = low if below else -np.inf, high if above else np.inf
-        cuts.append(replace(line, low=low, high=high))
-        lost = max(lost, (below + above) / len(weights))
-    return cuts, lost
+        if below or above:
+            low, high = low if below else -np.inf, high if above else np.inf
+            at_cuts = np.histogram([low, high], edges)[0]
+            cut, lost = replace(line, low=low, high=high), below + above
+            proposals.append(Proposal(cut, lost / len(weights), seen @ at_cuts))
+    return proposals
 
 
 def _worth_cutting(counts: Array, edges: Array, noise: float, n: int) -> float:
