@@ -25,13 +25,12 @@ from ._units import Survey, Units
 
 # An honest column's second mode holds less than the column's variance, and must stay.
 MODE_VARIANCE = 1.0
-# The scales are found again unless a filter kept this share of the rows.
-SLIGHTLY_FEWER = 0.99
 # A count under this many deviations of its noise gives no mean.
 SURE_COUNT = 4.0
 # Nor does a mean this share of the way to an end this many typical distances out.
 NEAR_END, FAR_END = 0.7, 2.0
-# A column passes for constant if its other values could not be this share of it.
+# A smaller share of the rows is negligible: a column with no more other values passes
+# for constant, and a filter that cuts no more leaves the scales as they were.
 RARE_SHARE = 0.01
 
 
@@ -237,7 +236,7 @@ def rescaled(
     rows: Rows, old: Units, ledger: Ledger, kept: Filtered, poison: float
 ) -> Units:
     """The scales again, without the poison that bent them, if the filter cut any."""
-    if kept.n_kept > SLIGHTLY_FEWER * rows.n:
+    if kept.n_kept > (1 - RARE_SHARE) * rows.n:
         return old
     survey = Survey.of(rows, ledger, "kept_units", poison)
     return replace(survey, weights=kept.weights).units(old.center, fixed=True)

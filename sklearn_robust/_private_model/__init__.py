@@ -3,15 +3,15 @@
 from ._algorithm import PrivateModel, private_model
 from ._people import Panel
 from ._plan import Settings
-from ._screen import Units
+from ._screen import Screen
 from ._selection import Selection, private_error_rates, private_selection
 
 __all__ = [
     "Panel",
     "PrivateModel",
+    "Screen",
     "Selection",
     "Settings",
-    "Units",
     "private_error_rates",
     "private_model",
     "private_selection",

@@ -37,7 +37,7 @@ from ._people import Panel, PanelDesign
 from ._plan import Settings, n_steps, plan
 from ._quality import Quality, private_quality, quality_share
 from ._sample import Sample
-from ._screen import Units
+from ._screen import Screen
 from ._standardization import (
     Target,
     feature_units,
@@ -53,6 +53,8 @@ MODE_VARIANCE = 0.3
 # A few far rows can't sway a private fit, and a log link would explode on them. So it
 # predicts no more than this many of the target's deviations over its mean.
 FARTHEST_PREDICTION = 20
+# With a smaller share of the labels among the classes, some are likely misspelt.
+LEAST_LABELLED = 0.9
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class PrivateModel:
     intercept: Array
     center: Array
     scale: Array
-    units: Units
+    screen: Screen
     cuts: list[Cut]
     radius: float
     n_iter: int
@@ -87,106 +89,130 @@ def private_model(
     With a `panel`, `rows` and `y` are each person's first.
     """
     poison = sources.epsilon if sources else settings.contamination
-    n_classes = loss.n_classes if isinstance(loss, Classification) else 0
-    intercept = settings.fit_intercept
+    target, frame = _framed(y * weights, loss, ledger, settings, poison)
+    loss = Huber(frame.slope) if isinstance(loss, Huber) else loss
 
     # Standardize, and drop what the filter takes for poison.
-    target, frame = Target(), Frame()
-    if not settings.bare:
-        if not n_classes:
-            target = target_units(y * weights, ledger, poison, centered=intercept)
-        frame = loss.frame(target.center, target.scale)
-        frame = frame if intercept else replace(frame, start=0.0)
-    loss = Huber(frame.slope) if isinstance(loss, Huber) else loss
-    found = feature_units(rows, ledger, settings, poison)
-    units = Units(found.center, found.usual, target.center, target.scale, n_classes)
+    units = feature_units(rows, ledger, settings, poison)
+    n_classes = loss.n_classes if isinstance(loss, Classification) else 0
+    screen = Screen(units.center, units.usual, target.center, target.scale, n_classes)
     kept = private_filter(
-        units.screened(rows, y), ledger, 0 if sources else poison, MODE_VARIANCE
+        screen.screened(rows, y), ledger, 0 if sources else poison, MODE_VARIANCE
     )
     if settings.scale is None:
-        found = rescaled(rows, found, ledger, kept, poison)
+        units = rescaled(rows, units, ledger, kept, poison)
     center, scale = standardization(
-        within_bounds(rows, found, ledger, settings), settings
+        within_bounds(rows, units, ledger, settings), settings
     )
-
-    # A column that is left out gets no noise, but a model must have some coefficient.
-    used = None if scale.all() or not (scale.any() or intercept) else scale > 0
-    design = Design(Units(center, scale).features(rows), Basis(intercept, None, used))
+    design = _design(rows, center, scale, settings.fit_intercept)
     if settings.precondition:
-        measured = found.seen is not None
+        measured = units.seen is not None
         whitener = private_whitener(design, kept.weights, ledger, measured)
         design = design.whitened(whitener)
 
-    # Start from the best constant.
-    sample = Sample(y, weights * kept.weights, kept.n_kept)
+    # Start from the best constant, and descend.
+    sample, whole = Sample(y, weights * kept.weights, kept.n_kept), None
     if panel is not None:
         sample = Sample(panel.y, np.ones(len(panel.y)), rows.n, panel.people)
-    constant = np.full(loss.n_outputs, frame.start)
-    calibration = Calibration(sample, loss, frame, ledger, constant)
-    # Poison that the filter missed would sway a mean that is clipped so far out.
-    wanted = intercept and not (poison or settings.bare)
-    if n_classes and not settings.bare:
-        calibration = calibration.of_classes(y, wanted)
-    elif wanted:
-        calibration = calibration.of_target(target)
-    constant = np.nan_to_num(calibration.constant) * intercept
-    start = np.zeros((loss.n_outputs, design.width))
-    start[:, :intercept] = bounded((constant[:, None] - frame.start) / frame.reach)
-
-    # Descend.
+        whole = PanelDesign.of(panel, center, scale, design.basis)
+    calibration = Calibration(
+        sample, loss, frame, ledger, np.full(loss.n_outputs, frame.start)
+    )
+    calibration = _with_constant(calibration, y, target, settings, poison)
+    constant = np.nan_to_num(calibration.constant) * settings.fit_intercept
+    start = _intercepts(design, (constant - frame.start) / frame.reach)
     ball = Ball(settings.clip, start.size)
     judging = 0 if settings.bare else quality_share(rows.n, calibration.reach, ledger)
     with ledger.reserving(calibration.share + judging):
-        newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
         schedule, radius = plan(rows.n, ball, ledger, settings)
+        newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
         steps = None if settings.scheduled else n_steps(rows.n, ball, ledger, newton)
-        terms = sample, loss, frame, ledger, ball, radius, steps, sources
-        if panel is None:
-            oracle = PrivateGradient(design, *terms)
-        else:
-            whole = PanelDesign.of(panel, center, scale, design.basis)
-            oracle = PersonGradient(design, *terms, whole)
+        terms = design, sample, loss, frame, ledger, ball, radius, steps, sources
+        oracle = PersonGradient(*terms, whole) if whole else PrivateGradient(*terms)
         penalty = _penalty(design, scale, frame, settings)
         descent = descend(oracle, start, schedule, penalty)
-    point = descent.point if settings.papers else _shrunk(descent, start, intercept)
+    point = descent.point if settings.papers else _shrunk(descent, start, design)
 
     # Set the level of the predictions right, and see if they beat the constant.
-    quality, largest = Quality(), np.inf
-    if isinstance(loss, Tweedie):
-        farthest = abs(target.center) + FARTHEST_PREDICTION * target.scale
-        farthest = np.inf if settings.bare or target.lost else farthest
-        largest = log(min(farthest, np.finfo(float).max / 2))
+    quality, largest = Quality(), _largest_raw(loss, target, settings)
     if not settings.bare:
         raw = np.minimum(frame.start + frame.reach * oracle.predict(point), largest)
         size = float(np.linalg.norm(point - start))
-        shift = calibration.shift(raw, size)[:, None]
-        point[:, :intercept] += bounded(shift / frame.reach)
-        if sources:
-            sample = sample.trusting(sources)
-        size = min(size, 1) * calibration.reach
+        shift = calibration.shift(raw, size)
+        point = point + _intercepts(design, shift / frame.reach)
+        raw, size = raw + shift[:, None], min(size, 1) * calibration.reach
+        sample = sample.trusting(sources) if sources else sample
         quality = private_quality(
-            raw + shift, constant, size, target, sample, oracle.loss, frame, ledger
+            raw, constant, size, target, sample, oracle.loss, frame, ledger
         )
-        if quality.harmful:
-            point, quality = start, Quality(0.0, 0.0)
 
     coefficients, offsets = design.basis.coefficients(point)
     coef = np.nan_to_num(np.where(scale > 0, coefficients * (frame.reach / scale), 0))
     offsets = np.nan_to_num(frame.start + frame.reach * offsets - coef @ center)
     problems = {
-        "labels": calibration.labelled < 0.9,
+        "labels": calibration.labelled < LEAST_LABELLED,
         "filter": kept.blind,
-        "scale": found.shared,
+        "scale": units.shared,
         "columns": 2 * np.count_nonzero(scale) < rows.d,
         "target": target.lost,
         "quality": quality.inconclusive,
     }
     assert oracle.radius is not None
     return PrivateModel(
-        *(coef, offsets, center, scale, units, kept.cuts),
+        *(coef, offsets, center, scale, screen, kept.cuts),
         *(oracle.radius, descent.n_iter, quality, largest),
         [name for name, seen in problems.items() if seen],
     )
+
+
+def _framed(
+    y: Array, loss: Loss, ledger: Ledger, settings: Settings, poison: float
+) -> tuple[Target, Frame]:
+    """The target's units, and the frame in which the loss has a curvature near 1."""
+    if settings.bare:
+        return Target(), Frame()
+    target = Target()
+    if not isinstance(loss, Classification):
+        target = target_units(y, ledger, poison, centered=settings.fit_intercept)
+    frame = loss.frame(target.center, target.scale)
+    return target, frame if settings.fit_intercept else replace(frame, start=0.0)
+
+
+def _design(rows: Rows, center: Array, scale: Array, intercept: bool) -> Design:
+    # A column that is left out gets no noise, but a model must have some coefficient.
+    used = None if scale.all() or not (scale.any() or intercept) else scale > 0
+    return Design(Screen(center, scale).features(rows), Basis(intercept, None, used))
+
+
+def _with_constant(
+    calibration: Calibration,
+    y: Array,
+    target: Target,
+    settings: Settings,
+    poison: float,
+) -> Calibration:
+    if settings.bare:
+        return calibration
+    # Poison that the filter missed would sway a mean that is clipped so far out.
+    wanted = settings.fit_intercept and not poison
+    if isinstance(calibration.loss, Classification):
+        return calibration.of_classes(y, wanted)
+    return calibration.of_target(target) if wanted else calibration
+
+
+def _intercepts(design: Design, values: Array) -> Array:
+    """The point with these intercepts, if the model has any, and no coefficients."""
+    point = np.zeros((len(values), design.width))
+    point[:, : design.basis.intercept] = bounded(values[:, None])
+    return point
+
+
+def _largest_raw(loss: Loss, target: Target, settings: Settings) -> float:
+    if not isinstance(loss, Tweedie):
+        return np.inf
+    farthest = abs(target.center) + FARTHEST_PREDICTION * target.scale
+    farthest = np.inf if settings.bare or target.lost else farthest
+    return log(min(farthest, np.finfo(float).max / 2))
 
 
 def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> Penalty:
@@ -200,7 +226,7 @@ def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> 
     return Penalty(log_units, design.basis.whitener, log_strength, settings.radius)
 
 
-def _shrunk(descent: Average, start: Array, intercept: bool) -> Array:
+def _shrunk(descent: Average, start: Array, design: Design) -> Array:
     """Shrink the intercepts toward the start, and apart from them, the rest to zero."""
-    parts = np.split(descent.point - start, [int(intercept)], axis=1)
+    parts = np.split(descent.point - start, [int(design.basis.intercept)], axis=1)
     return start + np.hstack([james_stein(part, descent.variance) for part in parts])

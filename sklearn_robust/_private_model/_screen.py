@@ -11,7 +11,7 @@ from .._typing import Array
 
 
 @dataclass(frozen=True)
-class Units:
+class Screen:
     """Released centres and scales. A classifier has `n_classes` and no target's."""
 
     center: Array

@@ -42,10 +42,6 @@ class Average:
     def variance(self) -> float:
         return float(self._covariance[1, 1])
 
-    def fade(self, memory: float) -> None:
-        """Leave the iterates so far only a share of their weight."""
-        self._mass *= memory
-
     def add(self, point: Array, weight: float, kept: float, variance: float) -> None:
         """Count an iterate that `kept` some of the last one's noise, and added more."""
         self.n_iter += 1
@@ -71,10 +67,6 @@ class Schedule(ABC):
         """An iterate's weight, given the squared error of the gradient behind it."""
         return step / error
 
-    def memory(self, kept: float) -> float:
-        """What stays of the earlier weights, after a step that `kept` some error."""
-        return 1.0
-
 
 def descend(
     oracle: Oracle, start: Array, schedule: Schedule, penalty: Penalty
@@ -90,7 +82,6 @@ def descend(
         length = float(np.linalg.norm(point - previous)) / rate
         weight = schedule.weight(step, length**2 + point.size * gradient.variance)
         kept = max(1 - rate * schedule.curvature, 0)
-        average.fade(schedule.memory(kept))
         average.add(point, weight, kept, rate**2 * gradient.variance)
         if gradient.last:
             break

@@ -65,10 +65,6 @@ class Secant(Schedule):
         self._last = point, gradient, rate
         return rate
 
-    def memory(self, kept: float) -> float:
-        # Short steps add their gradients up, and so are an average already.
-        return 1 - kept
-
     def _update(
         self, point: Array, new: Gradient, origin: Array, old: Gradient, rate: float
     ) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._private_mean import Cut, passing
-from ..._private_model import Panel, PrivateModel, Settings, Units, private_model
+from ..._private_model import Panel, PrivateModel, Screen, Settings, private_model
 from ..._rows import as_rows, check_rows
 from ..._sco import Loss
 from ..._sklearn import Interval, StrOptions
@@ -81,7 +81,7 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
         check_is_fitted(self)
         array = check_rows(X, self)
         raw, targets = as_rows(array, precise=True), self._targets(y, array)
-        rows = Units(**self._units).screened(raw, targets)
+        rows = Screen(**self._units).screened(raw, targets)
         return passing(rows, [Cut(**cut) for cut in self._cuts])
 
     def _raw_predictions(self, X: ArrayLike) -> Array:
@@ -127,7 +127,7 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
             message = _PROBLEMS[name].format(model.quality)
             warnings.warn(message, PrivacyWarning, stacklevel=4)
         # Plain dictionaries, so that a pickle names no private class.
-        self._units, self._cuts = vars(model.units), [vars(cut) for cut in model.cuts]
+        self._units, self._cuts = vars(model.screen), [vars(cut) for cut in model.cuts]
         self.location_ = model.center
         self.scale_ = model.scale
         self.clip_radius_ = model.radius
