@@ -7,11 +7,16 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import preprocessing as pre
 from sklearn.base import clone
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import (
+    TransformedTargetRegressor,
+    make_column_selector,
+    make_column_transformer,
+)
 from sklearn.decomposition import PCA
 from sklearn.exceptions import DataConversionWarning
 from sklearn.frozen import FrozenEstimator
@@ -20,7 +25,7 @@ from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.random_projection import GaussianRandomProjection
+from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 from sklearn_robust import (
     PrivateHeavyTailedMean,
@@ -175,6 +180,9 @@ def double(X):
     return 2 * X
 
 
+WRAPPED = np.frompyfunc(double, 1, 1)
+
+
 class Subclass(pre.Normalizer):
     pass
 
@@ -258,6 +266,7 @@ def test_each_step_is_named_with_its_alternative():
     [
         (pre.FunctionTransformer(double), double),
         (pre.FunctionTransformer(np.cumsum), np.cumsum),
+        (pre.FunctionTransformer(WRAPPED), WRAPPED),
         (Subclass(), Subclass),
         (RobustMeanBoundedCov(), RobustMeanBoundedCov),
         (FrozenEstimator(PCA().fit(X)), FrozenEstimator),
@@ -281,6 +290,12 @@ def test_a_transformed_target():
 
 ENCODER = pre.OneHotEncoder(categories=[[0, 1]], handle_unknown="ignore")
 PASSING = make_column_transformer((pre.Binarizer(), [0]), remainder="passthrough")
+STRICT = pre.OneHotEncoder(categories=[[0, 1]])
+PROJECTED = make_pipeline(STRICT, SparseRandomProjection(2))
+BY_DTYPE = make_column_transformer(
+    (pre.Binarizer(), make_column_selector(dtype_include="number"))
+)
+SQUARE = pre.FunctionTransformer(np.square)
 
 
 @pytest.mark.parametrize(
@@ -290,12 +305,64 @@ PASSING = make_column_transformer((pre.Binarizer(), [0]), remainder="passthrough
         ([ENCODER, PASSING], None, "sparse_threshold"),
         ([ENCODER], pl.DataFrame({"a": [0, 1]}), "one missing entry"),
         ([ENCODER], pd.DataFrame({"a": pd.Categorical([0, 1])}), "one missing entry"),
+        ([ENCODER], pd.DataFrame({"schema": pd.Categorical([0])}), "one missing entry"),
+        ([SQUARE], pl.DataFrame({"a": [0, 1]}), "one missing entry"),
+        ([SQUARE], [[0], [1]], "one missing entry"),
+        ([PASSING], pd.DataFrame(X).astype("Sparse[float]"), "sparse_threshold"),
+        ([make_column_transformer((PROJECTED, [0]))], None, "sparse_threshold"),
+        ([SQUARE, BY_DTYPE], None, "Name the columns"),
         ([GaussianRandomProjection()], None, "number of rows"),
     ],
 )
 def test_leaks_that_depend_on_what_comes_in(steps, table, message):
     with pytest.raises(ValueError, match=message):
         check_pipeline(make_pipeline(*steps, REGRESSOR), table)
+
+
+def test_the_dtypes_of_x_itself_may_select_columns():
+    check_pipeline(make_pipeline(BY_DTYPE, SQUARE, REGRESSOR), pd.DataFrame(X))
+
+
+def test_sparse_splines_may_not_fill_gaps():
+    step = pre.SplineTransformer(knots=[[0], [9]], handle_missing="zeros")
+    check_pipeline(step)
+    with pytest.raises(ValueError, match="sparse_output=False"):
+        check_pipeline(step.set_params(sparse_output=True))
+
+
+def test_trusting_a_container_does_not_trust_its_steps():
+    columns = make_column_transformer((pre.StandardScaler(), [0]))
+    with pytest.raises(ValueError, match="StandardScaler"):
+        check_pipeline(columns, trusted=[type(columns)])
+
+
+def test_a_steps_workers_warn_of_no_row():
+    fill = SimpleImputer(strategy="constant", keep_empty_features=True)
+    logs = make_pipeline(pre.FunctionTransformer(np.log), fill)
+    columns = make_column_transformer((logs, [0]), (logs, [1]), n_jobs=2)
+    with parallel_config("threading"):
+        fitted = search(make_pipeline(columns, REGRESSOR), {}).fit(X, Y)
+    assert fitted.n_features_in_ == 3
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
+def test_one_rows_order_of_entries_changes_no_sum_of_repeats():
+    repeats = np.r_[1e16, -1e16, np.zeros(37), 1]
+    values = np.r_[1, 1, np.tile(repeats, 49)]
+    rows = np.r_[0, 0, np.arange(1, 50).repeat(40)]
+    centers = []
+    for first in [0, 1], [1, 0]:
+        columns = np.r_[first, np.zeros(49 * 40, int)]
+        table = sparse.coo_array((values, (rows, columns)))
+        centers.append(search(rho=1e6).fit(table, Y[:50]).best_estimator_.location_)
+    assert_array_equal(*centers)
+
+
+def test_a_target_that_only_the_score_refuses_costs_nothing():
+    budget, y = PrivacyBudget(1), np.ma.array(Y, mask=np.arange(N) == 0)
+    with pytest.raises(ValueError, match="masked"):
+        search(TransformedTargetRegressor(REGRESSOR), {}, budget=budget).fit(X, y)
+    assert budget.n_fits == 0
 
 
 def test_no_held_out_row_makes_a_search_raise():

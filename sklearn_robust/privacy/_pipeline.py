@@ -50,6 +50,12 @@ def _constant_imputer(step: Any) -> bool:
     return constant and step.keep_empty_features and not step.add_indicator
 
 
+def _public_splines(step: Any) -> bool:
+    """Sparse output can give a gap the splines of its column's exact minimum."""
+    fills = getattr(step, "handle_missing", None) == "zeros" and step.sparse_output
+    return not (isinstance(step.knots, str) or fills)
+
+
 # Steps that are safe with some settings: the test, and what to say if it fails.
 _CONDITIONS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "OneHotEncoder": (
@@ -72,8 +78,9 @@ _CONDITIONS: dict[str, tuple[Callable[[Any], bool], str]] = {
         "stores which columns have gaps. Use features='all'.",
     ),
     "SplineTransformer": (
-        lambda step: not isinstance(step.knots, str),
-        "places its knots by the rows. Give an array of public `knots`.",
+        _public_splines,
+        "places its knots by the rows, or fills gaps by them. Give an array of public "
+        "`knots`, and sparse_output=False if handle_missing='zeros'.",
     ),
     "RBFSampler": (
         lambda step: step.gamma != "scale",
@@ -126,7 +133,8 @@ def check_pipeline(
         some make a step unsafe.
     trusted : collection of classes and functions, default=()
         Classes of steps, and functions of FunctionTransformers, that you vouch for.
-        NumPy's elementwise functions need no mention.
+        NumPy's elementwise functions need no mention. The steps within a trusted
+        Pipeline or ColumnTransformer are still checked.
 
     Raises
     ------
@@ -161,9 +169,9 @@ class _Context(NamedTuple):
 
 def _faults(step: Any, path: tuple[str, ...], context: _Context) -> Iterator[str]:
     """A line for the step if it is unsafe, and for each unsafe one within it."""
-    if step is None or isinstance(step, str) or type(step) in context.trusted:
+    if step is None or isinstance(step, str):
         return
-    if fault := _fault(step, context):
+    if type(step) not in context.trusted and (fault := _fault(step, context)):
         name = f"{'__'.join(path)!r} " if path else "The estimator "
         yield f"- {name}({type(step).__name__}) {fault}"
     for name, part in _parts(step):
@@ -203,11 +211,10 @@ def _fault(step: Any, context: _Context) -> str | None:
         return None
     if kind in _CONDITIONS:
         holds, advice = _CONDITIONS[kind]
-        return _dtype_fault(kind, context.X) if holds(step) else advice
+        return _dtype_fault(step, context.X) if holds(step) else advice
     if kind in ("FunctionTransformer", "TransformedTargetRegressor"):
-        return _function_fault([step.func, step.inverse_func], context) or _inverse(
-            step
-        )
+        fault = _function_fault([step.func, step.inverse_func], context)
+        return fault or _inverse(step) or _dtype_fault(step, context.X)
     if kind == "HashingVectorizer":
         hooks = step.analyzer, step.preprocessor, step.tokenizer
         return _function_fault([*filter(callable, hooks)], context)
@@ -216,35 +223,51 @@ def _fault(step: Any, context: _Context) -> str | None:
     return _LEARNERS.get(kind, _UNKNOWN)
 
 
-def _dtype_fault(kind: str, X: Any) -> str | None:
-    """These steps store the dtype of X as an array, which one gap can change."""
-    if kind not in ("OneHotEncoder", "OrdinalEncoder", "SimpleImputer"):
+def _dtype_fault(step: Any, X: Any) -> str | None:
+    """Some steps store or compute in X's dtype as an array, which a gap can change."""
+    stores = _kind(step) in ("OneHotEncoder", "OrdinalEncoder", "SimpleImputer")
+    if not (
+        stores or (_kind(step) == "FunctionTransformer" and _elementwise(step.func))
+    ):
         return None
-    if hasattr(X, "schema"):  # polars and Arrow
+    # On the type, as a pandas frame has an attribute for each column.
+    if hasattr(type(X), "schema"):  # polars and Arrow
         dtypes = X.dtypes if hasattr(X, "dtypes") else X.schema.types
         changing = any(
             str(t).lower().startswith(("int", "uint", "bool")) for t in dtypes
         )
     else:
-        levels = (getattr(t, "categories", None) for t in getattr(X, "dtypes", ()))
+        levels = (getattr(t, "categories", None) for t in _dtypes(X))
         changing = any(own is not None and own.dtype.kind in "iub" for own in levels)
     if changing or isinstance(X, list | tuple):
         return (
-            "stores a dtype that one missing entry of X would change. Give a frame "
+            "uses a dtype that one missing entry of X would change. Give a frame "
             "whose integer and boolean columns and categories are floats or strings."
         )
     return None
 
 
+def _dtypes(X: Any) -> list[Any]:
+    """Those of a frame's columns."""
+    return [*getattr(X, "dtypes", ())] if hasattr(X, "columns") else []
+
+
 def _function_fault(functions: list[Any], context: _Context) -> str | None:
     for function in functions:
-        elementwise = isinstance(function, np.ufunc) and function.signature is None
-        if not (function is None or elementwise or function in context.trusted):
+        if not (
+            function is None or _elementwise(function) or function in context.trusted
+        ):
             return (
                 f"calls {getattr(function, '__name__', function)}, which might mix "
                 "rows. If it treats each row alone, name it in `trusted`."
             )
     return None
+
+
+def _elementwise(function: Any) -> bool:
+    """Whether it is a compiled ufunc. `frompyfunc` makes one of any Python code."""
+    simple = isinstance(function, np.ufunc) and function.signature is None
+    return simple and function.types != ["O->O"]
 
 
 def _inverse(step: Any) -> str | None:
@@ -255,19 +278,34 @@ def _inverse(step: Any) -> str | None:
 
 
 def _columns_fault(step: Any, context: _Context) -> str | None:
-    choices = (columns for _, _, columns in step.transformers if callable(columns))
-    unknown = [own for own in choices if _kind(own) != "make_column_selector"]
-    # Sparse columns that reach it from outside may have any density.
-    inner = [*_nested(step)]
-    outer = (part for part in _nested(context.pipeline) if part not in inner)
-    varying = any(_is_sparse(part) and not _one_entry(part) for part in inner)
-    varying = varying or issparse(context.X) or any(map(_is_sparse, outer))
-    if step.sparse_threshold and varying:
+    if step.sparse_threshold and _density_varies(step, context):
         return (
             "is sparse or not as the rows' density decides, and stores which. Use "
             "sparse_threshold=0."
         )
-    return _function_fault(unknown, context)
+    choices = [columns for _, _, columns in step.transformers if callable(columns)]
+    selectors = [own for own in choices if _kind(own) == "make_column_selector"]
+    by_dtype = any(
+        s.dtype_include is not None or s.dtype_exclude is not None for s in selectors
+    )
+    if by_dtype and step not in _given_x(context.pipeline):
+        return "selects by dtypes that an earlier step may infer. Name the columns."
+    return _function_fault([own for own in choices if own not in selectors], context)
+
+
+def _density_varies(step: Any, context: _Context) -> bool:
+    """Whether the rows can sway the share of non-zeros in a ColumnTransformer."""
+    fixed = [part for _, part in _parts(step) if _one_entry(part)]
+    made = any(_is_sparse(s) and s not in fixed for s in _nested(context.pipeline))
+    held = any(str(dtype).startswith("Sparse") for dtype in _dtypes(context.X))
+    return made or held or issparse(context.X)
+
+
+def _given_x(step: Any) -> Iterator[Any]:
+    """A step, and those within it that get its input as it is."""
+    yield step
+    for _, part in _parts(step)[: 1 if _kind(step) == "Pipeline" else None]:
+        yield from _given_x(part)
 
 
 def _nested(step: Any) -> Iterator[Any]:

@@ -8,8 +8,9 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from joblib import parallel_config
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.model_selection import ParameterGrid
@@ -19,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._private_model import Selection, private_error_rates, private_selection
 from ..._random import make_rng
-from ..._rows import pinned
+from ..._rows import check_rows, check_target, pinned
 from ..._sklearn import (
     HasMethods,
     Interval,
@@ -178,8 +179,10 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         self : PrivateSearchCV
         """
         # Under the user's error settings, an underflow could speak of one row.
+        # These settings would not reach a step's workers, so it gets none.
         with (
             all_or_nothing(self) as fitted,
+            parallel_config(backend="sequential"),
             np.errstate(all="ignore"),
             special.errstate(all="ignore"),
         ):
@@ -192,12 +195,16 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             self.budget._check(cost)
         grid = list(ParameterGrid(self.param_grid))
         X, y = pinned(X, y)
+        if sparse.issparse(X):  # SciPy's own conversion would tie the rows together
+            X = check_rows(X, finite=False)
         candidates = [self._candidate(params, X) for params in grid]
         row_losses = self._row_losses(candidates)
         each = TRIALS_SHARE / len(grid)
         for candidate in candidates:
             with suppress(_Validated):
                 self._paying(candidate, each, budget=_DryRun(rho=1)).fit(X, y)
+        if not is_classifier(candidates[0]):  # a wrapper may accept more than a score
+            check_target(y, np.empty((num_samples(y), 0)))
         X, y = indexable(X, y)
         rng, n = make_rng(self.random_state), num_samples(y)
         held_out = rng.permutation(n) < round(self.test_size * n)
