@@ -145,6 +145,8 @@ def private_model(
         quality = private_quality(
             raw, constant, size, target, sample, oracle.loss, frame, ledger
         )
+        if quality.harmful:
+            point, quality = start, Quality(0.0, 0.0)
 
     coefficients, offsets = design.basis.coefficients(point)
     coef = np.nan_to_num(np.where(scale > 0, coefficients * (frame.reach / scale), 0))

@@ -18,7 +18,7 @@ from ._standardization import Target
 
 # The estimate is paid for noise of this many radii, within limits on its share.
 AIMED_NOISE, SHARES = 0.02, (0.04, 0.07)
-# It is clearly over zero by this many deviations of its noise.
+# It is clearly over or under zero by this many deviations of its noise.
 CLEAR = 2.0
 
 
@@ -33,6 +33,11 @@ class Quality:
     def inconclusive(self) -> bool:
         """Whether the model may be no better than a constant."""
         return self.value <= CLEAR * self.noise
+
+    @property
+    def harmful(self) -> bool:
+        """Whether it is clearly worse, as when noise has faked a column's scale."""
+        return self.value < -CLEAR * self.noise
 
 
 def quality_share(n: int, reach: float, ledger: Ledger) -> float:
