@@ -77,6 +77,19 @@ def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch)
     assert_allclose(spent.epsilon, 5)
 
 
+@pytest.mark.xfail(
+    reason="noise fakes a scale for it in 1% to 3% of fits",
+    raises=PrivacyWarning,
+    strict=True,
+)
+@pytest.mark.filterwarnings("ignore:With `random_state` set")
+@pytest.mark.parametrize("delta", [1e-6, 0])
+def test_a_constant_column_never_warns(delta):
+    for seed in range(100):
+        model = PrivateHeavyTailedMean(5.0, delta=delta, random_state=seed)
+        assert abs(model.fit(X * [1, 0]).location_[1]) < 0.01
+
+
 @pytest.mark.parametrize("pure", [True, False])
 def test_seeded_noise_has_opendps_distribution(pure):
     samplers = OpenDPSampler(), NumPySampler(np.random.default_rng(0))

@@ -51,8 +51,6 @@ def on_tables():
     )
     for kind, tables in ("continuous", [*map(continuous, whole)]), ("all", whole):
         for name, method in METHODS.items():
-            if name == "ours, true scales":
-                continue  # it would double a run of hours, and no user has them
             found = audited(method, tables)
             cells = np.quantile(found, [0.5, 0.9], axis=0).T.ravel()
             row(kind, name, *cells, (found[:, 1] > 2).sum(), digits=3)

@@ -36,7 +36,7 @@ class Quality:
 
     @property
     def harmful(self) -> bool:
-        """Whether it is clearly worse, as when noise has faked a column's scale."""
+        """Whether it is clearly worse, as a few fits are under pure DP."""
         return self.value < -CLEAR * self.noise
 
 

@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._private_model import Selection, private_error_rates, private_selection
 from ..._random import make_rng
-from ..._rows import check_rows, check_target, pinned
+from ..._rows import check_rows, pinned
 from ..._sklearn import (
     HasMethods,
     Interval,
@@ -204,7 +204,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             with suppress(_Validated):
                 self._paying(candidate, each, budget=_DryRun(rho=1)).fit(X, y)
         if not is_classifier(candidates[0]):  # a wrapper may accept more than a score
-            check_target(y, np.empty((num_samples(y), 0)))
+            _targets(candidates[0], y)
         X, y = indexable(X, y)
         rng, n = make_rng(self.random_state), num_samples(y)
         held_out = rng.permutation(n) < round(self.test_size * n)
