@@ -182,3 +182,18 @@ def test_unlike_clients_in_any_unit():
         RobustMeanBoundedCov(0.3, random_state=0).fit(rows * u) for u in (1, 1e-150)
     )
     assert_array_equal(*(fit.weights_.round(4) for fit in fits))
+
+
+OWN_SCALE = pytest.mark.xfail(
+    reason="the bad client sets the scale of a constant column",
+    strict=True,
+    raises=AssertionError,
+)
+
+
+@pytest.mark.parametrize("standardize", [False, pytest.param("auto", marks=OWN_SCALE)])
+def test_one_client_cannot_move_a_dead_coordinate(standardize):
+    rows = unlike_clients(0)
+    rows[:, 0] = 0
+    rows[0, 0] = 1e9
+    assert abs(robust_mean(rows, standardize=standardize, random_state=0)[0]) < 1

@@ -262,3 +262,13 @@ def test_rare_counts_that_occur_together_hide_no_poison(unit, request):
     X = np.hstack([rng.standard_normal((900, 4)), unit * counts])
     found = worst_case(RobustMeanBoundedCov(), X, epsilon=0.095, random_state=0)
     assert found.error < 1.24
+
+
+@pytest.mark.parametrize(("n_good", "n_bad"), [(0, 1), (0, 90), (1, 2), (1, 90)])
+@pytest.mark.parametrize("size", [1e3, 1e9])
+def test_the_bound_covers_a_column_whose_scale_is_the_poisons(n_good, n_bad, size):
+    X = np.random.default_rng(0).standard_normal((1000, 5))
+    X[:, 0] = np.repeat([size, 1, 0], [n_bad, n_good, 1000 - n_bad - n_good])
+    estimator = RobustMeanBoundedCov(random_state=0).fit(X)
+    error = abs(estimator.location_ - X[n_bad:].mean(axis=0))
+    assert (error <= estimator.column_error_bounds_).all()
