@@ -19,6 +19,7 @@ from sklearn.compose import (
 )
 from sklearn.decomposition import PCA
 from sklearn.exceptions import DataConversionWarning
+from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
@@ -296,6 +297,8 @@ BY_DTYPE = make_column_transformer(
     (pre.Binarizer(), make_column_selector(dtype_include="number"))
 )
 SQUARE = pre.FunctionTransformer(np.square)
+UNION = make_union("passthrough", MissingIndicator(features="all"))
+SPLINES = pre.SplineTransformer(knots=[[0], [9]], handle_missing="zeros")
 
 
 @pytest.mark.parametrize(
@@ -308,6 +311,12 @@ SQUARE = pre.FunctionTransformer(np.square)
         ([ENCODER], pd.DataFrame({"schema": pd.Categorical([0])}), "one missing entry"),
         ([SQUARE], pl.DataFrame({"a": [0, 1]}), "one missing entry"),
         ([SQUARE], [[0], [1]], "one missing entry"),
+        (["passthrough", SQUARE], [[0], [1]], "one missing entry"),
+        ([SPLINES], pl.DataFrame({"a": [0, 1]}), "one missing entry"),
+        *(
+            ([UNION], pd.DataFrame({"a": [0, 1]}).astype(dtype), "one missing entry")
+            for dtype in ("Int8", "boolean", "int64[pyarrow]")
+        ),
         ([PASSING], pd.DataFrame(X).astype("Sparse[float]"), "sparse_threshold"),
         ([make_column_transformer((PROJECTED, [0]))], None, "sparse_threshold"),
         ([SQUARE, BY_DTYPE], None, "Name the columns"),
@@ -317,6 +326,64 @@ SQUARE = pre.FunctionTransformer(np.square)
 def test_leaks_that_depend_on_what_comes_in(steps, table, message):
     with pytest.raises(ValueError, match=message):
         check_pipeline(make_pipeline(*steps, REGRESSOR), table)
+
+
+@pytest.mark.parametrize(
+    ("step", "table"),
+    [
+        ("passthrough", pl.DataFrame({"a": [0, 1]})),
+        (HashingVectorizer(), ["a text", "another"]),
+        (UNION, pd.DataFrame({"a": [0, 1], "b": [True, False]})),
+        (UNION, pd.DataFrame({"a": [0, 1]}, dtype="Float64")),
+        (ENCODER, pd.DataFrame({"a": ["x", "y"]}, dtype="category")),
+    ],
+)
+def test_a_dtype_that_is_fixed_or_unused_passes(step, table):
+    check_pipeline(make_pipeline(step, REGRESSOR), table)
+
+
+def test_a_trusted_step_may_be_sparse():
+    words = FrozenEstimator(TfidfVectorizer().fit(["public words"]))
+    columns = make_column_transformer((words, "text"))
+    with pytest.raises(ValueError, match="sparse_threshold"):
+        check_pipeline(columns, trusted=[FrozenEstimator])
+    check_pipeline(columns.set_params(sparse_threshold=0), trusted=[FrozenEstimator])
+
+
+def test_a_seeded_model_is_refused():
+    with pytest.raises(ValueError, match="random_state=None"):
+        check_pipeline(make_pipeline(PrivateSCORegressor(random_state=0)))
+
+
+def test_a_targets_transformer_is_refused_before_the_charge():
+    budget = PrivacyBudget(1)
+    model = TransformedTargetRegressor(
+        REGRESSOR, transformer=pre.Binarizer(), check_inverse=False
+    )
+    with pytest.raises(ValueError, match="`transformer`"):
+        search(model, {}, budget=budget).fit(X, Y)
+    assert budget.n_fits == 0
+
+
+def test_a_step_that_works_in_place_leaves_x_alone():
+    A, y = X.copy(), 3.0 * (X[:, 0] > 1)
+    model = make_pipeline(pre.Binarizer(threshold=1, copy=False), REGRESSOR)
+    assert search(model, {}).fit(A, y).score(X, y) > 0.9
+    assert_array_equal(A, X)
+
+
+def test_a_random_step_is_the_same_in_every_fit_and_the_model_gets_no_seed():
+    drawn = []
+
+    def spy(Z):
+        drawn.append(Z[:, 0].max())
+        return Z
+
+    steps = GaussianRandomProjection(2), pre.FunctionTransformer(spy), REGRESSOR
+    unseeded = search(make_pipeline(*steps), {}, trusted=[spy], random_state=None)
+    fitted = unseeded.fit(X, Y)
+    assert drawn[0] == drawn[-1]
+    assert fitted.best_estimator_[-1].random_state is None
 
 
 def test_the_dtypes_of_x_itself_may_select_columns():

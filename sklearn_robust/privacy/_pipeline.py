@@ -108,6 +108,13 @@ _STATELESS = {
     "PolynomialFeatures",
     "SkewedChi2Sampler",
 }
+# These hand X on as it is, or hash it. Any other step may keep its dtype.
+_ANY_DTYPE = {
+    "FeatureHasher",
+    "HashingVectorizer",
+    "Pipeline",
+    "TransformedTargetRegressor",
+}
 
 
 class Private:
@@ -155,7 +162,14 @@ def check_pipeline(
     """
     if not hasattr(pipeline, "get_params") or isinstance(pipeline, type):
         raise TypeError(f"`pipeline` must be an estimator; got {pipeline!r}.")
-    if lines := [*_faults(pipeline, (), _Context(pipeline, X, [*trusted]))]:
+    lines = [*_faults(pipeline, (), _Context(pipeline, X, [*trusted]))]
+    if _dtype_varies(X) and not all(map(_ignores_dtype, _given_x(pipeline))):
+        lines.append(
+            "- The first step uses a dtype that one missing entry of X would change. "
+            "Give an array, or a frame whose nullable integers, booleans and "
+            "categories are cast to floats or strings."
+        )
+    if lines:
         raise ValueError(
             "These steps would break the privacy guarantee:\n" + "\n".join(lines)
         )
@@ -205,16 +219,18 @@ def _fault(step: Any, context: _Context) -> str | None:
     if isinstance(step, Private) and type(step).__module__ == "sklearn_robust":
         if getattr(step, "classes", ()) is None:
             return "stores the labels that occur. Give the public ones as `classes`."
+        if getattr(step, "random_state", None) is not None:
+            return "has noise that its seed can remove. Use random_state=None."
         return None
     kind = _kind(step) or ""
     if kind in _STATELESS or kind == "FeatureUnion":
         return None
     if kind in _CONDITIONS:
         holds, advice = _CONDITIONS[kind]
-        return _dtype_fault(step, context.X) if holds(step) else advice
+        return None if holds(step) else advice
     if kind in ("FunctionTransformer", "TransformedTargetRegressor"):
         fault = _function_fault([step.func, step.inverse_func], context)
-        return fault or _inverse(step) or _dtype_fault(step, context.X)
+        return fault or _inverse_fault(step, context)
     if kind == "HashingVectorizer":
         hooks = step.analyzer, step.preprocessor, step.tokenizer
         return _function_fault([*filter(callable, hooks)], context)
@@ -223,28 +239,19 @@ def _fault(step: Any, context: _Context) -> str | None:
     return _LEARNERS.get(kind, _UNKNOWN)
 
 
-def _dtype_fault(step: Any, X: Any) -> str | None:
-    """Some steps store or compute in X's dtype as an array, which a gap can change."""
-    stores = _kind(step) in ("OneHotEncoder", "OrdinalEncoder", "SimpleImputer")
-    if not (
-        stores or (_kind(step) == "FunctionTransformer" and _elementwise(step.func))
-    ):
-        return None
+def _dtype_varies(X: Any) -> bool:
+    """Whether one missing entry can change the dtype that X has as an array."""
     # On the type, as a pandas frame has an attribute for each column.
     if hasattr(type(X), "schema"):  # polars and Arrow
         dtypes = X.dtypes if hasattr(X, "dtypes") else X.schema.types
-        changing = any(
-            str(t).lower().startswith(("int", "uint", "bool")) for t in dtypes
-        )
-    else:
-        levels = (getattr(t, "categories", None) for t in _dtypes(X))
-        changing = any(own is not None and own.dtype.kind in "iub" for own in levels)
-    if changing or isinstance(X, list | tuple):
-        return (
-            "uses a dtype that one missing entry of X would change. Give a frame "
-            "whose integer and boolean columns and categories are floats or strings."
-        )
-    return None
+        return any(str(t).lower().startswith(("int", "uint", "bool")) for t in dtypes)
+    nullable = (t for t in _dtypes(X) if not isinstance(t, np.dtype))
+    values = (t.categories.dtype if hasattr(t, "categories") else t for t in nullable)
+    return isinstance(X, list | tuple) or any(t.kind in "iub" for t in values)
+
+
+def _ignores_dtype(step: Any) -> bool:
+    return isinstance(step, Private) or _kind(step) in _ANY_DTYPE
 
 
 def _dtypes(X: Any) -> list[Any]:
@@ -270,9 +277,14 @@ def _elementwise(function: Any) -> bool:
     return simple and function.types != ["O->O"]
 
 
-def _inverse(step: Any) -> str | None:
-    inverted = step.inverse_func or getattr(step, "transformer", None)
-    if step.check_inverse and inverted is not None:
+def _inverse_fault(step: Any, context: _Context) -> str | None:
+    transformer = getattr(step, "transformer", None)
+    if transformer is not None and type(transformer) not in context.trusted:
+        return (
+            "has a `transformer`, which may refuse one row's prediction. Use `func` "
+            "and `inverse_func`, or name its class in `trusted`."
+        )
+    if step.check_inverse and (step.inverse_func or transformer) is not None:
         return "may warn about the rows that it inverts. Use check_inverse=False."
     return None
 
@@ -298,13 +310,15 @@ def _density_varies(step: Any, context: _Context) -> bool:
     fixed = [part for _, part in _parts(step) if _one_entry(part)]
     made = any(_is_sparse(s) and s not in fixed for s in _nested(context.pipeline))
     held = any(str(dtype).startswith("Sparse") for dtype in _dtypes(context.X))
-    return made or held or issparse(context.X)
+    # What is trusted is not known, so its output may be sparse.
+    return made or held or issparse(context.X) or bool(context.trusted)
 
 
 def _given_x(step: Any) -> Iterator[Any]:
     """A step, and those within it that get its input as it is."""
     yield step
-    for _, part in _parts(step)[: 1 if _kind(step) == "Pipeline" else None]:
+    parts = [p for _, p in _parts(step) if not (p is None or isinstance(p, str))]
+    for part in parts[: 1 if _kind(step) == "Pipeline" else None]:
         yield from _given_x(part)
 
 

@@ -70,7 +70,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
     estimator : estimator
         A PrivateSCORegressor or PrivateSCOClassifier, alone or in a pipeline that
         passes :func:`~sklearn_robust.privacy.check_pipeline`. The search sets its
-        `epsilon`, `delta`, `rho` and `random_state`.
+        `epsilon`, `delta`, `rho` and `random_state`, and seeds its other random steps.
     param_grid : dict or list of dicts
         As in GridSearchCV. The more candidates, the noisier each one's trial.
     epsilon : float, default=1.0
@@ -197,7 +197,8 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         X, y = pinned(X, y)
         if sparse.issparse(X):  # SciPy's own conversion would tie the rows together
             X = check_rows(X, finite=False)
-        candidates = [self._candidate(params, X) for params in grid]
+        rng = make_rng(self.random_state)
+        candidates = [_repeatable(self._candidate(params, X), rng) for params in grid]
         row_losses = self._row_losses(candidates)
         each = TRIALS_SHARE / len(grid)
         for candidate in candidates:
@@ -206,7 +207,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         if not is_classifier(candidates[0]):  # a wrapper may accept more than a score
             _targets(candidates[0], y)
         X, y = indexable(X, y)
-        rng, n = make_rng(self.random_state), num_samples(y)
+        n = num_samples(y)
         held_out = rng.permutation(n) < round(self.test_size * n)
         if held_out.all() or not held_out.any():
             raise ValueError(f"With n_samples={n}, `test_size` leaves one part empty.")
@@ -280,6 +281,8 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         """The estimator with some parameters, if the search can vouch for it."""
         base = clone(self.estimator)
         candidate = base.set_params(**clone(params, safe=False))
+        for step in _private_steps(candidate):
+            step.set_params(random_state=None)
         check_pipeline(candidate, X, trusted=self.trusted)
         model = _model_in(candidate)
         named = {name.rpartition("__")[2] for name in params}
@@ -343,10 +346,27 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         return get_tags(self.estimator)
 
 
+def _repeatable(candidate: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
+    """Make its steps do the same to the same rows in each fit, the dry run included.
+
+    `_paying` then replaces the private model's seed.
+    """
+    for name, value in candidate.get_params().items():
+        if name.endswith("__copy"):
+            candidate.set_params(**{name: True})
+        elif name.endswith("__random_state") and value is None:
+            candidate.set_params(**{name: int(rng.integers(2**32))})
+    return candidate
+
+
+def _private_steps(estimator: Any) -> list[Any]:
+    steps = estimator, *estimator.get_params(deep=True).values()
+    return [step for step in steps if isinstance(step, Private)]
+
+
 def _model_in(estimator: Any) -> PrivateLinearModel:
     """The one private step, whose cost is the only one that the search counts."""
-    steps = estimator, *estimator.get_params(deep=True).values()
-    found = [step for step in steps if isinstance(step, Private)]
+    found = _private_steps(estimator)
     if len(found) != 1 or not isinstance(found[0], PrivateLinearModel):
         raise ValueError(
             "The estimator must hold exactly one private step, a PrivateSCORegressor "
