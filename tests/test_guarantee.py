@@ -165,6 +165,15 @@ def test_the_bound_covers_a_tail_that_was_moved_to_the_median():
     assert abs(estimator.location_[0] - X[:1400].mean()) <= estimator.error_bound_
 
 
+def test_no_columns_bound_exceeds_the_whole_bound():
+    X = np.random.default_rng(0).lognormal(size=(5000, 3))
+    X[:250, 0] *= 52
+    estimator = fit(X)
+    errors = abs(estimator.location_ - X[250:].mean(axis=0))
+    assert (errors <= estimator.column_error_bounds_).all()
+    assert estimator.column_error_bounds_.max() <= estimator.error_bound_
+
+
 def test_column_bounds_are_in_each_columns_unit():
     X, units = smoothly_poisoned(2000, 3, 20), np.array([1e-6, 1, 1e6])
     plain, scaled = fit(X).column_error_bounds_, fit(X * units).column_error_bounds_

@@ -60,8 +60,11 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
 
     masses = kept, pruned.good, pruned.total
     with np.errstate(over="ignore"):
+        distance = error_bound(*masses, spread, sigma)
         by_column = error_bound(*masses, column_spread, column_sigma)
-        whole = metric.stretch * error_bound(*masses, spread, sigma)
+        # No column's error exceeds the whole distance.
+        by_column = np.minimum(by_column, metric.column_stretch * distance)
+        whole = metric.stretch * distance
         if isinstance(raw, IncompleteRows):
             return _over_observed(loop, raw, metric, whole, by_column)
         return whole, by_column
