@@ -397,6 +397,11 @@ def test_bad_keys_cost_nothing(by, keys):
     assert budget.n_fits == 0
 
 
+def test_group_means_of_a_series_ask_for_a_table():
+    with pytest.raises(ValueError, match="two dimensions"):
+        private_group_means(pd.Series(NORMAL[:, 0]), IDS, keys=range(1000))
+
+
 @pytest.mark.parametrize(
     "limit", [{"epsilon": 9.0}, {"epsilon": 9.0, "delta": 0}, {"rho": 0.7}]
 )

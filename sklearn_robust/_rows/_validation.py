@@ -236,7 +236,8 @@ def _require_floats(column: Any, where: str) -> None:
             np.asarray(column, dtype=float)
     except (TypeError, ValueError):
         raise TypeError(
-            f"{where} holds entries that are missing or aren't numbers."
+            f"{where} holds entries that are missing or aren't numbers. Encode it as "
+            "numbers or drop it."
         ) from None
 
 

@@ -1,6 +1,6 @@
 """The record of what one fit released."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -46,5 +46,5 @@ class PrivacySpent:
     epsilon: float
     delta: float
     rho: float
-    releases: dict[str, Release]
+    releases: dict[str, Release] = field(repr=False)
     unit: str = "row"

@@ -98,6 +98,8 @@ def private_group_means(
     names, labels = np.asarray(as_stored(keys)), np.asarray(as_stored(by))
     if names.ndim != 1 or labels.ndim != 1:
         raise ValueError("`by` and `keys` must each have one dimension.")
+    if len(np.shape(X)) != 2:
+        raise ValueError("X must have two dimensions, even for one column.")
     if not 0 < len(set(names.tolist())) == len(names) <= MAX_CELLS / np.shape(X)[-1]:
         raise ValueError(
             f"`keys` must be distinct, and give from 1 to {MAX_CELLS} means in all; "
