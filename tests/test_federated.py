@@ -191,6 +191,7 @@ OWN_SCALE = pytest.mark.xfail(
 )
 
 
+@pytest.mark.filterwarnings("ignore:The mean of column")
 @pytest.mark.parametrize("standardize", [False, pytest.param("auto", marks=OWN_SCALE)])
 def test_one_client_cannot_move_a_dead_coordinate(standardize):
     rows = unlike_clients(0)

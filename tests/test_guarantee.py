@@ -1,13 +1,16 @@
 """The robust means against searched attacks, and the limit that makes them safe."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import (
+    RobustCovariance,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
@@ -273,11 +276,54 @@ def test_rare_counts_that_occur_together_hide_no_poison(unit, request):
     assert found.error < 1.24
 
 
+def nearly_constant(n_good, n_bad, size):
+    X = np.random.default_rng(0).standard_normal((1000, 5))
+    X[:, 0] = np.repeat([size, 1, 0], [n_bad, n_good, 1000 - n_bad - n_good])
+    return X
+
+
+@pytest.mark.filterwarnings("ignore:The mean of column")
 @pytest.mark.parametrize(("n_good", "n_bad"), [(0, 1), (0, 90), (1, 2), (1, 90)])
 @pytest.mark.parametrize("size", [1e3, 1e9])
 def test_the_bound_covers_a_column_whose_scale_is_the_poisons(n_good, n_bad, size):
-    X = np.random.default_rng(0).standard_normal((1000, 5))
-    X[:, 0] = np.repeat([size, 1, 0], [n_bad, n_good, 1000 - n_bad - n_good])
+    X = nearly_constant(n_good, n_bad, size)
     estimator = RobustMeanBoundedCov(random_state=0).fit(X)
     error = abs(estimator.location_ - X[n_bad:].mean(axis=0))
     assert (error <= estimator.column_error_bounds_).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_constant_column_is_moved_far_only_with_a_warning(seed):
+    rng = np.random.default_rng(seed)
+    n_bad = rng.choice([1, 2, 30, 100])
+    X = nearly_constant(rng.choice([0, 1, 2, 20]), n_bad, 10 ** rng.uniform(2, 12))
+    X[:n_bad, 0] *= rng.lognormal(0, rng.choice([0, 3]), n_bad)
+    X[:n_bad, 1:] *= rng.choice([1, 1e12])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        moved = abs(fit(X).location_[0])
+    warned = any("The mean of column 0" in str(w.message) for w in caught)
+    assert warned or moved <= np.ptp(X[n_bad:], axis=0).max()
+
+
+@pytest.mark.parametrize("method", [fit, robust_mean, RobustCovariance().fit])
+def test_the_warning_of_a_constant_column_points_at_the_caller(method):
+    with pytest.warns(ConvergenceWarning, match="column 0 is 1e\\+06") as caught:
+        method(nearly_constant(0, 1, 1e9))
+    assert [w.filename for w in caught] == [__file__]
+
+
+def test_a_rare_amount_is_named_and_a_lower_epsilon_accepts_it():
+    X = pd.DataFrame(nearly_constant(0, 50, 1e4), columns=["claim", *"abcd"])
+    with pytest.warns(ConvergenceWarning, match="column 'claim' is 500"):
+        fit(X)
+    assert_allclose(fit(X, 0.02).location_[0], 500)
+
+
+def test_a_table_of_rare_amounts_gives_no_warning():
+    X = 3.7 * np.eye(25)[np.arange(1000) % 25]
+    assert_allclose(fit(X).location_, 3.7 / 25)
+
+
+def test_a_rare_dummy_among_small_columns_gives_no_warning():
+    X = nearly_constant(50, 0, 0) * [1, 1e-4, 1e-4, 1e-4, 1e-4]
+    assert_allclose(fit(X).location_[0], 0.05)

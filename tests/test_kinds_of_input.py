@@ -17,6 +17,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from sklearn_robust import (
@@ -122,6 +123,18 @@ def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
         assert_allclose(ours, dense, rtol=0.02 if shape != NARROW else 1e-3, atol=1e-4)
     if hasattr(estimator, "tol"):
         assert not found[1][: len(X) // 20].any()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_warns_of_a_moved_constant_column(kind, tmp_path):
+    X = np.column_stack([table(*NARROW)[0], np.full(NARROW[0], 7.0)])
+    X[-1, -1] = 1e9
+    given = KINDS[kind](X, tmp_path)
+    with (
+        config_context(array_api_dispatch=True),
+        pytest.warns(ConvergenceWarning, match="The mean of column 6"),
+    ):
+        RobustMeanBoundedCov(random_state=0).fit(given)
 
 
 def test_sources_may_be_on_a_device():

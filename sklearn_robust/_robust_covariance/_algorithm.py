@@ -12,7 +12,14 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean import Assumptions, estimate, plain, scale_sample_size, standardized
+from .._robust_mean import (
+    Assumptions,
+    Metric,
+    estimate,
+    plain,
+    scale_sample_size,
+    standardized,
+)
 from .._rows import LARGEST, IncompleteRows, Rows, dense, require_memory
 from .._typing import Array, Progress, silent
 from .._whitening import Whitening
@@ -44,6 +51,7 @@ class RobustScatter:
     covariance: Array
     n_iter: int
     stop_reason: str
+    metric: Metric
 
 
 def robust_scatter(
@@ -91,7 +99,9 @@ def robust_scatter(
         reason = screen.stop_reason
     scale = np.ones(raw.d) * metric.for_scoring.column_stretch
     location, n = metric.center + scale * mean, loop.ess_ratio * masses.sum()
-    return RobustScatter(masses, n, location, scale, covariance, loop.n_iter, reason)
+    return RobustScatter(
+        masses, n, location, scale, covariance, loop.n_iter, reason, metric
+    )
 
 
 def with_draws(

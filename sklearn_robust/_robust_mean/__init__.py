@@ -2,7 +2,7 @@
 
 from ._algorithm import SUPPORT_SHARE, RobustMean, estimate
 from ._assumptions import Assumptions, noise_edge
-from ._certificate import error_bounds
+from ._certificate import error_bounds, unsupported_column
 from ._columns import mean_and_deviation, medians_and_scales, scale_sample_size
 from ._group_search import DOMINANCE
 from ._groups import EVIDENCE, RISE, Tail, modes
@@ -50,4 +50,5 @@ __all__ = [
     "row_labels",
     "scale_sample_size",
     "standardized",
+    "unsupported_column",
 ]

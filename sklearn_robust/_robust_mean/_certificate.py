@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._rows import IncompleteRows, Rows
+from .._rows import IncompleteRows, Rows, map_entries
 from .._typing import Array
 from ..sdp._internal import Spectrum
 from ._metric import Metric
+from ._prune import good_mass
 from ._reweight import Reweighting
 
 
@@ -68,6 +69,27 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
         if isinstance(raw, IncompleteRows):
             return _over_observed(loop, raw, metric, whole, by_column)
         return whole, by_column
+
+
+def unsupported_column(
+    location: Array, raw: Rows, metric: Metric, epsilon: float
+) -> int | None:
+    """A column whose mean may be far from its median through bad rows alone.
+
+    They can set the scale of a mostly constant column, and so hide at any distance.
+    But if over ε of the rows have an entry that far from its median, a good row has.
+    """
+    if metric.steps is None:
+        return None
+    # Bad rows don't set a dummy's scale.
+    shifts = np.where(metric.steps == 1, 0, np.abs(location - metric.center))
+    if not (shift := shifts.max()):
+        return None
+    n_as_far = raw.about(metric.center).map_rows(
+        lambda Y: map_entries(Y, lambda y: np.abs(y) >= shift).sum(axis=1)
+    )
+    supported = raw.masses @ (n_as_far == 0) < good_mass(raw, epsilon)
+    return None if supported else int(shifts.argmax())
 
 
 def _over_observed(

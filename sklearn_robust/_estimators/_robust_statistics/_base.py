@@ -13,7 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._outlyingness import Profile
 from ..._random import make_rng
-from ..._robust_mean import Assumptions, Metric, RobustMean, error_bounds, estimate
+from ..._robust_mean import (
+    Assumptions,
+    Metric,
+    RobustMean,
+    error_bounds,
+    estimate,
+    unsupported_column,
+)
 from ..._rows import (
     Rows,
     as_rows,
@@ -34,6 +41,22 @@ ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
     "random_state": ["random_state"],
     "verbose": ["verbose"],
 }
+
+
+def column_problem(
+    estimator: Any, location: Array, raw: Rows, metric: Metric
+) -> str | None:
+    """A warning's text, if bad rows alone may have moved a column's mean far."""
+    j = unsupported_column(location, raw, metric, float(estimator.epsilon))
+    if j is None:
+        return None
+    name = getattr(estimator, "feature_names_in_", range(raw.d))[j]
+    return (
+        f"The mean of column {name!r} is {location[j]:.3g}, and its median is "
+        f"{metric.center[j]:.3g}. The mean rests on so few rows that epsilon="
+        f"{estimator.epsilon:g} allows all of them to be bad. If they are good, lower "
+        "`epsilon`; otherwise drop them or the column."
+    )
 
 
 class RobustEstimator(NanPolicyMixin, Reporting, ABC):
@@ -105,8 +128,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         raw = self._rows_to_fit(given.weighted(sample_weight))
         rng = make_rng(self.random_state)
         result, metric = self._estimate(raw, reference, rng)
-        if problem := self._problem(result, raw):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=5)
+        location = self._location(result, raw, metric, stacklevel=6)
 
         counted = slice(None) if sample_weight is None else sample_weight > 0
         weights, support = np.zeros(given.n), np.zeros(given.n, dtype=bool)
@@ -116,7 +138,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         profile = self._final_profile(profile, metric, raw, result.ordinary, rng)
         # Plain dictionaries of arrays, so that a pickle names no private class.
         self._metric, self._profile = vars(metric), vars(profile)
-        self.location_ = like(raw.X, result.location(raw, metric).astype(raw.dtype))
+        self.location_ = like(raw.X, location)
         self.weights_ = like(raw.X, weights, precise=True)
         self.support_ = like(raw.X, support)
         self.objective_ = result.spread * result.spread
@@ -126,6 +148,17 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         self.n_iter_ = int(np.clip(result.loop.n_iter, 1, self.max_iter))
         self.stop_reason_ = result.stop_reason
         return result
+
+    def _location(
+        self, result: RobustMean, raw: Rows, metric: Metric, *, stacklevel: int
+    ) -> Array:
+        """The mean, with a warning for each reason not to rely on it."""
+        location = result.location(raw, metric)
+        if problem := self._problem(result, raw):
+            warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
+        if problem := column_problem(self, location, raw, metric):
+            warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
+        return location.astype(raw.dtype)
 
     def _final_profile(
         self,

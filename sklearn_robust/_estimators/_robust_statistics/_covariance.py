@@ -1,11 +1,13 @@
 """A covariance that survives poisoned rows, with scikit-learn's interface for one."""
 
+import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.covariance import EmpiricalCovariance
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +23,7 @@ from ..._sklearn import Interval, StrOptions, fit_context
 from ..._typing import Array, Seed
 from ..._whitening import auto_shrinkage, pseudo_whitener, shrunk
 from .._common import NAN_CONSTRAINTS, NanPolicyMixin
+from ._base import column_problem
 from ._scatter import ScatterEstimator
 
 
@@ -194,6 +197,8 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
             np.isfinite(covariance).all() and (variances >= np.finfo(float).tiny).all()
         ):
             raise ValueError("The variances of X overflow or vanish. Rescale X.")
+        if problem := column_problem(self, found.location, raw, found.metric):
+            warnings.warn(problem, ConvergenceWarning, stacklevel=5)
 
         self.location_, self.covariance_, self.shrinkage_ = location, covariance, share
         self._whitener, self._log_determinant = pseudo_whitener(covariance)

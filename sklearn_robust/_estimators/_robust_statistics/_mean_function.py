@@ -123,9 +123,7 @@ def robust_mean(
         )
         rows = estimator._rows_to_fit(rows)
         result, metric = estimator._estimate(rows, None, make_rng(random_state))
-        if problem := estimator._problem(result, rows):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=3)
-        mean = result.location(rows, metric).astype(rows.dtype)
+        mean = estimator._location(result, rows, metric, stacklevel=4)
     return array.as_update(mean) if isinstance(array, Stack) else like(array, mean)
 
 
