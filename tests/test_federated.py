@@ -189,10 +189,12 @@ OWN_SCALE = pytest.mark.xfail(
     strict=True,
     raises=AssertionError,
 )
+WARNED = pytest.mark.filterwarnings("ignore:The mean of column 0")
 
 
-@pytest.mark.filterwarnings("ignore:The mean of column")
-@pytest.mark.parametrize("standardize", [False, pytest.param("auto", marks=OWN_SCALE)])
+@pytest.mark.parametrize(
+    "standardize", [False, pytest.param("auto", marks=[OWN_SCALE, WARNED])]
+)
 def test_one_client_cannot_move_a_dead_coordinate(standardize):
     rows = unlike_clients(0)
     rows[:, 0] = 0

@@ -1,6 +1,7 @@
 """The robust means against searched attacks, and the limit that makes them safe."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -282,12 +283,13 @@ def nearly_constant(n_good, n_bad, size):
     return X
 
 
-@pytest.mark.filterwarnings("ignore:The mean of column")
 @pytest.mark.parametrize(("n_good", "n_bad"), [(0, 1), (0, 90), (1, 2), (1, 90)])
 @pytest.mark.parametrize("size", [1e3, 1e9])
 def test_the_bound_covers_a_column_whose_scale_is_the_poisons(n_good, n_bad, size):
     X = nearly_constant(n_good, n_bad, size)
-    estimator = RobustMeanBoundedCov(random_state=0).fit(X)
+    far = X[:, 0].mean() > 10
+    with pytest.warns(ConvergenceWarning, match="column 0") if far else nullcontext():
+        estimator = RobustMeanBoundedCov(random_state=0).fit(X)
     error = abs(estimator.location_ - X[n_bad:].mean(axis=0))
     assert (error <= estimator.column_error_bounds_).all()
 
@@ -319,9 +321,19 @@ def test_a_rare_amount_is_named_and_a_lower_epsilon_accepts_it():
     assert_allclose(fit(X, 0.02).location_[0], 500)
 
 
-def test_a_table_of_rare_amounts_gives_no_warning():
-    X = 3.7 * np.eye(25)[np.arange(1000) % 25]
-    assert_allclose(fit(X).location_, 3.7 / 25)
+LONE_DUMMY = pytest.mark.xfail(
+    reason="with no other column, a category rarer than ε is removed as a group",
+    strict=True,
+    raises=AssertionError,
+)
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "unit"), [pytest.param(1, 1, marks=LONE_DUMMY), (25, 1), (25, 3.7)]
+)
+def test_rare_dummies_alone_keep_their_means_with_no_warning(n_columns, unit):
+    X = unit * np.eye(25, n_columns)[np.arange(1000) % 25]
+    assert_allclose(fit(X).location_, unit / 25)
 
 
 def test_a_rare_dummy_among_small_columns_gives_no_warning():

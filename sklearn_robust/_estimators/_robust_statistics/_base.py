@@ -32,7 +32,7 @@ from ..._rows import (
 )
 from ..._sklearn import Interval
 from ..._typing import Array, Seed
-from .._common import NAN_CONSTRAINTS, NanPolicyMixin, Reporting
+from .._common import NAN_CONSTRAINTS, NanPolicyMixin, Reporting, named_columns
 
 ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
     "epsilon": [Interval(Real, 0, 0.5, closed="left")],
@@ -50,9 +50,9 @@ def column_problem(
     j = unsupported_column(location, raw, metric, float(estimator.epsilon))
     if j is None:
         return None
-    name = getattr(estimator, "feature_names_in_", range(raw.d))[j]
+    column = named_columns(estimator, np.arange(raw.d) == j)
     return (
-        f"The mean of column {name!r} is {location[j]:.3g}, and its median is "
+        f"The mean of {column} is {location[j]:.3g}, and its median is "
         f"{metric.center[j]:.3g}. The mean rests on so few rows that epsilon="
         f"{estimator.epsilon:g} allows all of them to be bad. If they are good, lower "
         "`epsilon`; otherwise drop them or the column."
