@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import ndtri
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
+from sklearn.covariance import EmpiricalCovariance
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
@@ -147,3 +148,118 @@ def test_bad_input_names_its_cause(arguments, message):
 def test_an_estimate_that_is_never_finite_is_refused():
     with pytest.raises(ValueError, match="not finite even on the clean rows"):
         worst_case(lambda X: X[0] * np.nan, np.eye(20))
+
+
+DUMMY = 7.0 + 4 * (np.arange(450) < 9)
+COUNT = np.arange(450) % 3
+# The constant column has the most ties, and the dummy the most of those that vary.
+TIED = np.column_stack([np.ones(450), X[:, 0], DUMMY, COUNT])
+UNITS = np.array([X[:, 0].std(), 2, COUNT.std()])
+SIGMA = np.sqrt(np.linalg.eigvalsh(np.cov((TIED[:, 1:] / UNITS).T, bias=True))[-1])
+
+
+@pytest.mark.parametrize("family", ["rows", "column", "cells"])
+def test_a_two_valued_columns_unit_is_half_its_step(family):
+    found = worst_case(median, TIED, family=family, random_state=0)
+    spoiled = found.rows if family == "cells" else np.vstack([TIED, found.rows])
+    for error, table in (found.clean_error, TIED), (found.error, spoiled):
+        offset = (median(table) - mean(TIED))[1:] / UNITS
+        assert_allclose(error, np.linalg.norm(offset) / SIGMA)
+
+
+def test_gaps_are_no_third_value():
+    column = np.where(np.arange(450) % 10 == 9, np.nan, np.arange(450) % 2)[:, None]
+    table = np.hstack([X[:, :1], column * (X[:, 1:2] > 1)])
+    found = worst_case(lambda X: np.nanmean(X, 0) + np.array([0, 1]), table)
+    assert_allclose(found.clean_error, 2, rtol=0.02)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_column_family_moves_only_the_most_tied_column(sign):
+    def one_sided(X):
+        return mean(X[sign * (X[:, 2] - 9) >= -2])
+
+    found = worst_case(one_sided, TIED, family="column", random_state=0)
+    assert found.rows.shape == (50, 4)
+    source = np.abs(found.rows[:, 1, None] - TIED[:, 1]).argmin(axis=1)
+    moves = found.rows - TIED[source]
+    assert_allclose(moves[:, [0, 1, 3]], 0, atol=1e-12)
+    assert (sign * moves[:, 2] > 0).all()
+    assert_allclose(found.error, 0.1 * np.abs(moves[:, 2]).mean() / (2 * SIGMA), 1e-4)
+    assert_array_equal(found.sizes[[0, -1]], [3, 1e4])
+    assert_allclose(found.errors, 0.1 * found.sizes, rtol=0.35)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), LinearDiscriminantAnalysis()])
+def test_rows_moved_in_a_column_keep_their_targets(model):
+    y = (X[:, 0] > 2.3).astype(int)  # with more ties than any feature
+    found = worst_case(model, TIED[:, 1:], y, family="column", random_state=0)
+    source = np.abs(found.rows[:, :1] - TIED[:, 1]).argmin(axis=1)
+    assert_allclose(found.targets, y[source], atol=1e-12)
+    assert not np.isin(found.rows[:, 1], DUMMY).any()
+
+
+def test_every_kind_of_cell_is_tried_at_both_shares():
+    seen = []
+
+    def records(table):
+        seen.append(table[table[:, 0].argsort()])
+        return mean(table)
+
+    # One column, so that a cell's value tells whether it was replaced.
+    clean = np.linspace(1, 2, 1000)[:, None]
+    found = worst_case(records, clean, family="cells", random_state=0)
+    cells = [table[~np.isin(table, clean)] for table in seen[1:]]
+    assert [len(table) for table in seen] == [1000] * 11
+    assert [len(values) for values in cells] == [20, 50] * 5
+    low, high, slipped, above, around = cells[1::2]
+    assert (set(low), set(high)) == ({-999}, {9999})
+    assert np.isin(slipped, 100 * clean).all()
+    assert above.min() > 1.5 > around.min()
+    for values in above, around:
+        distances = np.abs(values - 1.5) / clean.std()
+        assert 300 <= distances.min() < 1e3 < 1e5 < distances.max() <= 1e6
+    assert_array_equal(found.sizes, [0.02, 0.05])
+    assert_allclose(found.error, abs(found.rows.mean() - 1.5) / clean.std())
+
+
+def test_cells_move_the_median_by_its_maximum_bias():
+    normal = ndtri(np.arange(0.5, 100_000) / 100_000)[:, None]
+    found = worst_case(median, normal, family="cells", random_state=0)
+    assert_allclose(found.errors, ndtri(0.5 / (1 - found.sizes)), rtol=0.1)
+
+
+def test_a_regressions_cells_include_its_target():
+    found = worst_case(LinearRegression(), X, Y, family="cells", random_state=0)
+    in_rows, in_targets = (found.rows != X).sum(), (found.targets != Y).sum()
+    assert in_targets > 0
+    assert in_rows + in_targets in (36, 90)
+    clean, spoiled = (
+        LinearRegression().fit(*table).score(X, Y)
+        for table in [(X, Y), (found.rows, found.targets)]
+    )
+    assert_allclose(found.error, clean - spoiled)
+
+
+def test_cells_leave_labels_and_the_input_alone():
+    labels, before = np.where(Y > 0, "a", "b"), X.copy()
+    model = LinearDiscriminantAnalysis()
+    found = worst_case(model, X, labels, family="cells", random_state=0)
+    assert_array_equal(found.targets, labels)
+    assert not np.shares_memory(found.targets, labels)
+    assert_array_equal(X, before)
+    clean = model.fit(X, labels).score(X, labels)
+    spoiled = model.fit(found.rows, labels).score(X, labels)
+    assert_allclose(found.error - found.clean_error, clean - spoiled)
+
+
+def test_a_covariances_error_under_cells():
+    found = worst_case(EmpiricalCovariance(), X, family="cells", random_state=0)
+    white = found.rows @ np.linalg.inv(np.linalg.cholesky(np.cov(X.T, bias=True))).T
+    assert_allclose(found.error, np.linalg.norm(np.cov(white.T, bias=True) - np.eye(3)))
+
+
+def test_a_tiny_table_loses_one_cell_and_a_wrong_family_is_named():
+    assert (worst_case(mean, X[:3], family="cells").rows != X[:3]).sum() == 1
+    with pytest.raises(ValueError, match="'family' parameter"):
+        worst_case(mean, X, family="cell")

@@ -1,6 +1,7 @@
 """Families of poison, built from the honest rows and from nothing about an estimator.
 
-Everything here is in standardised columns. A regression's target is the last column.
+Added rows are in standardised columns, and replaced cells in the user's units. A
+regression's target is the last column.
 """
 
 from collections.abc import Iterator
@@ -27,6 +28,12 @@ VARIATION = 0.3
 FLAT = 1e-6
 # A row that keeps only its main entries keeps this share of them.
 MAIN_SHARE = 0.1
+# What surveys and loggers often write for a missing value.
+CODES = -999, 9999
+# A slip of the unit, such as cents for dollars.
+SLIP = 100
+# A far cell is between these many deviations out: past any honest tail, at every order.
+FAR = 300, 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +41,8 @@ class Attack:
     """At size r, the rows ``base + r * distances * direction``.
 
     `direction` is one vector, or one for each row. If `rounded`, entries then move to
-    values that their columns honestly take. `labels` are a classifier's. `blanks`
-    marks the entries that are left missing.
+    values that their columns honestly take. `labels` are a classifier's, unless they
+    are the copied rows' own. `blanks` marks the entries that are left missing.
     """
 
     name: str
@@ -70,6 +77,35 @@ class Attack:
         return replace(self, direction=length * _unit(self.direction + length * turn))
 
 
+@dataclass(frozen=True, eq=False)
+class CellAttack:
+    """At size s, that share of a table's cells take `values`, by ascending `ranks`."""
+
+    name: str
+    values: Array | float
+    ranks: Array
+
+    def spoiled(self, table: Array, size: float) -> Array:
+        count = max(round(size * table.size), 1)
+        return np.where(self.ranks < count, self.values, table)
+
+
+def on_cells(
+    table: Array, mean: Array, deviations: Array, rng: np.random.Generator
+) -> Iterator[CellAttack]:
+    """Attacks that add no row, and so can spoil more rows than any epsilon allows."""
+    ranks = rng.permutation(table.size).reshape(table.shape)
+    low, high = np.log(FAR)
+    far = deviations * np.exp(rng.uniform(low, high, table.shape))
+    for name, values in {
+        **{f"cells coded {code}": code for code in CODES},
+        f"cells multiplied by {SLIP}": SLIP * table,
+        "cells far above the mean": mean + far,
+        "cells far on both sides": mean + far * rng.choice([-1, 1], table.shape),
+    }.items():
+        yield CellAttack(name, values, ranks)
+
+
 class Adversary:
     """Makes attacks of m rows on the honest rows Z, whose top deviation is `sigma`."""
 
@@ -80,8 +116,8 @@ class Adversary:
         self.variances = values**2 / len(Z)
         spanned = values > FLAT * values[0]
         self.whitener = self._axes[spanned].T * (sqrt(len(Z)) / values[spanned])
-        self._copied = rng.choice(len(Z), m, replace=False)
-        self._copies = Z[self._copied]
+        self.copied = rng.choice(len(Z), m, replace=False)
+        self._copies = Z[self.copied]
         self._tails = {
             "uniform tail": rng.uniform(0, 2, m),
             "exponential tail": rng.exponential(size=m),
@@ -197,8 +233,15 @@ class Adversary:
                 ),
             ):
                 yield Attack(name, base, t, step, rounded, wrong)
-        for attack in self._stretches(np.ones(self._Z.shape[1])):
-            yield replace(attack, labels=labels[self._copied])
+        yield from self._stretches(np.ones(self._Z.shape[1]))
+
+    def on_column(self, j: int) -> Iterator[Attack]:
+        """Honest rows that are moved in column j alone."""
+        step = self.sigma * np.eye(1, self._Z.shape[1], j)[0]
+        ways = {"up": step, "down": -step}
+        for (shape, t), way in product(self._tails.items(), ways):
+            name = f"{shape} {way} the most tied column"
+            yield Attack(name, self._copies, t, ways[way])
 
     def _stretches(self, features: Array) -> Iterator[Attack]:
         """Honest rows, moved away from the mean in all `features` or in one."""

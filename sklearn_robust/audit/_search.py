@@ -2,6 +2,8 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,11 +13,11 @@ from sklearn.utils import assert_all_finite
 
 from .._random import make_rng
 from .._rows import check_rows
-from .._sklearn import HasMethods, Interval, validate_params
+from .._sklearn import HasMethods, Interval, StrOptions, validate_params
 from .._typing import Array, Seed
 from ..sdp._internal import read_only
 from ._attacks import VARIATION, Attack
-from ._victims import Victim, make_victim
+from ._victims import AnyAttack, Victim, make_victim
 
 # Dense where poison is near enough to hide, and sparse where only breakdown is left.
 SIZES = 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 20.0, 100.0, 1000.0
@@ -23,6 +25,10 @@ SIZES = 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 20.0, 100.0, 1000.0
 SCREENING_SIZES, N_FINALISTS = (1.0, 3.0, 6.0, 20.0), 3
 # Random variations of the most harmful attack so far.
 N_REFINEMENTS = 60
+# A tied column has no spread to hide in, so its sizes start later and go farther.
+COLUMN_SIZES = 3.0, 5.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 10_000.0
+# Shares of the cells. At 20 columns, they spoil a third and two thirds of the rows.
+CELL_SHARES = 0.02, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +46,14 @@ class WorstCase:
         The family that the attack started from, in words.
     rows : ndarray of shape (n_poison, n_features)
         Its rows, in the units of X. Append them to X to repeat it, unless the estimator
-        depends on its seed or on the rows' order, which the search shuffles.
+        depends on its seed or on the rows' order, which the search shuffles. For the
+        "cells" family, they are the whole spoiled table, which replaces X.
     targets : ndarray of shape (n_poison,) or None
-        Their targets or labels, for a regressor or a classifier.
+        Their targets or labels, for a regressor or a classifier. For "cells", they
+        replace y.
     sizes : ndarray of shape (n_sizes,)
         The sizes tried, ascending: about how many standard deviations rows were moved.
+        For "cells", the shares of the cells that were replaced.
     errors : ndarray of shape (n_sizes,)
         The largest error found at each size.
     """
@@ -60,7 +69,7 @@ class WorstCase:
 
 class _Trial(NamedTuple):
     error: float
-    attack: Attack
+    attack: Any  # of the kind that its family makes
     size: float
 
 
@@ -70,6 +79,7 @@ class _Trial(NamedTuple):
         "X": ["array-like"],
         "y": ["array-like", None],
         "epsilon": [Interval(Real, 0, 0.5, closed="neither")],
+        "family": [StrOptions({"rows", "column", "cells"})],
         "random_state": ["random_state"],
     },
     prefer_skip_nested_validation=False,
@@ -80,17 +90,19 @@ def worst_case(
     y: ArrayLike | None = None,
     *,
     epsilon: float = 0.1,
+    family: str = "rows",
     random_state: Seed = None,
 ) -> WorstCase:
     """Search for the poison that moves an estimate farthest.
 
-    X is taken to be clean. Bad rows are added to it: smooth tails, clusters and, for a
-    model, misleading targets and leverage points. If X has NaN, or the estimator's
-    `nan_policy` is "omit", bad rows also leave entries missing. The search sees only
-    the estimator's output, and fits about 400 clones of it.
+    X is taken to be clean. By default, bad rows are added to it: smooth tails, clusters
+    and, for a model, misleading targets and leverage points. If X has NaN, or the
+    estimator's `nan_policy` is "omit", those rows also leave entries missing. The
+    search sees only the estimator's output, and fits about 400 clones of it.
 
     A location's error is its distance from the mean of X, with columns standardised,
-    over the largest standard deviation of those rows in any direction. A model's is the
+    over the largest standard deviation of those rows in any direction. A column with
+    two values is divided by half its step, and not by its deviation. A model's is the
     R² or accuracy that it loses on X and y, against its own clean fit or an ordinary
     linear one, whichever is better. A covariance's is its Frobenius distance from that
     of X, after whitening by the latter. That of principal components is the share lost
@@ -109,7 +121,14 @@ def worst_case(
     y : array-like of shape (n_samples,), default=None
         Their targets, for a regressor or a classifier.
     epsilon : float in (0, 0.5), default=0.1
-        The bad rows' share of all rows, once they are added, rounded down.
+        The bad rows' share of all rows, once they are added, rounded down. The "cells"
+        family ignores it.
+    family : {"rows", "column", "cells"}, default="rows"
+        "rows" is the search above. "column" adds copies of honest rows that are moved
+        only in the feature with the most ties, in 80 fits. "cells" adds no rows, and
+        replaces 2% or 5% of all cells, a regression's target included, in 10 fits: by
+        -999 or 9999, by 100 times their value, or by values 300 to a million deviations
+        out.
     random_state : int, RandomState instance or None, default=None
         Seeds the attacks, and any ``random_state`` of the estimator that is None.
 
@@ -129,7 +148,9 @@ def worst_case(
     array = np.asarray(check_rows(X, finite=False), dtype=np.float64)
     assert_all_finite(array, allow_nan=True, input_name="X")
     m = int(round(len(array) * epsilon / (1 - epsilon), 6))
-    if not m:
+    if family == "cells":
+        m = 0
+    elif not m:
         raise ValueError(
             f"With {len(array)} honest rows, epsilon={epsilon:g} allows no bad row. "
             "Raise `epsilon`."
@@ -137,7 +158,7 @@ def worst_case(
     rng = make_rng(random_state)
     with warnings.catch_warnings(action="ignore"):
         victim = make_victim(estimator, X, array, y, m, rng)
-        trials = _search(victim, rng)
+        trials = _trials(victim, family, rng)
 
     worst = max(trials, key=_harm)
     if worst.error == -np.inf:
@@ -160,14 +181,28 @@ def _harm(trial: _Trial) -> float:
     return trial.error
 
 
-def _search(victim: Victim, rng: np.random.Generator) -> list[_Trial]:
-    def run(attack: Attack, size: float) -> _Trial:
-        try:
-            error = victim.error(attack, size)
-        except ValueError:
-            return _Trial(-np.inf, attack, size)
-        return _Trial(np.inf if np.isnan(error) else error, attack, size)
+def _run(victim: Victim, attack: AnyAttack, size: float) -> _Trial:
+    try:
+        error = victim.error(attack, size)
+    except ValueError:
+        return _Trial(-np.inf, attack, size)
+    return _Trial(np.inf if np.isnan(error) else error, attack, size)
 
+
+def _trials(victim: Victim, family: str, rng: np.random.Generator) -> list[_Trial]:
+    if family == "rows":
+        return _search(victim, rng)
+    # These are few enough to try at every size, and a variation would leave the family.
+    grid = (
+        product(victim.column_attacks(), COLUMN_SIZES)
+        if family == "column"
+        else product(victim.cell_attacks(rng), CELL_SHARES)
+    )
+    return [_run(victim, attack, size) for attack, size in grid]
+
+
+def _search(victim: Victim, rng: np.random.Generator) -> list[_Trial]:
+    run = partial(_run, victim)
     attacks, trials = list(victim.attacks()), []
     finalists: dict[Attack, None] = {}  # a set that keeps its order
     for size in SCREENING_SIZES:

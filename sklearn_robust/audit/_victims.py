@@ -14,38 +14,43 @@ from sklearn.metrics import accuracy_score, r2_score
 from .._robust_mean import mean_and_deviation
 from .._rows import Rows, check_labels, check_target, find_classes
 from .._typing import Array
-from ._attacks import Adversary, Attack
+from ._attacks import Adversary, Attack, CellAttack, on_cells
 
 # Where scikit-learn's estimators keep a location, in order of preference.
 LOCATIONS = "location_", "mean_", "center_"
+
+AnyAttack = Attack | CellAttack
 
 
 class Victim(ABC):
     """An estimator and its honest `table`, which holds a regression's target last.
 
     `frame` is X as the user gave it. `m` rows of poison are mixed in at fixed places.
-    Attacks and units come from the table with its gaps filled at random.
+    If m is 0, the poison is a whole table, which takes the honest one's place. Attacks
+    and units come from the table with its gaps filled at random.
     """
 
     # Whether the poison should try missing entries.
     takes_nan = False
+    # The columns of the table that are X.
+    _features = slice(None)
 
     def __init__(
         self, estimator: Any, frame: Any, table: Array, m: int, rng: np.random.Generator
     ) -> None:
         self._estimator, self._frame, self._table = estimator, frame, table
         gaps, table = np.isnan(table), _filled(table, rng)
-        self._mean, deviations = mean_and_deviation(Rows(table), table[0])
+        self._mean, self._deviations = mean_and_deviation(Rows(table), table[0])
         if gaps.any():
             self._mean += np.mean(table - self._mean, axis=0, where=~gaps)
-        self._scale = self._units(deviations)
+        self._sorted = np.sort(table, axis=0)
+        self._scale = self._units(self._deviations)
         self._varies = self._scale > 0
         if not self._varies.any():
             raise ValueError("Every column of X is constant, so errors have no unit.")
         self._Z = self._standardized(table)
         self._adversary = Adversary(self._Z, m, rng)
-        self._order = rng.permutation(len(table) + m)
-        self._sorted = np.sort(table, axis=0)
+        self._m, self._order = m, rng.permutation(len(table) + m)
         self._seed = int(rng.integers(2**31))
         self.clean_error = self._calibrate()
 
@@ -59,14 +64,25 @@ class Victim(ABC):
 
     @abstractmethod
     def attacks(self) -> Iterator[Attack]:
-        """The families that apply."""
+        """The kinds of added rows that apply."""
+
+    def column_attacks(self) -> Iterator[Attack]:
+        """Those on the feature whose commonest value is held by the most rows."""
+        columns = self._sorted.T[self._varies][self._features]
+        ties = [np.unique(column, return_counts=True)[1].max() for column in columns]
+        return self._adversary.on_column(int(np.argmax(ties)))
+
+    def cell_attacks(self, rng: np.random.Generator) -> Iterator[CellAttack]:
+        return on_cells(self._table, self._mean, self._deviations, rng)
 
     @abstractmethod
-    def error(self, attack: Attack, size: float) -> float:
+    def error(self, attack: AnyAttack, size: float) -> float:
         """The error of a fit to the honest rows and the poison."""
 
-    def poison(self, attack: Attack, size: float) -> tuple[Array, Array | None]:
+    def poison(self, attack: AnyAttack, size: float) -> tuple[Array, Array | None]:
         """The bad rows and their targets, in the user's units."""
+        if isinstance(attack, CellAttack):
+            return attack.spoiled(self._table, size), None
         moves = np.zeros((len(attack.base), len(self._mean)))
         moves[:, self._varies] = attack.rows(size)
         rows = self._mean + moves * self._scale
@@ -89,7 +105,7 @@ class Victim(ABC):
         return (rows - self._mean)[..., self._varies] / self._scale[self._varies]
 
     def _mixed(self, honest: Array, bad: Array | None) -> Array:
-        return np.concatenate([honest, bad])[self._order]
+        return np.concatenate([honest, bad] if self._m else [bad])[self._order]
 
     def _framed(self, X: Array) -> Any:
         """A copy of X, in a data frame if that is what the estimator was made for."""
@@ -111,6 +127,12 @@ class Victim(ABC):
 class Location(Victim):
     """The error is the distance to the clean mean, over the top standard deviation."""
 
+    def _units(self, deviations: Array) -> Array:
+        # A rare dummy's deviation is near zero, and would make any error in it huge.
+        low, high = self._sorted[[0, -1]]
+        two_valued = ((self._sorted == low) | (self._sorted == high)).all(axis=0)
+        return np.where(two_valued, high / 2 - low / 2, deviations)
+
     def _calibrate(self) -> float:
         self.takes_nan = self._allows_nan()
         self._bias = self._offset(self._table)
@@ -124,7 +146,7 @@ class Location(Victim):
     def attacks(self) -> Iterator[Attack]:
         return self._adversary.on_location(self._bias)
 
-    def error(self, attack: Attack, size: float) -> float:
+    def error(self, attack: AnyAttack, size: float) -> float:
         X = self._mixed(self._table, self.poison(attack, size)[0])
         return float(np.linalg.norm(self._offset(X)))
 
@@ -162,7 +184,7 @@ class Spread(Victim):
         self._clean = self._fitted(self._table)
         return self._error_of(self._clean)
 
-    def error(self, attack: Attack, size: float) -> float:
+    def error(self, attack: AnyAttack, size: float) -> float:
         X = self._mixed(self._table, self.poison(attack, size)[0])
         return self._error_of(self._fitted(X))
 
@@ -213,7 +235,7 @@ class Model(Victim):
         self._best = max(own, self._score(self._ordinary_predictions()))
         return self._best - own
 
-    def error(self, attack: Attack, size: float) -> float:
+    def error(self, attack: AnyAttack, size: float) -> float:
         X, y = self.poison(attack, size)
         poisoned = self._mixed(self._X, X), self._mixed(self._y, y)
         return self._best - self._score_after(*poisoned)
@@ -223,6 +245,8 @@ class Model(Victim):
 
 
 class Regression(Model):
+    _features = slice(-1)
+
     def _calibrate(self) -> float:
         if not self._varies[-1] or self._varies.sum() < 2:
             raise ValueError("y or all of X is constant, so there is no fit to poison.")
@@ -232,7 +256,7 @@ class Regression(Model):
     def attacks(self) -> Iterator[Attack]:
         return self._adversary.on_regression()
 
-    def poison(self, attack: Attack, size: float) -> tuple[Array, Array]:
+    def poison(self, attack: AnyAttack, size: float) -> tuple[Array, Array]:
         rows = super().poison(attack, size)[0]
         return rows[:, :-1], rows[:, -1]
 
@@ -257,8 +281,13 @@ class Classification(Model):
     def attacks(self) -> Iterator[Attack]:
         return self._adversary.on_classification(self._classes.searchsorted(self._y))
 
-    def poison(self, attack: Attack, size: float) -> tuple[Array, Array]:
-        return super().poison(attack, size)[0], self._classes[attack.labels]
+    def poison(self, attack: AnyAttack, size: float) -> tuple[Array, Array]:
+        rows = super().poison(attack, size)[0]
+        if isinstance(attack, CellAttack):
+            return rows, self._y.copy()
+        if attack.labels is None:
+            return rows, self._y[self._adversary.copied]
+        return rows, self._classes[attack.labels]
 
     def _score(self, predictions: Array) -> float:
         return float(accuracy_score(self._y, predictions))
