@@ -27,8 +27,10 @@ from ._entries import (
     with_column,
 )
 from ._fast import fast
+from ._gaps import MAX_NAMED, Gaps, gap_policy, list_columns
 from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
+from ._labels import series_as_frame
 from ._lazy import LazyRows
 from ._memory import require_memory
 from ._people import People, on_host
@@ -36,6 +38,7 @@ from ._pinning import pinned
 from ._threads import Threads, take_threads
 from ._updates import Stack, are_updates
 from ._validation import (
+    as_column,
     boolean_columns,
     check_labels,
     check_names,
@@ -45,11 +48,14 @@ from ._validation import (
     check_weights,
     find_classes,
     in_memory,
+    naming_columns,
 )
 
 __all__ = [
     "LARGEST",
+    "MAX_NAMED",
     "Block",
+    "Gaps",
     "IncompleteRows",
     "LazyRows",
     "People",
@@ -57,6 +63,7 @@ __all__ = [
     "Stack",
     "Threads",
     "are_updates",
+    "as_column",
     "as_rows",
     "boolean_columns",
     "bounded",
@@ -72,13 +79,16 @@ __all__ = [
     "dense",
     "fast",
     "find_classes",
+    "gap_policy",
     "group_sums",
     "in_memory",
     "is_foreign",
     "largest",
     "like",
+    "list_columns",
     "map_columns",
     "map_entries",
+    "naming_columns",
     "numeric_view",
     "omitting_nan",
     "on_host",
@@ -86,6 +96,7 @@ __all__ = [
     "require_memory",
     "row_squares",
     "scale_columns",
+    "series_as_frame",
     "shifted",
     "side_by_side",
     "take_threads",

@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 
 from .._sklearn import safe_indexing
 from .._typing import Array, Seed
+from ._gaps import gaps_as_nan, is_masked, refuse_gaps
 from ._kinds import as_rows, is_dask
 from ._memory import require_memory
 from ._validation import check_rows, in_memory
@@ -38,6 +39,8 @@ _TIMES = {
 
 def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> Any:
     """X itself if it is all finite numbers, and otherwise an encoded copy."""
+    if is_masked(X):
+        refuse_gaps(X, gaps_as_nan(X)[1], "X", "refuse")
     if not _is_matrix(X):
         table = in_memory(X, "X")
         if not hasattr(table, "columns"):

@@ -8,12 +8,15 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array
 from ._dense import Rows
+from ._gaps import Gaps, gaps_as_nan, is_pandas
+from ._labels import aligned
 from ._memory import require_working_memory
 
 Path = tuple[Any, ...]
@@ -37,8 +40,9 @@ def are_updates(X: object) -> bool:
 class Stack:
     """A matrix with a row for each update, which gives one block at a time."""
 
-    def __init__(self, updates: Sequence[Any]) -> None:
-        clients = [_layers(update, i) for i, update in enumerate(updates)]
+    def __init__(self, updates: Sequence[Any], gaps: Gaps = "raise") -> None:
+        leaves = _aligned([dict(_leaves(update)) for update in updates])
+        clients = [_layers(own, i, gaps) for i, own in enumerate(leaves)]
         layouts = [{path: a.shape for path, a in c.items()} for c in clients]
         keys = [frozenset(layout.items()) for layout in layouts]
         usual = keys.index(_commonest(keys))
@@ -46,6 +50,7 @@ class Stack:
             _check_layout(layout, layouts[usual], i)
 
         self._template, self._shapes = updates[usual], layouts[usual]
+        self._usual = leaves[usual]
         layers = [[client[path] for client in clients] for path in self._shapes]
         self._dtypes = [_commonest([a.dtype for a in layer]) for layer in layers]
         # Flattening a transposed layer would copy it.
@@ -86,7 +91,20 @@ class Stack:
                 parts, self._dtypes, self._shapes.values(), strict=True
             )
         )
-        return _rebuilt(self._template, layers)
+        labelled = (
+            type(leaf)(layer, *leaf.axes) if is_pandas(leaf) else layer
+            for leaf, layer in zip(self._usual.values(), layers, strict=True)
+        )
+        return _rebuilt(self._template, labelled)
+
+    def named(self, column: int) -> str:
+        """Where in an update a column of the matrix lies, for a message."""
+        j = int(np.searchsorted(self._starts, column, "right")) - 1
+        path, leaf = list(self._usual.items())[j]
+        place = column - int(self._starts[j])
+        if is_pandas(leaf) and leaf.ndim == 1:
+            place = leaf.index.tolist()[place]
+        return f"entry {place!r} of {_named(path)}"
 
 
 @dataclass(frozen=True)
@@ -97,9 +115,12 @@ class StackedRows(Rows):
         if not (finite := self.raw().finite()).all():
             first = finite.argmin()
             client = first if self.index is None else self.index[first]
+            with np.errstate(all="ignore"):
+                column = np.isfinite(self.X[np.array([client]), :]).argmin()
             raise ValueError(
-                f"The update of client {client} contains NaN or infinity. Pass "
-                "nonfinite='outlier' to count such clients as bad."
+                f"The update of client {client} contains NaN or infinity, in "
+                f"{self.X.named(int(column))}. Pass nonfinite='outlier' to count such "
+                "clients as bad."
             )
 
 
@@ -122,18 +143,42 @@ def _leaves(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from _leaves(child, (*path, key))
 
 
-def _layers(update: Any, client: int) -> dict[Path, Array]:
+def _aligned(clients: list[dict[Path, Any]]) -> list[dict[Path, Any]]:
+    """The clients' leaves, with pandas' labels in one order for each layer."""
+    labelled = (path for own in clients for path in own if is_pandas(own[path]))
+    for path in dict.fromkeys(labelled):
+        holders = [i for i, own in enumerate(clients) if path in own]
+        names = [f"In the update of client {i}, {_named(path)}" for i in holders]
+        leaves = aligned([clients[i][path] for i in holders], names)
+        for i, leaf in zip(holders, leaves, strict=True):
+            clients[i][path] = leaf
+    return clients
+
+
+def _layers(leaves: dict[Path, Any], client: int, gaps: Gaps) -> dict[Path, Array]:
     layers = {}
-    for path, leaf in _leaves(update):
+    for path, leaf in leaves.items():
         try:
-            layers[path] = np.asarray(leaf)
-            if layers[path].dtype.kind not in "biuf" or np.ma.is_masked(leaf):
-                raise TypeError(f"it holds {layers[path].dtype}, or is masked.")
+            layer, held = np.asanyarray(leaf), False
+            if leaf is not None:  # that is a missing layer, and not a missing entry
+                layer, columns = gaps_as_nan(layer)
+                held = bool(columns.any())
+            if layer.dtype == object and all(isinstance(v, Real) for v in layer.flat):
+                layer = layer.astype(float)
+            layers[path] = np.asarray(layer)
+            if layer.dtype.kind not in "biuf":
+                raise TypeError(f"it holds {layer.dtype}.")
         except (TypeError, ValueError, RuntimeError) as error:
             raise TypeError(
                 f"In the update of client {client}, {_named(path)} can't be read as "
                 f"real numbers in memory: {error}"
             ) from error
+        if held and gaps != "omit":
+            raise ValueError(
+                f"In the update of client {client}, {_named(path)} has missing values "
+                f"(masked, None or pd.NA), as at entry {np.isnan(layer).argmax()}. "
+                "Impute them first, or set nan_policy='omit'."
+            )
     return layers
 
 

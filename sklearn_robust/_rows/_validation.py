@@ -1,6 +1,8 @@
 """From what users hold to an array that `as_rows` can read without copying."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,11 @@ from sklearn.utils.validation import (
 from .._sklearn import get_namespace_and_device
 from .._typing import Array
 from ._device import is_foreign, to_host
+from ._entries import map_entries
+from ._gaps import Gaps, columns_of, gap_policy, gaps_as_nan, is_gap, refuse_gaps
 from ._kinds import as_rows, is_dask
 from ._memory import require_working_memory
+from ._updates import Stack
 
 # Kept as they are and converted a block at a time. Anything else becomes the first.
 _DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
@@ -39,19 +44,28 @@ def check_rows(
     reset: bool = False,
     finite: bool = True,
     lazy: bool = False,
+    gaps: Gaps = None,
     name: str = "X",
 ) -> Any:
     """Validate a table, and its columns against `estimator`'s if there is one.
 
     If `lazy`, a Dask array is not computed. It keeps its chunks, and each of them is
     checked for NaN and infinity when it is.
+
+    `gaps` stands in for the estimator's policy. With "omit", and not `finite`, masked
+    entries, None and pd.NA become NaN. With no policy, no error names a column for the
+    values that it holds.
     """
+    given, gaps = X, gaps or gap_policy(estimator)
     lazy = lazy and is_dask(X)
     _require_collected(X, name)
     if is_dask(X) and not hasattr(X, "chunks"):
         raise TypeError(f"{name} is a Dask frame. Call its `to_dask_array` method.")
+    X, held = gaps_as_nan(X) if gaps else (X, np.zeros(0, dtype=bool))
     _require_numbers(X, name)
     _require_unmasked(X, name)
+    if finite or gaps != "omit":
+        refuse_gaps(given, held, name, gaps)
     if estimator is not None and not reset and hasattr(X, "columns"):
         # Wrong names explain more than the errors that wrong columns lead to.
         validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -64,11 +78,50 @@ def check_rows(
     elif not lazy:
         require_working_memory(*array.shape)
         if finite:
-            as_rows(array).check_finite(name)
+            with naming_columns(X, array, name) if gaps else nullcontext():
+                as_rows(array).check_finite(name)
     if estimator is not None:
         named = X if hasattr(X, "columns") else array
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return array
+
+
+@contextmanager
+def naming_columns(X: Any, array: Any, name: str = "X") -> Iterator[None]:
+    """Add the columns to scikit-learn's error for NaN or infinity in X's `array`.
+
+    They are looked for only then, so that clean rows cost no extra pass.
+    """
+    try:
+        yield
+    except ValueError as error:
+        if cause := re.match(rf"Input {name} contains (NaN\.|infinity)", str(error)):
+            wrong = np.isinf if cause[1] == "infinity" else np.isnan
+            rows = as_rows(array, precise=True)
+            held = rows.sum_blocks(lambda Y: map_entries(Y, wrong).sum(axis=0)) > 0
+            if held.any():
+                stacked = isinstance(array, Stack)
+                where = (
+                    array.named(int(held.argmax())) if stacked else columns_of(X, held)
+                )
+                error.args = (f"{error} It is in {where}.",)
+        raise
+
+
+def as_column(X: Any) -> Any:
+    """A vector as a table of one column, or None if X is no vector."""
+    if isinstance(X, Sequence):
+        flat = all(
+            np.isscalar(v) or getattr(v, "ndim", None) == 0 or is_gap(v) for v in X
+        )
+        return np.fromiter(X, object)[:, None] if flat else None
+    if len(getattr(X, "shape", ())) != 1:
+        return None
+    if hasattr(X, "to_frame"):
+        return X.to_frame()
+    if sparse.issparse(X):
+        return X.reshape(-1, 1)
+    return (X if is_dask(X) or is_foreign(X) else np.asanyarray(X))[:, None]
 
 
 def in_memory(values: Any, name: str, *, masked: bool = False) -> Any:
@@ -212,6 +265,7 @@ def _dask_array(X: Any, name: str, lazy: bool) -> Any:
 
 def _finite_chunk(chunk: Array, name: str) -> Array:
     if chunk.size:
+        # A chunk may hold only some of the columns, so it can't number them.
         as_rows(chunk).check_finite(name)
     return chunk
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import assert_all_finite
 
 from .._random import make_rng
-from .._rows import check_rows
+from .._rows import check_rows, naming_columns
 from .._sklearn import HasMethods, Interval, StrOptions, validate_params
 from .._typing import Array, Seed
 from ..sdp._internal import read_only
@@ -117,7 +117,7 @@ def worst_case(
         that it refuses with a ValueError counts as harmless.
     X : array-like of shape (n_samples, n_features)
         The honest rows, dense and numeric. A data frame is passed on as one. For a
-        location, entries may be NaN.
+        location, entries may be missing: NaN, masked, None or pd.NA.
     y : array-like of shape (n_samples,), default=None
         Their targets, for a regressor or a classifier.
     epsilon : float in (0, 0.5), default=0.1
@@ -145,8 +145,9 @@ def worst_case(
     >>> round(median.clean_error, 1), round(median.error, 1), median.rows.shape
     (0.1, 0.6, (100, 16))
     """
-    array = np.asarray(check_rows(X, finite=False), dtype=np.float64)
-    assert_all_finite(array, allow_nan=True, input_name="X")
+    array = np.asarray(check_rows(X, finite=False, gaps="omit"), dtype=np.float64)
+    with naming_columns(X, array):
+        assert_all_finite(array, allow_nan=True, input_name="X")
     m = int(round(len(array) * epsilon / (1 - epsilon), 6))
     if family == "cells":
         m = 0

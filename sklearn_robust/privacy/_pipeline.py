@@ -120,6 +120,9 @@ _ANY_DTYPE = {
 class Private:
     """An estimator of this package whose fitted state is all released."""
 
+    # So that no check of X adds to its error which columns hold gaps.
+    _hides_values = True
+
 
 def check_pipeline(
     pipeline: BaseEstimator, X: Any = None, *, trusted: Collection[Any] = ()

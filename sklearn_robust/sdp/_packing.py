@@ -106,7 +106,7 @@ def solve_packing(
     >>> round(solution.primal_value, 1), solution.converged
     (0.6, True)
     """
-    array = check_rows(*pinned(X))
+    array = check_rows(*pinned(X), gaps="refuse")
     with open_engine(array, center, backend, n_jobs, random_state) as engine:
         cap = 1 / ((1 - epsilon) * engine.mass)
         keep, n_iter = engine.mass, 0

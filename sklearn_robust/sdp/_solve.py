@@ -104,7 +104,7 @@ def solve(
     (0.5, 0.5)
     """
     X, sample_weight = pinned(X, sample_weight)
-    array = check_rows(X)
+    array = check_rows(X, gaps="refuse")
     caps = check_weights(sample_weight, array)
     with open_engine(array, center, backend, n_jobs, random_state, caps) as engine:
         found = engine.solve((1 - epsilon) * engine.mass, tol, max_iter)

@@ -1,9 +1,10 @@
 """What estimators of more than one family share."""
 
+from ..._rows import MAX_NAMED
 from ._centering import Centerer
 from ._fitting import Reporting, all_or_nothing
 from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
-from ._nan_policy import MAX_NAMED, NAN_CONSTRAINTS, NanPolicyMixin, named_columns
+from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin, named_columns
 from ._storage import Versioned, answer_for_old_modules, publish
 from ._summary import LEVEL, Summary
 

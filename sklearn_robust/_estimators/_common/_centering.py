@@ -5,7 +5,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._rows import check_rows, is_foreign, shifted, to_host
+from ..._rows import check_rows, gap_policy, is_foreign, shifted, to_host
 from ..._typing import Array
 
 
@@ -51,7 +51,9 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         # Not checked against the feature names, which `transform` may have dropped.
-        array = check_rows(X, lazy=True, finite=not self._allows_nan)
+        array = check_rows(
+            X, lazy=True, finite=not self._allows_nan, gaps=gap_policy(self)
+        )
         if array.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {array.shape[1]} features, but {type(self).__name__} is "

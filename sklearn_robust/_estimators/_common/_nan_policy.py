@@ -10,12 +10,19 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from ..._robust_mean import good_mass
-from ..._rows import IncompleteRows, Rows, Threads, as_rows, check_rows, omitting_nan
+from ..._rows import (
+    IncompleteRows,
+    Rows,
+    Threads,
+    as_rows,
+    check_rows,
+    list_columns,
+    naming_columns,
+    omitting_nan,
+)
 from ..._sklearn import StrOptions
 
 NAN_CONSTRAINTS: dict[str, list[Any]] = {"nan_policy": [StrOptions({"raise", "omit"})]}
-# A message names at most this many columns.
-MAX_NAMED = 5
 
 
 class NanPolicyMixin(BaseEstimator):
@@ -54,7 +61,8 @@ class NanPolicyMixin(BaseEstimator):
         self, X: ArrayLike, threads: Threads, *, precise: bool = False
     ) -> Rows:
         array = check_rows(X, self, finite=self.nan_policy != "omit")
-        return self._omitting(as_rows(array, threads, precise=precise))
+        with naming_columns(X, array):
+            return self._omitting(as_rows(array, threads, precise=precise))
 
     def _omitting(self, rows: Rows) -> Rows:
         return omitting_nan(rows) if self.nan_policy == "omit" else rows
@@ -62,8 +70,5 @@ class NanPolicyMixin(BaseEstimator):
 
 def named_columns(estimator: BaseEstimator, mask: Any) -> str:
     """The columns in a mask, for a message."""
-    names = getattr(estimator, "feature_names_in_", np.arange(len(mask)))[mask]
-    listed = ", ".join(map(repr, names[:MAX_NAMED].tolist()))
-    more = len(names) - MAX_NAMED
-    plural = "s" * (len(names) > 1)
-    return f"column{plural} {listed}" + f" and {more} more" * (more > 0)
+    names = getattr(estimator, "feature_names_in_", np.arange(len(mask)))
+    return list_columns(names[mask])

@@ -27,6 +27,7 @@ from ..._rows import (
     check_rows,
     check_weights,
     like,
+    naming_columns,
     pinned,
     take_threads,
 )
@@ -102,7 +103,8 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
                         "`reference` must be a NumPy array or a data frame."
                     )
             rows, caps = as_rows(array, threads), check_weights(sample_weight, array)
-            return fitted._fit_rows(rows, caps, trusted)
+            with naming_columns(X, array):
+                return fitted._fit_rows(rows, caps, trusted)
 
     def _estimate(
         self, raw: Rows, reference: Array | None, rng: np.random.Generator

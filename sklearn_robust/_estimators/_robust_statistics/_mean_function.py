@@ -11,15 +11,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._random import make_rng
 from ..._rows import (
+    Gaps,
     Rows,
     Stack,
     are_updates,
+    as_column,
     as_rows,
     check_rows,
     check_weights,
     in_memory,
     like,
+    naming_columns,
     pinned,
+    series_as_frame,
     take_threads,
 )
 from ..._sklearn import Interval, StrOptions, validate_params
@@ -60,10 +64,11 @@ def robust_mean(
 
     Parameters
     ----------
-    X : array-like of shape (n_samples, n_features), or list of updates
+    X : array-like of shape (n_samples, n_features) or (n_samples,), or list of updates
         The rows. An update is an array, or a list or dict of per-layer arrays or CPU
         tensors, nested in any way. Updates are read in place, and never stacked. An
         error names, by its position, a client whose keys or shapes aren't the usual.
+        pandas Series, as rows or as layers, are aligned by their labels.
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the bad rows' share of the rows, or of their total weight.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -77,15 +82,16 @@ def robust_mean(
         With "outlier", a row that holds NaN or infinity gets no weight and counts
         against `epsilon`. More such rows than `epsilon` allows raise a warning, and
         only having no other row is an error. If `nan_policy` omits NaN, only infinity
-        counts.
+        counts. A masked entry, None or pd.NA counts as NaN.
     tol, max_iter, n_jobs, random_state
         As in :class:`RobustMeanBoundedCov`.
 
     Returns
     -------
-    mean : ndarray of shape (n_features,), or update
-        float32 if X is, and float64 otherwise. An update has the structure and the
-        dtypes that most clients gave, with integers rounded.
+    mean : ndarray of shape (n_features,), scalar, Series or update
+        float32 if X is, and float64 otherwise. A scalar if X is one-dimensional, and a
+        Series if its rows are. An update has the structure, the labels and the dtypes
+        that most clients gave, with integers rounded.
 
     Examples
     --------
@@ -93,19 +99,24 @@ def robust_mean(
     >>> updates = [[1, 2], [2, 1], [1, 1], [2, 2], [float("nan"), 0], [1e9, 1e9]]
     >>> robust_mean(updates, 0.4, nonfinite="outlier")
     array([1.5, 1.5])
+    >>> float(robust_mean([1, 2, 3, 2, 1e9], 0.2))
+    2.0
     >>> layers = [{"w": [1.0, 2.0], "b": 0.5}] * 3 + [{"w": [90.0, 0.0], "b": 7.0}]
     >>> robust_mean(layers, 0.25)
     {'w': [1.0, 2.0], 'b': 0.5}
     """
     if isinstance(X, Mapping | ValuesView):
         raise TypeError("X must be a table, or a list with one update for each client.")
+    column = as_column(X)
+    X, series = series_as_frame(X if column is None else column)
     X, sample_weight = pinned(X, sample_weight)
-    array = Stack(X) if are_updates(X) else check_rows(X, finite=False)
+    gaps: Gaps = "omit" if nan_policy == "omit" or nonfinite == "outlier" else "raise"
+    array = Stack(X, gaps) if are_updates(X) else check_rows(X, finite=False, gaps=gaps)
     if sample_weight is not None and max_weight is not None:
         claimed = np.asarray(in_memory(sample_weight, "sample_weight"), dtype=float)
         sample_weight = np.minimum(claimed, max_weight)
     weights = check_weights(sample_weight, array)
-    with take_threads(n_jobs) as threads:
+    with take_threads(n_jobs) as threads, naming_columns(X, array):
         rows = as_rows(array, threads).weighted(weights)
         _warn_of_a_heavy_row(rows, epsilon)
         if nonfinite == "outlier":
@@ -124,7 +135,11 @@ def robust_mean(
         rows = estimator._rows_to_fit(rows)
         result, metric = estimator._estimate(rows, None, make_rng(random_state))
         mean = estimator._location(result, rows, metric, stacklevel=4)
-    return array.as_update(mean) if isinstance(array, Stack) else like(array, mean)
+    if isinstance(array, Stack):
+        return array.as_update(mean)
+    if series is not None:
+        return type(series)(mean, series.index)
+    return like(array, mean) if column is None else like(array, mean)[0]
 
 
 def _warn_of_a_heavy_row(rows: Rows, epsilon: float) -> None:

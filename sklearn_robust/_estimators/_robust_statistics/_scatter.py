@@ -11,7 +11,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._random import make_rng
 from ..._robust_mean import SUPPORT_SHARE
-from ..._rows import Rows, as_rows, check_rows, check_weights, pinned, take_threads
+from ..._rows import (
+    Rows,
+    as_rows,
+    check_rows,
+    check_weights,
+    naming_columns,
+    pinned,
+    take_threads,
+)
 from ..._sklearn import Interval
 from ..._typing import Array, Seed
 from .._common import Reporting
@@ -51,7 +59,10 @@ class ScatterEstimator(Reporting, ABC):
             given = as_rows(array, threads, precise=True)
             caps = check_weights(sample_weight, array)
             raw = given.weighted(caps)
-            masses, n_iter, reason = fitted._fit_rows(raw, make_rng(self.random_state))
+            with naming_columns(X, array):
+                masses, n_iter, reason = fitted._fit_rows(
+                    raw, make_rng(self.random_state)
+                )
             if problem := _PROBLEMS.get(reason):
                 message = problem.format_map(vars(self))
                 warnings.warn(message, ConvergenceWarning, stacklevel=4)

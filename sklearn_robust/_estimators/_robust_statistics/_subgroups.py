@@ -59,6 +59,6 @@ def find_subgroups(
     >>> [int(group.mask.sum()) for group in find_subgroups(X, random_state=0)]
     [100]
     """
-    rows = as_rows(check_rows(*pinned(X)), precise=True)
+    rows = as_rows(check_rows(*pinned(X), gaps="refuse"), precise=True)
     found = subgroups(rows, float(epsilon), make_rng(random_state))
     return [Bunch(**vars(group)) for group in found]
