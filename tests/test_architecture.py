@@ -18,6 +18,7 @@ FLOORS = {
     "datasets": 1,
     "privacy": 1,
     "rates": 1,
+    "_columns": 2,
     "sdp": 2,
     "_sco": 2,
     "metrics": 3,

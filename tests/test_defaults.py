@@ -60,10 +60,7 @@ def shift_in_sigmas(estimator, X):
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_clean_tables_are_untouched(name, request):
-    if name == "breast_cancer":
-        reason = "a few honest rows in its long tails lose weight"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_clean_tables_are_untouched(name):
     estimator = fit(TABLES[name])
     assert estimator.stop_reason_ == "nothing_detectable"
     assert_allclose(estimator.location_, TABLES[name].mean(axis=0))
@@ -95,23 +92,30 @@ def test_a_columns_unit_changes_no_weight(name):
     X = plant(TABLES[name], 3)
     units = 10 ** np.random.default_rng(0).uniform(-12, 12, X.shape[1])
     units[::2] *= -1
+    # A column with under five cells off its tie, or one other value, has no unit of its
+    # own to tell a vast cell by.
+    off = np.median(X, axis=0) != X
+    honest = off[: len(TABLES[name])]
+    n_values = np.array([len(np.unique(column)) for column in TABLES[name].T])
+    units[(honest.sum(axis=0) < 5) | (n_values == 2)] **= 0
     plain, changed = fit(X), fit(X * units)
     assert_array_equal(changed.weights_, plain.weights_)
     assert_allclose(changed.location_ / units, plain.location_)
 
 
-def test_a_sentinel_in_one_column_is_removed():
+def test_a_sentinel_in_one_column_is_left_out():
     X = survey()
     X[:300, 1] = 999
-    support = fit(X).support_
-    assert not support[:300].any()
-    assert support[300:].mean() > 0.999
+    estimator = fit(X)
+    assert_array_equal(estimator.outlying_cells_[:, [1]].toarray(), X[:, [1]] == 999)
+    assert estimator.support_.mean() > 0.999
+    assert_allclose(estimator.location_[1], X[300:, 1].mean(), 1e-3)
 
 
 @pytest.mark.parametrize("tails", ["student", "lognormal"])
 @pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
 def test_honest_heavy_tails_are_left_alone(tails, shape, request):
-    if shape[1] in {"student": (1, 100), "lognormal": (1, 5)}[tails]:
+    if tails == "student" and shape[1] in (1, 100):
         reason = "`max_shift` holds an honest tail back, as it would a smooth attack"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     X = make_contaminated(*shape, 0, tails=tails, random_state=0)[0]

@@ -165,7 +165,7 @@ def test_unlike_honest_clients_keep_some_weight(seed):
 def test_colluders_no_longer_than_honest_clients_gain_no_weight(
     seed, quantile, request
 ):
-    if (seed, quantile) in [(1, 0.5), (4, 0.5)]:
+    if (seed, quantile) == (4, 0.5):
         reason = "short colluders are within `max_shift`, and long clients are clipped"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     rows = unlike_clients(seed)
@@ -184,19 +184,28 @@ def test_unlike_clients_in_any_unit():
     assert_array_equal(*(fit.weights_.round(4) for fit in fits))
 
 
-OWN_SCALE = pytest.mark.xfail(
-    reason="the bad client sets the scale of a constant column",
-    strict=True,
-    raises=AssertionError,
-)
-WARNED = pytest.mark.filterwarnings("ignore:The mean of column 0")
-
-
-@pytest.mark.parametrize(
-    "standardize", [False, pytest.param("auto", marks=[OWN_SCALE, WARNED])]
-)
+@pytest.mark.parametrize("standardize", [False, "auto"])
 def test_one_client_cannot_move_a_dead_coordinate(standardize):
     rows = unlike_clients(0)
     rows[:, 0] = 0
     rows[0, 0] = 1e9
     assert abs(robust_mean(rows, standardize=standardize, random_state=0)[0]) < 1
+
+
+@pytest.mark.parametrize("params", [{}, {"standardize": False}, {"sigma": 1.0}])
+@pytest.mark.parametrize("spread", [1, 0.01])
+def test_one_client_cannot_wreck_a_constant_layer(spread, params):
+    rng = np.random.default_rng(0)
+    updates = [
+        {"w": spread * rng.standard_normal(400), "var": np.full(8, 0.05)}
+        for _ in range(20)
+    ]
+    updates[3]["var"][0] = -1
+    assert_allclose(robust_mean(updates, 0.2, random_state=0, **params)["var"], 0.05)
+
+
+def test_sparse_updates_are_not_wild():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((40, 2000)) * (rng.random((40, 2000)) < 0.02)
+    found = robust_mean([np.split(row, 2) for row in rows], random_state=0)
+    assert_allclose(np.concatenate(found), rows.mean(axis=0), atol=1e-12)

@@ -1,17 +1,13 @@
 """The robust means against searched attacks, and the limit that makes them safe."""
 
-import warnings
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import (
-    RobustCovariance,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
@@ -144,8 +140,10 @@ def test_a_group_between_two_axes_is_removed_with_no_warning():
 def test_honest_modes_hide_no_far_cluster():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((3000, 5)) + 6 * np.eye(3, 5)[rng.integers(3, size=3000)]
-    X[:300] = rng.normal([30, 0, 0, 30, 0], 1, (300, 5))
+    X[:300] = rng.normal([20, 0, 0, 7, 0], 1, (300, 5))
     assert_array_equal(fit(X).support_, np.arange(3000) >= 300)
+    X[:300] += [10, 0, 0, 23, 0]  # so far that its cells are wild
+    assert_allclose(fit(X).location_[[0, 3]], X[300:, [0, 3]].mean(axis=0), atol=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -251,7 +249,8 @@ def test_a_tied_majority_gives_a_finite_fit(seed):
     epsilon, max_shift = rng.choice([0.1, 0.45]), rng.choice([0, 1, 4])
     estimator = fit(X, epsilon, max_shift=max_shift, standardize=bool(seed % 2))
     assert estimator.weights_.max() <= (1 + 1e-9) / (n * max(1 - 2 * epsilon, 0.5))
-    assert_allclose(estimator.location_, estimator.weights_ @ X)
+    cells = np.ma.masked_array(X, estimator.outlying_cells_.toarray())
+    assert_allclose(estimator.location_, np.ma.average(cells, 0, estimator.weights_))
     assert np.isfinite(estimator.score_samples(X)).all()
     assert (estimator.column_error_bounds_ >= 0).all()
 
@@ -266,10 +265,7 @@ def test_rare_dummies_in_any_unit_hide_no_poison(share):
 
 
 @pytest.mark.parametrize("unit", [1, 3])
-def test_rare_counts_that_occur_together_hide_no_poison(unit, request):
-    if unit != 1:
-        reason = "their honest rows look like poison that ignores the ties"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_rare_counts_that_occur_together_hide_no_poison(unit):
     rng = np.random.default_rng(0)
     counts = (rng.random((900, 1)) < 0.04) * rng.integers(1, 3, (900, 3))
     X = np.hstack([rng.standard_normal((900, 4)), unit * counts])
@@ -285,52 +281,34 @@ def nearly_constant(n_good, n_bad, size):
 
 @pytest.mark.parametrize(("n_good", "n_bad"), [(0, 1), (0, 90), (1, 2), (1, 90)])
 @pytest.mark.parametrize("size", [1e3, 1e9])
-def test_the_bound_covers_a_column_whose_scale_is_the_poisons(n_good, n_bad, size):
+def test_the_bound_covers_a_nearly_constant_column(n_good, n_bad, size):
     X = nearly_constant(n_good, n_bad, size)
-    far = X[:, 0].mean() > 10
-    with pytest.warns(ConvergenceWarning, match="column 0") if far else nullcontext():
-        estimator = RobustMeanBoundedCov(random_state=0).fit(X)
+    estimator = RobustMeanBoundedCov(random_state=0).fit(X)
     error = abs(estimator.location_ - X[n_bad:].mean(axis=0))
     assert (error <= estimator.column_error_bounds_).all()
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_a_constant_column_is_moved_far_only_with_a_warning(seed):
+def test_a_constant_column_is_moved_far_only_if_its_bound_says_so(seed):
     rng = np.random.default_rng(seed)
     n_bad = rng.choice([1, 2, 30, 100])
     X = nearly_constant(rng.choice([0, 1, 2, 20]), n_bad, 10 ** rng.uniform(2, 12))
     X[:n_bad, 0] *= rng.lognormal(0, rng.choice([0, 3]), n_bad)
     X[:n_bad, 1:] *= rng.choice([1, 1e12])
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        moved = abs(fit(X).location_[0])
-    warned = any("The mean of column 0" in str(w.message) for w in caught)
-    assert warned or moved <= np.ptp(X[n_bad:], axis=0).max()
+    estimator = fit(X)
+    moved = abs(estimator.location_[0] - X[n_bad:, 0].mean())
+    assert moved <= estimator.column_error_bounds_[0] <= estimator.error_bound_
+    if n_bad <= 2 or X[0, 1] > 1e6:
+        assert moved < 0.01
 
 
-@pytest.mark.parametrize("method", [fit, robust_mean, RobustCovariance().fit])
-def test_the_warning_of_a_constant_column_points_at_the_caller(method):
-    with pytest.warns(ConvergenceWarning, match="column 0 is 1e\\+06") as caught:
-        method(nearly_constant(0, 1, 1e9))
-    assert [w.filename for w in caught] == [__file__]
+def test_a_rare_amount_is_kept_and_its_bound_reaches_the_tie():
+    estimator = fit(nearly_constant(0, 50, 1e4))
+    assert_allclose(estimator.location_[0], 500)
+    assert estimator.column_error_bounds_[0] >= 500
 
 
-def test_a_rare_amount_is_named_and_a_lower_epsilon_accepts_it():
-    X = pd.DataFrame(nearly_constant(0, 50, 1e4), columns=["claim", *"abcd"])
-    with pytest.warns(ConvergenceWarning, match="column 'claim' is 500"):
-        fit(X)
-    assert_allclose(fit(X, 0.02).location_[0], 500)
-
-
-LONE_DUMMY = pytest.mark.xfail(
-    reason="with no other column, a category rarer than ε is removed as a group",
-    strict=True,
-    raises=AssertionError,
-)
-
-
-@pytest.mark.parametrize(
-    ("n_columns", "unit"), [pytest.param(1, 1, marks=LONE_DUMMY), (25, 1), (25, 3.7)]
-)
+@pytest.mark.parametrize(("n_columns", "unit"), [(1, 1), (25, 1), (25, 3.7)])
 def test_rare_dummies_alone_keep_their_means_with_no_warning(n_columns, unit):
     X = unit * np.eye(25, n_columns)[np.arange(1000) % 25]
     assert_allclose(fit(X).location_, unit / 25)

@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 
 from sklearn_robust import (
@@ -25,9 +24,11 @@ from sklearn_robust import (
     PrivateSCOClassifier,
     PrivateSCORegressor,
     Reweighted,
+    RobustCovariance,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
+    RobustPCA,
     RobustSCOClassifier,
     RobustSCORegressor,
     sdp,
@@ -44,7 +45,7 @@ def table(n, d):
     X = rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.3)
     X[:, 0] = 1e6 + 0.55 * rng.standard_normal(n)
     y = X[:, 1] - X[:, 2] + 0.3 * rng.standard_normal(n)
-    X[: n // 20, 1:4] += 12 + d / 20
+    X[: n // 20, 1:] += 3 + 18 / d
     return X, y
 
 
@@ -126,15 +127,42 @@ def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_warns_of_a_moved_constant_column(kind, tmp_path):
-    X = np.column_stack([table(*NARROW)[0], np.full(NARROW[0], 7.0)])
-    X[-1, -1] = 1e9
-    given = KINDS[kind](X, tmp_path)
-    with (
-        config_context(array_api_dispatch=True),
-        pytest.warns(ConvergenceWarning, match="The mean of column 6"),
-    ):
-        RobustMeanBoundedCov(random_state=0).fit(given)
+@pytest.mark.parametrize("share", [0.002, 0.04])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        RobustMeanBoundedCov(),
+        RobustMeanBoundedCov(sigma=1.0, bounds={0: (1, None)}),
+        RobustOutlierDetector(),
+        RobustCovariance(),
+        RobustPCA(1, max_shift=np.inf),
+        RobustSCORegressor(),
+    ],
+    ids=str,
+)
+def test_every_kind_has_the_same_wild_cells(estimator, share, kind, tmp_path):
+    X, y = (honest[150:] for honest in table(*NARROW))
+    X = np.column_stack([X, np.full(len(X), 7.0)]) * [1, 3, 1, 1, 1, 1, 1]
+    wild = np.random.default_rng(1).random(X.shape) < share
+    # In the full column, the wild cells are ones that a sparse array doesn't store.
+    X = np.where(wild, [0, *[-1e9] * 6], X)
+    X[:, 0] += kind == "dask, unknown"  # which keeps only positive ones
+    estimator = clone(estimator).set_params(random_state=0)
+    dense = clone(estimator).fit(X, y)
+    with config_context(array_api_dispatch=True):
+        estimator.fit(KINDS[kind](X, tmp_path), y)
+        for name in "location_", "covariance_", "components_", "coef_":
+            found, expected = (getattr(e, name, 0) for e in (estimator, dense))
+            assert_allclose(to_host(found) - expected, 0, atol=1e-3)
+    assert_array_equal(estimator.outlying_cells_.toarray(), wild)
+
+
+def test_wild_cells_leave_a_large_file_in_place(tmp_path):
+    X = np.random.default_rng(0).standard_normal((150_000, 200), dtype=np.float32)
+    X[::7, 3] = -999
+    mapped, model = memory_mapped(X, tmp_path), RobustMeanBoundedCov(random_state=0)
+    assert peak_bytes(lambda: model.fit(mapped)) < 64e6 + X.nbytes / 4
+    assert_allclose(model.location_[3], X[X[:, 3] > -999, 3].mean(), atol=1e-5)
 
 
 def test_sources_may_be_on_a_device():

@@ -186,7 +186,8 @@ CENTRAL = pytest.mark.xfail(reason="it is part of the most compact half", strict
         (2.5, 1),
         (-2.5, 1),
         (0, 0),
-        *(pytest.param(0, s, marks=CENTRAL) for s in (1, 2, 3)),
+        (0, 1),
+        *(pytest.param(0, s, marks=CENTRAL) for s in (2, 3)),
     ],
 )
 def test_a_tight_group_off_the_line_in_a_small_table(along, seed):

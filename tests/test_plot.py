@@ -69,4 +69,4 @@ def test_removal_explains_a_detectors_flags():
     detector = RobustOutlierDetector(random_state=0).fit(frame)
     display = RemovalDisplay.from_estimator(detector, frame)
     assert display.axes_[1].get_yticklabels()[-1].get_text() == "c7"
-    assert 0.9 < display.parts[7] < 1
+    assert_allclose(display.parts[7], 1)

@@ -252,11 +252,6 @@ def test_a_fold_that_the_estimator_refuses_gives_nothing_back():
     assert_array_equal(model.support_, ~BAD)
 
 
-@pytest.mark.xfail(
-    reason="rows with gaps and the poison count as one group, so it warns of too many",
-    raises=ConvergenceWarning,
-    strict=True,
-)
 def test_many_gaps_beside_a_little_poison_give_no_warning():
     rng = np.random.default_rng(0)
     frame = randhie.load_pandas().data.sample(4500, random_state=0)

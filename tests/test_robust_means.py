@@ -32,7 +32,9 @@ def test_error_is_near_the_oracles(robust, attack, shape):
     estimator = robust(0.1)
     assert error_ratio(estimator, X, mean, is_good) < 1.15
     assert_allclose(estimator.weights_.sum(), 1)
-    assert_allclose(estimator.location_, estimator.weights_ @ X, atol=1e-12)
+    cells = np.ma.masked_array(X, estimator.outlying_cells_.toarray())
+    expected = np.ma.average(cells, 0, estimator.weights_)
+    assert_allclose(estimator.location_, expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("epsilon", [0.02, 0.25, 0.4])
@@ -61,8 +63,10 @@ def test_heavy_tails(tails, attack, sigma, request):
 
 
 def test_hundreds_of_bad_directions_take_few_rounds():
-    X = np.random.default_rng(0).standard_normal((3000, 600))
-    X[np.arange(300), np.arange(300)] += 150
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((3000, 600))
+    # Off the columns' axes, where no one cell gives a row away.
+    X[:300] += 150 * np.linalg.qr(rng.standard_normal((600, 300))).Q.T
     estimator = RobustMeanSubGaussian(random_state=0).fit(X)
     assert_array_equal(estimator.support_, np.arange(3000) >= 300)
     assert estimator.n_iter_ <= 3
@@ -149,9 +153,9 @@ def test_too_small_a_sigma_warns_and_a_generous_one_keeps_all():
 
 
 def test_running_out_of_rounds_warns():
-    X = make_contaminated(3000, 100, tails="student", attack="decoy", random_state=0)[0]
+    X = make_contaminated(3000, 100, tails="student", attack="many", random_state=0)[0]
     with pytest.warns(ConvergenceWarning, match="max_iter"):
-        estimator = RobustMeanBoundedCov(sigma=1, max_iter=1).fit(X)
+        estimator = RobustMeanBoundedCov(sigma=1, max_shift=0, max_iter=1).fit(X)
     assert (estimator.stop_reason_, estimator.n_iter_) == ("max_iter", 1)
 
 

@@ -60,18 +60,9 @@ def test_spikes_in_a_constant_target(n, spikes):
     assert_array_equal(model.support_, y == 3)
 
 
-def test_a_target_that_is_mostly_zero_gives_a_warning():
-    with pytest.warns(ConvergenceWarning, match="lower `epsilon`") as caught:
-        model = regressor().fit(X, Y * (np.arange(len(Y)) % 20 == 0))
-    assert (model.stop_reason_, caught[0].filename) == ("rare_events", __file__)
-    lower = regressor(0.02).fit(X, Y * (np.arange(len(Y)) % 20 == 0))
-    assert lower.stop_reason_ != "rare_events"
-
-
-def test_an_exact_line_in_timestamps_loses_no_row():
-    stamps = 1.7e12 + 3.6e6 * np.arange(24.0)[:, None]
-    model = regressor(loss="quantile").fit(stamps, 5 + np.arange(24) / 2)
-    assert model.support_.all()
+def test_a_target_that_is_mostly_zero_keeps_its_events():
+    model = regressor().fit(X, Y * (np.arange(len(Y)) % 20 == 0))
+    assert (model.stop_reason_, model.support_.all()) == ("nothing_detectable", True)
 
 
 @pytest.mark.parametrize("shape", [(20, 5), (50, 3)])

@@ -35,12 +35,6 @@ BINARY = 1 * (SIGNAL + rng.logistic(size=N) > 0.5)
 THREE = np.argmax(2 * Z + rng.gumbel(size=(N, 3)), axis=1)
 AMOUNTS = 50 * np.exp(SIGNAL / 2) * rng.gamma(4, size=N)
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
-RARE_EVENTS = pytest.mark.filterwarnings("ignore:The target is zero in so many rows")
-WARNS = pytest.mark.xfail(
-    reason="under 2ε of the targets are not zero, so the fit warns",
-    strict=True,
-    raises=ConvergenceWarning,
-)
 
 
 def fails(reason):
@@ -66,11 +60,8 @@ def classifier(epsilon=0.1, **params):
         (regressor(), linear.LinearRegression(), Y),
         (regressor(0), linear.LinearRegression(), Y),
         (regressor(0.3), linear.LinearRegression(), Y),
-        *(
-            pytest.param(regressor(), linear.LinearRegression(), y, marks=mark)
-            for mark in (RARE_EVENTS, WARNS)
-            for y in (Y * (SIGNAL > 1.4), Y * (np.arange(N) % 20 == 0))
-        ),
+        (regressor(), linear.LinearRegression(), Y * (SIGNAL > 1.4)),
+        (regressor(), linear.LinearRegression(), Y * (np.arange(N) % 20 == 0)),
         (regressor(fit_intercept=False), linear.Ridge(0, fit_intercept=False), Y),
         (regressor(alpha=0.3), linear.Ridge(0.3 * N), Y),
         (regressor(loss="huber"), linear.HuberRegressor(alpha=0, max_iter=999), Y),
@@ -86,13 +77,12 @@ def classifier(epsilon=0.1, **params):
         ),
         (regressor(loss="gamma"), linear.GammaRegressor(alpha=0, **NEWTON), AMOUNTS),
         *(
-            pytest.param(
+            (
                 regressor(loss="tweedie", power=1.3, alpha=0.01, max_shift=max_shift),
                 linear.TweedieRegressor(power=1.3, alpha=0.01, **NEWTON),
                 COUNTS * AMOUNTS,
-                marks=marks,
             )
-            for max_shift, marks in [(1, HEAVY_TAIL), (4, ())]
+            for max_shift in (1, 4)
         ),
         *(
             (classifier(alpha=1 / N), linear.LogisticRegression(**NEWTON), y)
@@ -201,9 +191,7 @@ def with_a_rare_category(seed):
 
 @pytest.mark.parametrize("offset", [1, 2, 4])
 @pytest.mark.parametrize("seed", [0, 2])
-def test_poison_cannot_frame_a_rare_category(seed, offset, request):
-    if (seed, offset) == (2, 2):
-        request.applymarker(fails("the target's honest tail goes with the poison"))
+def test_poison_cannot_frame_a_rare_category(seed, offset):
     X, y = with_a_rare_category(seed)
     poisoned = add_leverage_poison(X, y, 0.05, offset=offset, random_state=0)
     assert_matches_clean_fit(regressor().fit(*poisoned), X, y, 0.02)
@@ -218,7 +206,7 @@ def with_all_dummies(seed, n=6000):
     return X, np.exp(X @ rng.normal(0, 0.15, 10) + rng.standard_normal(n) / 2)
 
 
-@SHIFTS
+@pytest.mark.parametrize("max_shift", [1, 4])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_full_set_of_dummies_costs_no_category_its_weight(seed, max_shift):
     X, y = with_all_dummies(seed)
@@ -258,7 +246,7 @@ def test_poison_cannot_set_the_grid(seed):
     assert_matches_clean_fit(regressor().fit(X, y), X[160:], y[160:])
 
 
-@SHIFTS
+@pytest.mark.parametrize("max_shift", [1, 4])
 def test_imputed_dummies_keep_their_weight(max_shift):
     X, y = with_all_dummies(0)
     X[:400, 2:] = X[:, 2:].mean(axis=0)
@@ -272,7 +260,7 @@ def test_a_second_mode_larger_than_epsilon_is_honest(max_shift):
     assert regressor(max_shift=max_shift).fit(X, y).support_.all()
 
 
-@pytest.mark.parametrize("epsilon", [pytest.param(0.1, marks=EITHER), 0.006])
+@pytest.mark.parametrize("epsilon", [0.1, 0.006])
 @pytest.mark.parametrize("code", [99, 999])
 def test_a_missing_value_code_beside_a_rare_category_is_removed(code, epsilon):
     X, y = with_a_rare_category(0)
@@ -369,10 +357,7 @@ def test_planted_documents_in_sparse_counts():
     assert model.support_[:1000].mean() > 0.98
 
 
-@pytest.mark.parametrize(
-    "level",
-    [*(pytest.param(x, marks=m) for x in (-4, -3) for m in (RARE_EVENTS, WARNS)), -1],
-)
+@pytest.mark.parametrize("level", [-4, -3, -1])
 def test_rare_counts_are_the_signal(level):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((5000, 4))
@@ -380,7 +365,6 @@ def test_rare_counts_are_the_signal(level):
     assert model.support_.all()
 
 
-@RARE_EVENTS
 def test_rare_events_of_one_size_fit_alike_with_either_sign():
     X = np.random.default_rng(0).standard_normal((2000, 4))
     y = 1.0 * (X[:, 0] > 1.3)

@@ -9,8 +9,9 @@ from math import sqrt
 import numpy as np
 from scipy.special import chdtri
 
+from .._columns import count_good
 from .._robust_covariance import materialized
-from .._robust_mean import Metric, count_good
+from .._robust_mean import Metric
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN, Whitening
@@ -35,7 +36,7 @@ def of_core(
     for _ in range(ROUNDS):
         core = distances <= np.sort(distances)[size - 1]
         moments = rows.mean_and_covariance(core / core.sum())
-        fit = Whitening.of(*moments, metric.category_ridge, np.inf)
+        fit = Whitening.of(*moments, metric.grain**2, np.inf)
         axes, middle = fit.matrix, fit.matrix @ fit.mean
         distances = rows.distances(axes, middle)
 

@@ -7,20 +7,13 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from .._robust_covariance import (
-    Reweighting,
-    distances_on_observed,
-    materialized,
-    with_draws,
-)
+from .._columns import Columns, count_good, distances_on_observed, mean_and_deviation
+from .._robust_covariance import Reweighting, materialized, with_draws
 from .._robust_mean import (
-    CATEGORY_REACH,
     MAX_GAME_LENGTH,
     ROUGH_GAP,
     Metric,
     about,
-    count_good,
-    mean_and_deviation,
     modes,
     standardized,
 )
@@ -82,17 +75,18 @@ def as_if_complete(lengths: Array, rows: Rows, usual: float | None = None) -> Ar
 
 
 def of_covariance(
-    raw: Rows, ordinary: Array, metric: Metric, epsilon: float, rng: np.random.Generator
+    raw: Rows,
+    ordinary: Array,
+    metric: Metric,
+    columns: Columns,
+    epsilon: float,
+    rng: np.random.Generator,
 ) -> list[Ellipsoid]:
     """That of the trimmed covariance, for rows in a metric, if one is worth fitting."""
     if metric.whitener is not None or raw.d > min(MAX_COLUMNS, raw.n / ROWS_PER_COLUMN):
         return []
-    # From all the rows, as a sample may lack a rare category.
-    own, drawn = standardized(raw, epsilon, rng), raw.draw(SAMPLE, rng)
-    rows, ridge = (
-        materialized(own.for_scoring.view(raw.take(drawn))),
-        own.category_ridge,
-    )
+    own, drawn = standardized(columns), raw.draw(SAMPLE, rng)
+    rows, ridge = materialized(own.view(raw.take(drawn))), own.grain**2
     reweighting = partial(
         Reweighting, epsilon=epsilon, ridge=ridge, max_shift=0, max_iter=ROUNDS, rng=rng
     )
@@ -105,9 +99,10 @@ def of_covariance(
         loop = reweighting(rows)
         masses = loop.run(inliers)[0]
     whitening = loop.view(masses).whitening
-    scale, axes = own.for_scoring.column_stretch, whitening.matrix
+    scale, axes = own.column_stretch, whitening.matrix
     middle = axes @ ((own.center - metric.center) / scale + whitening.mean)
-    least = LENGTH_SPREAD * (CATEGORY_REACH if np.any(ridge) else 1)
+    # Once whitened, a step is at most two deviations.
+    least = LENGTH_SPREAD * (2 if np.any(ridge) else 1)
     sample = metric.view(raw.take(drawn[ordinary[drawn]]))
     axes = axes * (metric.column_stretch / scale)
     distances = as_if_complete(distances_on_observed(sample, axes, middle), sample)

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import chdtri
 from sklearn.preprocessing import normalize
 
-from .._robust_covariance import completed, materialized
+from .._columns import Columns, completed
+from .._robust_covariance import materialized
 from .._robust_mean import Metric, RobustMean
 from .._rows import Rows
 from .._typing import Array
@@ -91,6 +92,7 @@ class Profile:
         self,
         raw: Rows,
         metric: Metric,
+        columns: Columns,
         ordinary: Array,
         epsilon: float,
         rng: np.random.Generator,
@@ -116,7 +118,7 @@ class Profile:
                 _max_directions(raw),
                 rng,
             ),
-            *of_covariance(raw, ordinary, metric, epsilon, rng),
+            *of_covariance(raw, ordinary, metric, columns, epsilon, rng),
         ]
         for ellipsoid in ellipsoids:
             limits.append(
@@ -191,7 +193,7 @@ class Profile:
 def _usual(norm: float, d: int, metric: Metric) -> float:
     """The deviation in a typical direction, from the median norm."""
     # A tied majority has no spread, but its other values are a step away.
-    return max(norm / sqrt(chdtri(d, 0.5)), float(metric.steps is not None))
+    return max(norm / sqrt(chdtri(d, 0.5)), 2 * float(np.max(metric.grain)))
 
 
 def _max_directions(raw: Rows) -> int:

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import entr
 from sklearn.preprocessing import normalize
 
-from .._robust_mean import EVIDENCE, Pruned, count_plausible, plain, prune
+from .._columns import count_plausible
+from .._robust_mean import EVIDENCE, Pruned, plain, prune
 from .._rows import Rows
 from .._typing import Array
 from .._whitening import SINGULAR, principal_whitener

@@ -7,7 +7,8 @@ that rises again, by more than its noise, shows a group that stands apart.
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from .._robust_mean import APART_SLACK, RISE
+from .._columns import APART_SLACK
+from .._robust_mean import RISE
 from .._typing import Array
 
 # Densities are averaged over this many bins, and a rise must top this many deviations.

@@ -12,25 +12,21 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean import (
-    Assumptions,
-    Metric,
-    estimate,
-    plain,
+from .._columns import (
+    MAX_INCOMPLETE_COLUMNS,
+    Columns,
+    Normal,
+    completed,
     scale_sample_size,
-    standardized,
 )
-from .._rows import LARGEST, IncompleteRows, Rows, dense, require_memory
+from .._robust_mean import Assumptions, estimate, plain, standardized
+from .._rows import LARGEST, IncompleteRows, Rows, dense, omitting_nan, require_memory
 from .._typing import Array, Progress, silent
-from .._whitening import Whitening
 from ..sdp._internal import highest_kept
-from ._missing import Normal, completed
 from ._reweight import SHIFT_UNIT, WHITENING_TOL, Reweighting
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
-# With missing entries, a pass inverts a matrix for each row, and costs up to nd³.
-MAX_INCOMPLETE_COLUMNS = 256
 # Missing entries are drawn anew at most this often. Two to four usually do.
 MAX_DRAWS = 10
 # The standardised copy of X, and two whitened ones with their temporaries.
@@ -51,34 +47,43 @@ class RobustScatter:
     covariance: Array
     n_iter: int
     stop_reason: str
-    metric: Metric
 
 
 def robust_scatter(
     raw: Rows,
     epsilon: float,
+    columns: Columns | None,
     *,
     max_shift: float,
     max_iter: int,
     rng: np.random.Generator,
     progress: Progress = silent,
-    standardize: bool = True,
     unit: float = SHIFT_UNIT,
 ) -> RobustScatter:
-    """The mean and covariance of rows of which an ε share may be bad."""
-    require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
-    # Whitening by a far group hides it, so the mean's test sees the rows first.
-    n_scaling = scale_sample_size(raw, epsilon) if standardize else None
-    metric = (standardized if standardize else plain)(raw, epsilon, rng)
-    metric = metric.suited_to(raw)
-    assumed = Assumptions(n_scaling=n_scaling)
-    screen = estimate(raw, metric, epsilon, assumed, max_shift=np.inf, rng=rng)
+    """The mean and covariance of rows of which an ε share may be bad.
 
-    rows = materialized(metric.for_scoring.view(raw))
+    Without the column stage's `columns`, they share one unit and have no wild cells.
+    """
+    require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
+    if columns is None:
+        filled, metric, assumed = raw, plain(raw, epsilon, rng), Assumptions()
+    else:
+        filled, metric = columns.filled(raw), standardized(columns)
+        n_scaling = scale_sample_size(raw, epsilon)
+        assumed = Assumptions(n_scaling=n_scaling, floor=columns.floor)
+    # Whitening by a far group hides it, so the mean's test sees the rows first.
+    screen = estimate(
+        filled, metric.suited_to(raw), epsilon, assumed, max_shift=np.inf, rng=rng
+    )
+
+    rows = materialized(metric.view(filled))
+    if columns is not None and raw.d <= MAX_INCOMPLETE_COLUMNS:
+        rows.X[columns.wild_in(raw).nonzero()] = np.nan
+        rows = omitting_nan(Rows(rows.X, threads=raw.threads, caps=raw.caps))
     reweighting = partial(
         Reweighting,
         epsilon=epsilon,
-        ridge=metric.category_ridge,
+        ridge=metric.grain**2,
         max_shift=max_shift,
         max_iter=max_iter,
         rng=rng,
@@ -97,11 +102,9 @@ def robust_scatter(
         mean, covariance = rows.mean_and_covariance(masses)
     if screen.stop_reason == "too_many_outliers":
         reason = screen.stop_reason
-    scale = np.ones(raw.d) * metric.for_scoring.column_stretch
+    scale = np.ones(raw.d) * metric.column_stretch
     location, n = metric.center + scale * mean, loop.ess_ratio * masses.sum()
-    return RobustScatter(
-        masses, n, location, scale, covariance, loop.n_iter, reason, metric
-    )
+    return RobustScatter(masses, n, location, scale, covariance, loop.n_iter, reason)
 
 
 def with_draws(
@@ -120,8 +123,7 @@ def with_draws(
     Y, noise = rows.X, rng.standard_normal(rows.X.shape)
     norms, keep = rows.norms(), max(1 - 2 * epsilon, 0.5) * rows.mass
     masses = inliers * (norms <= highest_kept(norms, keep, rows.caps))
-    identity = np.eye(rows.d)
-    normal = Normal.fit(Y, masses, Whitening(np.zeros(rows.d), identity, identity))
+    normal = Normal.fit(Y, masses)
     for _ in range(rounds):
         white = normal.whitening
         drawn = completed(Y, white.matrix, white.mean @ white.matrix + noise)

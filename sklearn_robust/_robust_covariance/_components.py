@@ -82,10 +82,10 @@ def robust_components(
         found = robust_scatter(
             table,
             epsilon,
+            None,
             max_shift=max_shift,
             max_iter=max_iter,
             rng=rng,
-            standardize=False,
             unit=SHIFT_UNIT,
         )
         inside = np.linalg.eigvalsh(found.covariance[:-1, :-1])[::-1][:k].clip(0)

@@ -19,6 +19,7 @@ from math import sqrt
 
 import numpy as np
 
+from .._columns import count_plausible, good_mass
 from .._robust_mean import (
     MANY_COLUMNS,
     MAX_GAME_LENGTH,
@@ -26,8 +27,6 @@ from .._robust_mean import (
     Path,
     Tail,
     about,
-    count_plausible,
-    good_mass,
     kish_ratio,
     modes,
     row_labels,

@@ -12,16 +12,19 @@ finds such weights (`_reweight`), and says why it stopped.
 
 from dataclasses import dataclass
 from math import sqrt
+from typing import Any
 
 import numpy as np
 
+from .._columns import count_plausible
 from .._rows import Rows
 from .._typing import Array, Progress, silent
 from ._assumptions import Assumptions
+from ._certificate import held_share
 from ._clipping import clip_instead, should_clip
 from ._inliers import Inliers
 from ._metric import Metric
-from ._prune import Pruned, count_plausible, prune
+from ._prune import Pruned, prune
 from ._reweight import Reweighting
 
 # A row with less than this share of full weight counts as removed.
@@ -49,13 +52,14 @@ class RobustMean:
     n_apart: int
     stop_reason: str
 
-    def location(self, raw: Rows, metric: Metric) -> Array:
-        """The weighted mean, in the units and the precision of X."""
-        pruned = self.loop.pruned
-        rows = pruned.rows
-        if metric.whitener is not None:
-            rows = raw.where(pruned.near).about(metric.center)
-        return rows.mean(self.weights[pruned.near])
+    def location(self, raw: Rows, metric: Metric, wild: Any) -> Array:
+        """The weighted mean in the units of X, without `wild` cells at the centre."""
+        near, rows = self.loop.pruned.near, self.loop.pruned.rows
+        if metric.whitener is None and not wild.nnz:
+            return rows.mean(self.weights[near])
+        rows, weights = raw.where(near).about(metric.center), self.weights[near]
+        held = held_share(rows, wild[near], weights)
+        return metric.center + rows.combine(weights) / np.where(held > 0, held, 1)
 
     @property
     def support(self) -> Array:
@@ -83,7 +87,8 @@ def estimate(
     rng: np.random.Generator,
 ) -> RobustMean:
     """Weights for rows of which an ε share may be bad, judged in a given metric."""
-    pruned = prune(metric.view(raw), epsilon, assumed.sigma)
+    sigma = assumed.sigma or sqrt(np.max(assumed.floor))
+    pruned = prune(metric.view(raw), epsilon, sigma)
     inliers = Inliers(pruned, assumed, tol, rng)
     loop = Reweighting(inliers, max_shift, tol, max_iter, progress)
     loop.run()

@@ -24,7 +24,8 @@ class Assumptions:
     are `spherical`, it is the same in all, and their tails are no heavier than a
     normal's. `trusted` holds good rows that played no part in making the view.
     `n_scaling` counts the rows behind its column scales, if it estimated any. If good
-    rows may have `uneven_lengths`, a long one is to be clipped and not dropped.
+    rows may have `uneven_lengths`, a long one is to be clipped and not dropped. `floor`
+    is the variance that each column's tail or rare cells may have, unseen in its bulk.
     """
 
     sigma: float | None = None
@@ -32,6 +33,7 @@ class Assumptions:
     trusted: Array | None = None
     n_scaling: int | None = None
     uneven_lengths: bool = False
+    floor: Array | float = 0.0
 
     @property
     def bounded(self) -> bool:

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._rows import IncompleteRows, Rows, map_entries
+from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from ..sdp._internal import Spectrum
 from ._metric import Metric
-from ._prune import good_mass
 from ._reweight import Reweighting
 
 
@@ -27,9 +26,12 @@ def error_bound(kept: float, good: float, total: float, spread: Any, sigma: Any)
     return from_bad_rows + sigma * sqrt(dropped / shared) if dropped else from_bad_rows
 
 
-def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, Array]:
+def error_bounds(
+    loop: Reweighting, raw: Rows, metric: Metric, wild: Any
+) -> tuple[float, Array]:
     """The bound on the distance, and on each column's error, in the units of X.
 
+    The `wild` cells of the rows are at the centre, and play no part in the mean.
     With no σ given, any row may be honest unless it is in a group that stands apart.
     """
     pruned, kept = loop.pruned, float(loop.masses.sum())
@@ -45,6 +47,11 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
         )
         widest = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     columns = _column_deviations(loop, raw, metric, plausible, spectrum)
+    if not known:
+        # Rows that stood apart may have held all of a column's rare cells.
+        floor = np.sqrt(loop.assumed.floor)
+        columns = np.maximum(columns, floor * metric.column_stretch)
+        spread = max(spread, float(np.max(floor)))
     # A part of some rows has at most their variance over its share of them.
     column_spread = columns * sqrt(plausible.sum() / kept)
     column_sigma = sigma * metric.column_stretch
@@ -66,47 +73,40 @@ def error_bounds(loop: Reweighting, raw: Rows, metric: Metric) -> tuple[float, A
         # No column's error exceeds the whole distance.
         by_column = np.minimum(by_column, metric.column_stretch * distance)
         whole = metric.stretch * distance
-        if isinstance(raw, IncompleteRows):
-            return _over_observed(loop, raw, metric, whole, by_column)
+        if wild.nnz or isinstance(raw, IncompleteRows):
+            return _over_observed(loop, raw, metric, wild, whole, by_column)
         return whole, by_column
 
 
-def unsupported_column(
-    location: Array, raw: Rows, metric: Metric, epsilon: float
-) -> int | None:
-    """A column whose mean may be far from its median through bad rows alone.
-
-    They can set the scale of a mostly constant column, and so hide at any distance.
-    But if over ε of the rows have an entry that far from its median, a good row has.
-    """
-    if metric.steps is None:
-        return None
-    # Bad rows don't set a dummy's scale.
-    shifts = np.where(metric.steps == 1, 0, np.abs(location - metric.center))
-    if not (shift := shifts.max()):
-        return None
-    n_as_far = raw.about(metric.center).map_rows(
-        lambda Y: map_entries(Y, lambda y: np.abs(y) >= shift).sum(axis=1)
-    )
-    supported = raw.masses @ (n_as_far == 0) < good_mass(raw, epsilon)
-    return None if supported else int(shifts.argmax())
-
-
 def _over_observed(
-    loop: Reweighting, raw: IncompleteRows, metric: Metric, whole: float, columns: Array
+    loop: Reweighting,
+    raw: Rows,
+    metric: Metric,
+    wild: Any,
+    whole: float,
+    columns: Array,
 ) -> tuple[float, Array]:
-    """Convert bounds that read missing entries as central to means of the observed."""
+    """Convert bounds that read some entries as central to means of the others."""
     weights, epsilon = loop.masses / loop.masses.sum(), loop.pruned.bad_share
     near = raw.where(loop.pruned.near).about(metric.center)
-    held, offset = near.observed_under(weights), near.mean(weights) - metric.center
+    observed = held_share(raw, wild, raw.masses / raw.mass)
+    held = held_share(near, wild[loop.pruned.near], weights)
+    offset = near.combine(weights) / np.where(held > 0, held, 1)
     # The good rows' share of entries, if the bad rows have all of theirs or none.
-    least = (raw.observed - epsilon) / (1 - epsilon)
-    most = np.minimum(raw.observed / (1 - epsilon), 1)
+    least = (observed - epsilon) / (1 - epsilon)
+    most = np.minimum(observed / (1 - epsilon), 1)
     unknown, least = least <= 0, np.where(least > 0, least, 1)
     drift = np.abs(offset) * np.maximum(abs(held / least - 1), abs(held / most - 1))
-    whole = whole * np.max(np.sqrt(raw.observed) / least) + np.linalg.norm(drift)
+    shrunk = 1 if metric.observed is None else np.sqrt(metric.observed)
+    whole = whole * np.max(shrunk / least) + np.hypot.reduce(drift)
     columns = np.where(unknown, np.inf, columns / least + drift)
     return np.inf if unknown.any() else float(whole), columns
+
+
+def held_share(raw: Rows, wild: Any, weights: Array) -> Array:
+    """The weight on each column's cells that are neither missing nor wild."""
+    observed = raw.observed_under(weights) if isinstance(raw, IncompleteRows) else 1
+    return observed - weights @ wild
 
 
 def _upper_variance(loop: Reweighting, masses: Array, known: Spectrum | None) -> float:

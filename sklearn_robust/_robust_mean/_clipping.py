@@ -15,22 +15,20 @@ from dataclasses import replace
 import numpy as np
 
 from .._rows import Rows
-from ..sdp._internal import MAX_DENSE_SIDE, GramBackend, highest_kept
-from ._inliers import Inliers
+from ..sdp._internal import GramBackend, highest_kept
+from ._inliers import Inliers, few_and_wide
 from ._reweight import Reweighting
 
-# Lengths are uneven if half of them are off their median by this share of it. With this
-# many columns, normal rows' are off by a third of that.
-UNEVEN, WIDE = 0.1, 256
+# Lengths are uneven if half of them are off their median by this share of it, which is
+# three times as much as wide normal rows' are.
+UNEVEN = 0.1
 
 
 def should_clip(loop: Reweighting) -> bool:
     """Whether a loop cut the weights of few, wide rows that mostly differ in length."""
     rows, norms = loop.pruned.rows, loop.pruned.norms
     allowed = loop.assumed.uneven_lengths and 0 < loop.max_shift < np.inf
-    if not (allowed and (loop.masses < rows.masses).any()):
-        return False
-    if rows.n > MAX_DENSE_SIDE or rows.d <= max(rows.n, WIDE):
+    if not (allowed and few_and_wide(rows) and (loop.masses < rows.masses).any()):
         return False
     median = highest_kept(norms, rows.mass / 2, rows.caps)
     spread = highest_kept(np.abs(norms - median), rows.mass / 2, rows.caps)

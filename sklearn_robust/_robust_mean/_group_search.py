@@ -9,6 +9,7 @@ from math import sqrt
 
 import numpy as np
 
+from .._columns import count_plausible
 from .._typing import Array
 from ..sdp._internal import (
     density_factor,
@@ -19,9 +20,8 @@ from ..sdp._internal import (
 )
 from ._assumptions import TAIL_ALLOWANCE
 from ._groups import Tail
-from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, Inliers, about
+from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, Inliers, about, few_and_wide
 from ._noise import MANY_COLUMNS
-from ._prune import count_plausible
 
 # A dual that may drop only this share of ε can't drop a large group, and shows it.
 PROBE_SHARE = 1 / 3
@@ -34,11 +34,10 @@ ALIGNMENT = 2.0
 
 @dataclass(frozen=True)
 class Group:
-    """A mask of rows, the dual's `factor` that showed them, and their `variance`."""
+    """A mask of rows, and the dual's `factor` that showed them."""
 
     rows: Array
     factor: Array | None
-    variance: float = np.inf
 
 
 @dataclass
@@ -70,23 +69,6 @@ class GroupSearch:
                 if self._remove_by(distances, rows, factor @ basis):
                     return True
         return self._remove_by(pruned.norms[rows] / sqrt(pruned.rows.d), rows, None)
-
-    def restore_categories(self) -> None:
-        """Put back the groups that add no more variance than one scaled column has."""
-        inliers, assumed, pruned = (
-            self.inliers,
-            self.inliers.assumed,
-            self.inliers.pruned,
-        )
-        if assumed.sigma is not None or assumed.n_scaling is None:
-            return
-        if pruned.rows.d >= MANY_COLUMNS and inliers.within_noise:
-            return  # however slight, they were all that stood out
-        honest = TAIL_ALLOWANCE / pruned.unit / pruned.unit
-        if harmless := [g.rows for g in self.groups if g.variance <= honest]:
-            self.groups = [g for g in self.groups if g.variance > honest]
-            back = np.any(harmless, axis=0)
-            inliers.measure(np.where(back, pruned.rows.masses, inliers.masses))
 
     def _duals(self) -> Iterator[tuple[Array, Array, Array, Array]]:
         """Those of SDPs on the sample that may drop no row, and then a few.
@@ -122,6 +104,10 @@ class GroupSearch:
         inliers = self.inliers
         masses, scores = inliers.masses[rows], distances**2
         total, most = masses.sum(), count_plausible(inliers.pruned.bad)
+        # Each of few, wide rows is a direction, so a dual also picks out heavy ones.
+        view = inliers.pruned.rows
+        heavy = factor is not None and view.caps is not None and few_and_wide(view)
+        lone = heavy or inliers.pruned.clipped
         for cut in self._cuts(distances, rows, factor):
             inside = masses * (distances <= cut)
             left = inside.sum()
@@ -137,16 +123,38 @@ class GroupSearch:
                     continue
             members = np.zeros(len(inliers.masses), dtype=bool)
             members[rows] = distances > cut
-            if inliers.pruned.clipped and not self._are_aligned(members):
+            if lone and not self._are_aligned(members):
                 continue
-            before, self.oversize = inliers.spectrum.mean, 0.0
+            if self._within_floor(members, variance):
+                continue
+            self.oversize = 0.0
             inliers.measure(inliers.masses * ~members)
-            between = (
-                np.sum((inliers.spectrum.mean - before) ** 2) * left / (total - left)
-            )
-            self.groups.append(Group(members, factor, max(variance, between)))
+            self.groups.append(Group(members, factor))
             return True
         return False
+
+    def _within_floor(self, members: Array, variance: float) -> bool:
+        """Whether some rows do no more than their columns' tails may honestly do."""
+        inliers, assumed = self.inliers, self.inliers.assumed
+        if assumed.sigma is not None or assumed.n_scaling is None:
+            return False
+        noise, pruned = inliers.noise, inliers.pruned
+        # Real columns are lumpy, and a lump adds at most about a column's variance. But
+        # among many plain columns, even a slight group is all that stands out.
+        alone = inliers.spectrum.values[1:2].sum() <= TAIL_ALLOWANCE * noise.top
+        plain = alone and pruned.rows.d >= MANY_COLUMNS
+        lumpy = not (plain or noise.looks_normal(inliers.drawn))
+        if not (lumpy or noise.floor):
+            return False
+        inside, outside = inliers.masses * members, inliers.masses * ~members
+        offset = pruned.rows.combine(inside / inside.sum() - outside / outside.sum())
+        share, length = inside.sum() / inliers.masses.sum(), offset @ offset
+        honest = TAIL_ALLOWANCE / pruned.unit**2
+        if lumpy and max(variance, share * (1 - share) * length) <= honest:
+            return True
+        # A rare category may move the mean as far as ε would with that variance.
+        floor = honest * np.sum(assumed.floor * offset**2)
+        return bool((share * length) ** 2 < pruned.bad_share * floor)
 
     def _are_aligned(self, members: Array) -> bool:
         """Whether some rows point the same way, and are not only long."""

@@ -5,8 +5,9 @@ They are the most that the result can give weight to.
 
 import numpy as np
 
+from .._rows import Rows
 from .._typing import Array
-from ..sdp._internal import BLOCK_WIDTH, Backend, Spectrum, make_backend
+from ..sdp._internal import BLOCK_WIDTH, MAX_DENSE_SIDE, Backend, Spectrum, make_backend
 from ._assumptions import Assumptions
 from ._groups import modes
 from ._noise import Noise
@@ -18,6 +19,8 @@ SAMPLE_SIZE = 2**14
 ROUGH_GAP = 0.1
 # Iterations in one game, after which it is better to look at the spectrum again.
 MAX_GAME_LENGTH = 50
+# With more columns than this, normal rows differ in length by only a few percent.
+WIDE = 256
 
 
 class Inliers:
@@ -89,6 +92,11 @@ class Inliers:
         return self.backend.spectrum(
             weights, count, centered=True, rtol=self._tol, above=above
         )
+
+
+def few_and_wide(rows: Rows) -> bool:
+    """Whether rows have the shape of clients' updates."""
+    return rows.n <= MAX_DENSE_SIDE and rows.d > max(rows.n, WIDE)
 
 
 def about(Z: Array, center: Array) -> Array:

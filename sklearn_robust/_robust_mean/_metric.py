@@ -7,16 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.covariance import ledoit_wolf
 from sklearn.utils import assert_all_finite
 
+from .._columns import Columns, column_medians, median_sample_size
 from .._rows import IncompleteRows, Rows, check_vector, require_memory
 from .._typing import Array
 from .._whitening import SINGULAR, principal_whitener
-from ._columns import (
-    column_medians,
-    median_sample_size,
-    medians_and_deviations,
-    medians_and_scales,
-)
-from ._tied import category_ridge
 
 # The share of trusted rows that sets the threshold; the rest give the covariance.
 HELD_OUT_SHARE = 1 / 3
@@ -31,7 +25,7 @@ class Metric:
     """Maps a row x to ``whitener @ ((x - center) / scale) - offset``.
 
     `stretch` is the most that a unit length there can measure in the units of X.
-    `steps` are the scales by which single rows are scored, if those aren't `scale`.
+    `grain` is that of each column there, if it is standardized: zero unless it is tied.
     `observed` is each column's share of entries, if some are missing.
     """
 
@@ -40,7 +34,7 @@ class Metric:
     whitener: Array | None = None
     offset: Array | None = None
     stretch: float = 1.0
-    steps: Array | None = None
+    grain: Array | float = 0.0
     observed: Array | None = None
 
     @property
@@ -62,16 +56,8 @@ class Metric:
 
     @property
     def for_scoring(self) -> "Metric":
-        """For single rows: in steps, or a rare category's would all be outliers."""
-        if self.steps is None and self.observed is None:
-            return self
-        scale = self.scale if self.steps is None else self.steps
-        return replace(self, scale=scale, observed=None)
-
-    @property
-    def category_ridge(self) -> Array | float:
-        """Variance to add to each column, in the units of `for_scoring`."""
-        return 0.0 if self.steps is None else category_ridge(self.scale / self.steps)
+        """For single rows, which are judged by the entries that they have."""
+        return self if self.observed is None else replace(self, observed=None)
 
     def suited_to(self, raw: Rows) -> "Metric":
         """For judging rows together, of which some may have missing entries."""
@@ -107,27 +93,35 @@ def plain(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
     return Metric(column_medians(raw, epsilon, rng))
 
 
-def standardized(raw: Rows, epsilon: float, rng: np.random.Generator) -> Metric:
-    """Each column in units of its own standard deviation, found robustly."""
-    center, scale, steps = medians_and_deviations(raw, epsilon, rng)
-    return Metric(center, scale, stretch=float(scale.max()), steps=steps)
+def standardized(columns: Columns) -> Metric:
+    """Each column in its own scale."""
+    stretch = float(columns.scale.max())
+    return Metric(columns.center, columns.scale, stretch=stretch, grain=columns.grain)
+
+
+def given_deviations(covariance: ArrayLike, d: int) -> Array:
+    """Each column's standard deviation, from variances or from a covariance matrix."""
+    matrix = np.asarray(covariance, dtype=np.float64)
+    if matrix.ndim == 2 and matrix.shape != (d, d):
+        raise ValueError(
+            f"`covariance` must be {d}×{d} to match X; got {matrix.shape}."
+        )
+    variances = matrix.diagonal() if matrix.ndim == 2 else matrix
+    if (variances := check_vector(variances, d, "covariance")).min() <= 0:
+        raise ValueError("`covariance` must give every column a positive variance.")
+    return np.sqrt(variances)
 
 
 def from_covariance(
-    raw: Rows, covariance: ArrayLike, epsilon: float, rng: np.random.Generator
+    raw: Rows,
+    covariance: ArrayLike,
+    center: Array,
+    epsilon: float,
+    rng: np.random.Generator,
 ) -> Metric:
     """Coordinates in which a vector of variances, or a covariance, is the identity."""
-    matrix = np.asarray(covariance, dtype=np.float64)
-    if matrix.ndim == 2 and matrix.shape != (raw.d, raw.d):
-        raise ValueError(
-            f"`covariance` must be {raw.d}×{raw.d} to match X; got {matrix.shape}."
-        )
-    variances = matrix.diagonal() if matrix.ndim == 2 else matrix
-    if check_vector(variances, raw.d, "covariance").min() <= 0:
-        raise ValueError("`covariance` must give every column a positive variance.")
-    scale = np.sqrt(variances)
+    matrix, scale = np.asarray(covariance, float), given_deviations(covariance, raw.d)
     if matrix.ndim < 2:
-        center = column_medians(raw, epsilon, rng)
         return Metric(center, scale, stretch=float(scale.max()))
 
     _check_whitening_size(raw.d)
@@ -137,11 +131,15 @@ def from_covariance(
     symmetric = np.allclose(correlation, correlation.T)
     if not symmetric or values[0] <= SINGULAR * values[-1]:
         raise ValueError("`covariance` must be symmetric and positive definite.")
-    return _whitening(raw, scale, values, vectors, epsilon, rng)
+    return _whitening(raw, center, scale, values, vectors, epsilon, rng)
 
 
 def from_reference(
-    raw: Rows, reference: Array, epsilon: float, rng: np.random.Generator
+    raw: Rows,
+    reference: Array,
+    columns: Columns,
+    epsilon: float,
+    rng: np.random.Generator,
 ) -> tuple[Metric, Array]:
     """Coordinates that whiten most trusted rows, and the others in them, uncentred."""
     _check_whitening_size(raw.d)
@@ -156,17 +154,17 @@ def from_reference(
     fitted -= fitted[0].copy()
     extents = np.abs(fitted).max(axis=0)
     scale = extents * (fitted / np.where(extents > 0, extents, 1)).std(axis=0)
-    if not scale.all():
-        scale = np.where(scale > 0, scale, medians_and_scales(raw, epsilon, rng)[1])
+    scale = np.where(scale > 0, scale, columns.scale)
     values, vectors = np.linalg.eigh(ledoit_wolf(fitted / scale)[0])
     values = np.maximum(values, SINGULAR * values[-1] or 1.0)
 
-    metric = _whitening(raw, scale, values, vectors, epsilon, rng)
+    metric = _whitening(raw, columns.center, scale, values, vectors, epsilon, rng)
     return metric, metric.view(Rows(held_out)).X
 
 
 def _whitening(
     raw: Rows,
+    center: Array,
     scale: Array,
     values: Array,
     vectors: Array,
@@ -174,7 +172,6 @@ def _whitening(
     rng: np.random.Generator,
 ) -> Metric:
     stretch = float(np.linalg.norm(scale[:, None] * vectors * np.sqrt(values), 2))
-    center = column_medians(raw, epsilon, rng)
     metric = Metric(center, scale, principal_whitener(values, vectors), stretch=stretch)
     # The median of correlated columns can lie far out along their thin directions.
     sample = metric.view(raw.sample(median_sample_size(epsilon), rng))

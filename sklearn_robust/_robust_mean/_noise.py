@@ -35,6 +35,7 @@ class Noise:
     ----------
     bulk : the good rows' variance in a typical direction.
     top : the top variance that sampling noise makes of that.
+    floor : the most that any one column's tail or rare cells may have.
     ess_ratio : the effective sample size for each unit of mass.
     row_ess_ratios : the same for each row, which counts as one if it is not repeated.
     """
@@ -48,7 +49,10 @@ class Noise:
         self._inliers = self.pruned.rows.masses
         self.ess_ratio = self._edge_ess_ratio = kish_ratio(self._inliers)
         self.row_ess_ratios = np.broadcast_to(self.ess_ratio, self._inliers.shape)
-        self._known_variance = self._trusted_variance()
+        self.floor = 0.0
+        if self.assumed.sigma is None and np.any(self.assumed.floor):
+            self.floor = float(np.max(self.assumed.floor)) / self.pruned.unit**2
+        self._known_variance = max(self._trusted_variance(), self.floor)
         self.bulk = 0.0
 
     @property
@@ -67,7 +71,10 @@ class Noise:
         norms = self.pruned.norms[sample]
         deviation = np.median(np.abs(norms - np.median(norms))) / ndtri(0.75)
         normal = NORMAL_NORMS * sqrt(self.bulk / 2)
-        return bool(self.pruned.rows.d >= MANY_COLUMNS and deviation <= normal)
+        # Rows of dummies have equal norms too.
+        d = self.pruned.rows.d
+        plain = d >= MANY_COLUMNS and 4 * np.sum(self.assumed.floor) < d
+        return bool(plain and deviation <= normal)
 
     @cached_property
     def trimmed_by_norm(self) -> tuple[Array, float, float]:

@@ -5,6 +5,7 @@ from math import sqrt
 
 import numpy as np
 
+from .._columns import good_mass
 from .._rows import Rows, fast
 from .._typing import Array
 from ..sdp._internal import highest_kept
@@ -14,8 +15,6 @@ from ._groups import Tail
 # In units of √n typical distances. Out there, one row alone outweighs any variance that
 # is allowed, and would ruin the precision of every sum of squares.
 PRUNING_RADIUS = 5.0
-# Removing εn bad rows can take this many times as many, with the honest ones near.
-APART_SLACK = 1.2
 
 
 @dataclass(frozen=True)
@@ -53,25 +52,8 @@ class Pruned:
         return min(self.good, self.rows.mass)
 
 
-def count_plausible(n_bad: float) -> float:
-    """The most rows that can be found to stand apart if at most `n_bad` are bad."""
-    return n_bad and APART_SLACK * n_bad + 1
-
-
-def count_good(n: int, epsilon: float) -> int:
-    """The fewest of n rows that are good. Rounding must not make 0.29 × 100 into 28."""
-    return n - int(round(epsilon * n, 6))
-
-
-def good_mass(rows: Rows, epsilon: float) -> float:
-    """The least mass that is good. Bad rows are whole, if all the caps are."""
-    if rows.caps is None or np.allclose(rows.caps, rows.caps.round(), 1e-12, 0):
-        return rows.mass - int(round(epsilon * rows.mass, 6))
-    return (1 - epsilon) * rows.mass
-
-
 def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
-    """Prune rows that are given about their median."""
+    """Prune rows given about their median, whose deviation may be at least `sigma`."""
     total, good = rows.mass, good_mass(rows, epsilon)
     # As in the paper, the weights may drop twice the bad share.
     floor = round(total * (1 - min(2 * epsilon, 0.5)), 9) if good < total else total

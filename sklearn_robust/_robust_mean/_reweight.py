@@ -178,7 +178,6 @@ class Reweighting:
             and search.remove_a_group()
         ):
             self._report(f"{np.count_nonzero(search.groups[-1].rows)} rows stand apart")
-        search.restore_categories()
 
     # Step 3: give back.
 
@@ -208,7 +207,7 @@ class Reweighting:
 
     def _limits(self, trimmed: float) -> tuple[float, float]:
         """The shift and the top variance allowed, if s₀² is `trimmed`."""
-        if not trimmed:
+        if not (trimmed := max(trimmed, self.noise.floor)):
             return 0.0, 0.0
         epsilon, room = self.pruned.bad_share, self.max_shift
         # At the default, a little more than trimming takes from a normal sample.
@@ -266,7 +265,8 @@ class Reweighting:
         ) ** 2
         if one_sided:  # cutting poison among the good rows also cuts their tail
             edge *= normal_core(1 - self.pruned.bad_share / 2, len(Z))
-        return room * self.noise.bulk * edge if trimmed_to_noise else variance
+        limit = room * self.noise.bulk * edge if trimmed_to_noise else variance
+        return max(limit, self.noise.floor)
 
     # Helpers.
 

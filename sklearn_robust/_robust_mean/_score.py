@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .._columns import screen
 from .._rows import Rows
 from .._typing import Array
 from ..sdp._internal import Engine
-from ._columns import medians_and_scales
 
 # Fixed, so that the score depends on no parameter that is being tuned, and large, so
 # that it holds for any ε that could be.
@@ -22,7 +22,7 @@ def least_second_moment(raw: Rows, point: Array) -> float:
     """
     # One seed for all, so that candidates differ by their points alone.
     rng = np.random.default_rng(0)
-    scale = medians_and_scales(raw, TRIMMED_SHARE, rng)[1]
+    scale = screen(raw, TRIMMED_SHARE, rng).scale
     engine = Engine(raw.about(point).divided_by(scale), "auto", rng)
     found = engine.solve(max((1 - TRIMMED_SHARE) * raw.mass, 1), TOL, MAX_ITER)
     return found.upper * found.unit * found.unit

@@ -4,6 +4,9 @@ The model minimises Σ wᵢ ℓ(yᵢ, βᵀxᵢ) + ½α‖β‖². The weights w
 loop on the gradients, after section 1.2 of Cheng, Diakonikolas and Ge,
 "High-Dimensional Robust Mean Estimation in Nearly-Linear Time".
 
+The column stage comes first. A row with a wild target goes, and wild features are
+imputed. Then:
+
 1. Trim. Rows of high leverage lose weight (`_leverage`), and then the ε share with the
    largest gradients (`_trim`).
 2. Test the rows' scores for a group that stands apart (`_groups`, `_small`). It stays
@@ -15,11 +18,13 @@ The guarantee comes from steps 1 and 3, and step 2 only adds accuracy.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from .._columns import screen
 from .._rows import Rows
-from .._sco import Fit, KnownLoss, Problem, solve
+from .._sco import Classification, Fit, KnownLoss, Problem, solve
 from .._typing import Array, Progress
 from ._give_back import ShiftLimit
 from ._groups import find_groups, has_too_many_outliers, without_harmful
@@ -48,6 +53,7 @@ class RobustModel:
     location: Array
     shares: Array
     weights: Array
+    wild: Any
     n_iter: int
     stop_reason: str
 
@@ -67,14 +73,21 @@ def robust_model(
     progress: Progress,
 ) -> RobustModel:
     """The model of rows of which an ε share may be bad. `alpha` is None for "auto"."""
-    used = weights > 0
-    problem = standardized(
-        raw.weighted(weights), y[used], loss, epsilon, alpha, fit_intercept, rng
-    )
-    table = Table(problem, as_counts(weights[used]), epsilon)
+    given, used = raw.weighted(weights), weights > 0
+    columns, target = screen(given, epsilon, rng), None
+    usable = columns.usable(given, dropping=epsilon)
+    if not isinstance(loss, Classification):
+        values = Rows(y[used, None], caps=given.caps)
+        target = screen(values, epsilon, rng)
+        usable &= target.usable(values)
+    used[used] = usable
+    rows = columns.imputed(given.where(usable), rng)
+    problem = standardized(rows, y[used], loss, columns, target, alpha, fit_intercept)
+    steps = 2 * columns.grain * (columns.scale / problem.rows.scale)
+    table = Table(problem, as_counts(weights[used]), epsilon, steps, target)
     places = np.arange(problem.rows.n)
     if table.bad:
-        table, places = merged(problem, table.masses, epsilon, rng)
+        table, places = merged(table, rng)
     if table.bad:
         kept, fit, n_iter, reason = _reweight(table, max_shift, max_iter, rng, progress)
     else:
@@ -88,9 +101,11 @@ def robust_model(
     coef, intercept = _in_user_units(problem, fit.model)
     location = problem.rows.where(shares[used] > 0).mean(weights[shares > 0])
     reason = reason if fit.converged else "not_converged"
+    if reason == "nothing_detectable" and not usable.all():
+        reason = "outliers_removed"
     errors = standard_errors(problem, fit, weights[used])
     return RobustModel(
-        coef, intercept, errors, location, shares, weights, n_iter, reason
+        coef, intercept, errors, location, shares, weights, columns.wild, n_iter, reason
     )
 
 
@@ -116,7 +131,7 @@ def _reweight(
     d = table.problem.rows.d
     size = max(SAMPLE_ENTRIES // d, MIN_SAMPLE)
     columns = replace(table.problem.rows, caps=table.caps).sample(size, rng)
-    bulk = Bulk.of(columns, table.epsilon)
+    bulk = Bulk.of(columns, table.steps, table.epsilon)
     distances = bulk.distances(table)
     mallows = mallows_shares(table, distances)
     sample, index = table.sample(max(size, SAMPLE_ROWS_PER_COLUMN * d), rng)
@@ -152,7 +167,7 @@ def _without_groups(
     inliers = np.ones(len(scores))
     fit = solve(table.problem, table.masses, rough=False)
     few = outliers(table, rng)
-    views = [scores, *_signed_views(trimmed, fit)]
+    views = _views(trimmed, scores, fit)
     if groups := [few] if few.any() else find_groups(table, views):
         inliers = without_harmful(table, groups, fit, proven=bool(few.any()))
     if not inliers.all():
@@ -163,21 +178,28 @@ def _without_groups(
 def _stop_reason(table: Table, inliers: Array, limited: bool, too_many: bool) -> str:
     if too_many:
         return "too_many_outliers"
-    if table.rare_events:
-        return "rare_events"
     if limited:
         return "shift_limited"
     return "nothing_detectable" if inliers.all() else "outliers_removed"
 
 
 @np.errstate(all="ignore")  # a far row may overflow a log link
-def _signed_views(trimmed: Trimmed, plain: Fit) -> list[Array]:
-    """Residuals, and changes in prediction toward other fits, with either sign."""
-    problem, loss, raw = trimmed.table.problem, trimmed.fit.loss, trimmed.raw
+def _views(trimmed: Trimmed, scores: Array, plain: Fit) -> list[tuple[Array, float]]:
+    """Distances in which to look for groups, each with its resolution.
+
+    They are the scores, the residuals, and the changes in prediction toward other fits.
+    """
+    table, loss, raw = trimmed.table, trimmed.fit.loss, trimmed.raw
+    sizes, step = np.sqrt(trimmed.losses), np.sqrt(table.resolution(loss))
+    views = [
+        (
+            scores,
+            step * table.quantile(np.fmax(scores / sizes, 0), 1 / 2) if step else 0,
+        )
+    ]
     if loss.n_outputs > 1:
-        return []
-    residuals = np.where(loss.slopes(problem.y, raw) > 0, 1, -1) * np.sqrt(
-        trimmed.losses
-    )
-    lines = residuals, problem.raw(plain.model) - raw, *trimmed.positions
-    return [sign * line[0] for line in lines for sign in (1, -1)]
+        return views
+    residuals = np.where(loss.slopes(table.problem.y, raw) > 0, 1, -1) * sizes
+    changes = table.problem.raw(plain.model) - raw, *trimmed.positions
+    lines = [(residuals, step), *((change, 0.0) for change in changes)]
+    return views + [(sign * line[0], own) for line, own in lines for sign in (1, -1)]

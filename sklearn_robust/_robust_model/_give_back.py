@@ -30,6 +30,9 @@ FALSE_ALARMS = 0.03
 BOUNDARY_SHIFT = 0.5
 # Fits tried between holding no row back and holding all.
 CHECKPOINTS = 10
+# A skewed target's residuals get its room, to this power and up to this factor. More
+# would leave few more clean tables alone, and let a planted tail pull as much farther.
+ROOM_POWER, MAX_ROOM = 4, 4.0
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,10 @@ class ShiftLimit:
         )
         shift = self.max_shift * (BOUNDARY_SHIFT if table.classifying else 1)
         risk = typical_risk(table, self._loss, self._losses, self.shares)
+        if floor := table.floor(self._loss):
+            risk += floor
+        elif table.target is not None:
+            risk *= min((1 - table.target.floor[0]) ** (-ROOM_POWER / 2), MAX_ROOM)
         return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
 
     def _size(self, raw: Array) -> float:
@@ -144,8 +151,7 @@ def typical_risk(table: Table, loss: KnownLoss, losses: Array, shares: Array) ->
         # Their own risk can be near zero, so that any change is a large share of it.
         even_odds = np.zeros((loss.n_outputs, len(losses)))
         return float(table.losses(loss, even_odds)[0])
-    events = table.strata[-1]
-    return table.take(events).mean(losses[events], shares[events])
+    return table.mean(losses, shares)
 
 
 def chance_excess(table: Table, fit: Fit, k: float) -> float:

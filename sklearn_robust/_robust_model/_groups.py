@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._robust_mean import DOMINANCE, Tail, count_plausible
+from .._columns import count_plausible
+from .._robust_mean import DOMINANCE, Tail
+from .._rows import map_entries
 from .._sco import Fit
 from .._typing import Array
 from ._give_back import EXACT, chance_excess, typical_risk
@@ -13,14 +15,17 @@ from ._table import Table
 
 # A group is harmless if it raises the other rows' risk by under this share.
 HARMLESS = 0.005
+# One that leaves a coefficient to a few rows may raise it by this much more.
+OVERFITTED = 0.02
 # Each group costs a refit, and the limit on the shift deals with any others.
 MAX_GROUPS = 4
 
 
-def find_groups(table: Table, views: list[Array]) -> list[Array]:
+def find_groups(table: Table, views: list[tuple[Array, float]]) -> list[Array]:
     """Masks of rows beyond a valley in one of some distances, within their stratum.
 
-    The smallest comes first, as it takes the fewest honest rows along.
+    Each comes with its resolution. The smallest group is first, as it takes the fewest
+    honest rows along.
     """
     groups: list[Array] = []
     left, most = np.ones(len(table.masses), dtype=bool), count_plausible(table.bad)
@@ -29,8 +34,9 @@ def find_groups(table: Table, views: list[Array]) -> list[Array]:
         found = []
         for index in strata:
             own = index[left[index]]
-            for distances in views:
-                beyond = [own[distances[own] > c] for c in _cuts(table, distances, own)]
+            for distances, resolution in views:
+                cuts = _cuts(table, distances, own, resolution)
+                beyond = [own[distances[own] > cut] for cut in cuts]
                 beyond = [rows for rows in beyond if table.masses[rows].sum() <= most]
                 found += [(index, rows) for rows in sorted(beyond, key=len)[-1:]]
         strata = [index for index in strata if any(index is at for at, _ in found)]
@@ -59,11 +65,28 @@ def without_harmful(
             norms = table.problem.rows.norms()
             proven = np.median(norms[group]) > table.quantile(norms, 1 - table.epsilon)
         noise = 0 if proven else chance_excess(table, fit, table.masses[group].sum())
+        if not table.classifying and _empties(table, group):
+            noise += OVERFITTED
         if not others.any() or _is_harmless(
             table, others, fit, trial, HARMLESS + noise
         ):
             shares, fit = shares + group, trial
     return shares
+
+
+def _empties(table: Table, group: Array) -> bool:
+    """Whether a group has most of the cells off some column's tie.
+
+    The few that it leaves would then overfit that coefficient, and seem harmed by it.
+    """
+    if not table.steps.any():
+        return False
+    rows = table.problem.rows.divided_by(np.where(table.steps, table.steps / 2, np.inf))
+    signs = table.masses * np.where(group, 1, -1)
+    balance = rows.sum_blocks(
+        lambda Y, w: w @ map_entries(Y, lambda y: np.abs(y) > 1), signs
+    )
+    return bool(balance.max() > 0)
 
 
 def _is_elsewhere(table: Table, group: Array, change: Array) -> Array:
@@ -97,9 +120,11 @@ def has_too_many_outliers(table: Table, bulk: Bulk) -> bool:
     return False
 
 
-def _cuts(table: Table, distances: Array, rows: Array) -> Array:
+def _cuts(table: Table, distances: Array, rows: Array, resolution: float = 0) -> Array:
     distances, masses = distances[rows], table.masses[rows]
     spread = np.subtract(*np.quantile(distances, [0.9, 0.1])) / 4 or EXACT
+    # Bins are half a spread wide, and the space between two levels is no valley.
+    spread = max(spread, 2 * resolution)
     return Tail(distances, masses, masses / masses.mean(), spread).cuts()
 
 
@@ -110,4 +135,6 @@ def _is_harmless(
     losses = table.losses(fit.loss, table.problem.raw(fit.model))
     after = table.losses(fit.loss, table.problem.raw(trial.model))
     harm = table.mean(after - losses, shares)
-    return harm <= tolerance * typical_risk(table, fit.loss, losses, shares) + EXACT
+    allowed = tolerance * typical_risk(table, fit.loss, losses, shares) + EXACT
+    # The rare levels of a tied target always stand apart, and may do that much harm.
+    return harm <= allowed + table.epsilon * table.floor(fit.loss)

@@ -1,9 +1,8 @@
-"""Leverage: Mallows's weights for far rows, and a ridge for rare columns.
+"""Leverage: Mallows's weights for far rows, and a ridge against rows that stand alone.
 
 A column's *bulk* is its entries nearest the median, and its *reach* is the farthest of
-those. A row far beyond that reach gets less weight, as in Mallows's estimator. A column
-is *rare* here if about ε of the rows could hold all its entries off the median. It gets
-a ridge instead, since bad rows could make its honest ones look far.
+those, or its step if that is more. A row far beyond that reach gets less weight, as in
+Mallows's estimator.
 """
 
 from dataclasses import dataclass, replace
@@ -21,24 +20,21 @@ from ._table import Table
 OUTSIDE_BULK = 1.25
 # Rows lose weight from this many times the bulk's reach, which is 3 normal deviations.
 FAR = 2.0
-# The ridge on a rare column, as a share of its variance. No ε share of rows
-# can then be fitted exactly.
-RIDGE = 0.2
+# The ridge, as a share of the squared reach, so that no ε share is fitted exactly.
+RIDGE = 0.02
 
 
 @dataclass(frozen=True)
 class Bulk:
-    """How far from its median each column's bulk reaches, and how far its half does.
-
-    A reach is infinite if too few rows differ from the median to outvote the bad ones.
-    """
+    """How far from its median each column's bulk reaches, and how far its half does."""
 
     reach: Array
     half: Array
 
     @classmethod
-    def of(cls, sample: Rows, epsilon: float) -> "Bulk":
-        return cls(*sample.sorted_columns(partial(_reaches, epsilon)))
+    def of(cls, sample: Rows, steps: Array, epsilon: float) -> "Bulk":
+        sizes = np.maximum(sample.sorted_columns(partial(_reaches, epsilon)), steps)
+        return cls(*np.where(sizes > 0, sizes, 1))
 
     def distances(self, table: Table) -> Array:
         """Each row's largest entry, in units where it is far from 1 on."""
@@ -49,25 +45,26 @@ class Bulk:
         return (far / max(usual, 1)).clip(1)
 
     def ridged(self, table: Table, shares: Array, *, everywhere: bool = True) -> Table:
-        """The table with a ridge on rare columns, which grows as rows are trimmed.
+        """The table with a ridge on each column's reach, or only on its step.
 
-        A tenth of it goes `everywhere`, since a sum of common columns may be rare.
+        A few rows can set a tied column's coefficient. So its ridge grows with the
+        cells that are trimmed, to which the fit must not extrapolate wildly.
         """
-        problem, weights = table.problem, table.masses / table.total
-        weights = weights * (RIDGE + 1 - shares)
-        ridge = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
-        common = np.isfinite(self.reach)
-        ridge[common] = everywhere * RIDGE / 10 * self.reach[common] ** 2
-        alphas = problem.alphas + np.append(np.zeros(int(problem.intercept)), ridge)
-        return replace(table, problem=replace(problem, alphas=alphas))
+        problem, steps = table.problem, table.steps
+        ridge = RIDGE * (self.reach if everywhere else steps) ** 2
+        if steps.any():
+            lost = table.masses * (1 - shares) / table.total
+            ridge += (steps > 0) * problem.rows.sum_blocks(
+                lambda Y, w: w @ (Y * Y), lost
+            )
+        ridge = np.append(np.zeros(int(problem.intercept)), ridge)
+        return replace(table, problem=replace(problem, alphas=problem.alphas + ridge))
 
 
 def _reaches(epsilon: float, columns: Array) -> Array:
     n, outside = columns.shape[1], min(OUTSIDE_BULK * epsilon, 1 / 2)
     sizes = np.sort(np.abs(columns - columns[:, [(n - 1) // 2]]))
-    shares = 1 - outside, max(1 - outside - epsilon, 1 / 4), 1 / 2
-    reach, inner, half = (sizes[:, ceil(share * n) - 1] for share in shares)
-    return np.where([inner > 0, half > 0], [reach, half], np.inf)
+    return sizes[:, [ceil(share * n) - 1 for share in (1 - outside, 1 / 2)]].T
 
 
 def mallows_shares(table: Table, far: Array) -> Array:
@@ -80,13 +77,12 @@ def mallows_shares(table: Table, far: Array) -> Array:
 def _target_distances(table: Table) -> Array:
     """Each target's distance from the median, in units where it is far from 1 on."""
     y = table.problem.y
-    if table.classifying:
+    if table.target is None:
         return np.ones(len(y))
+    step = 2 * table.target.grain * table.target.scale
     if isinstance(table.problem.loss, Tweedie):
-        y = np.sqrt(y)  # their spread is meant to grow with their size
-    usual = table.strata[-1]
-    table = table.take(usual)
-    offsets = y[usual] - table.quantile(y[usual], 1 / 2)
+        y, step = np.sqrt(y), np.sqrt(step)  # their spread is meant to grow with size
+    offsets = y - table.quantile(y, 1 / 2)
     outside = min(OUTSIDE_BULK * table.epsilon, 1 / 2)
     both = table.quantile(np.abs(offsets), 1 - outside)
     # A skewed target has a short side, where a row is far sooner.
@@ -94,9 +90,6 @@ def _target_distances(table: Table) -> Array:
         np.clip(table.quantile(sign * offsets, max(1 - outside, 3 / 4)), both / 4, both)
         for sign in (-1, 1)
     )
-    # Tied targets reach to 0 or −0, and either must make any other value far.
-    reach = np.abs(np.where(offsets < 0, below, above))
-    distances = np.ones(len(y))  # the zeros beside rare events are never far
+    reach = np.maximum(np.where(offsets < 0, below, above), step)
     with np.errstate(all="ignore"):
-        distances[usual] = np.fmax(np.abs(offsets) / reach / FAR, 1)
-    return distances
+        return np.fmax(np.abs(offsets) / np.abs(reach) / FAR, 1)

@@ -27,7 +27,7 @@ def outliers(table: Table, rng: np.random.Generator) -> Array:
     p = len(problem.alphas)
     most = min(int(table.bad), (n - p) // 2)
     linear = isinstance(problem.loss, SquaredError | Huber | Quantile)
-    if max(n, table.total) > MAX_ROWS or most < 1 or table.rare_events or not linear:
+    if max(n, table.total) > MAX_ROWS or most < 1 or not linear:
         return np.zeros(n, dtype=bool)
     X = problem.rows.project(np.eye(problem.rows.d)).T
     X = np.column_stack([np.ones(n), X])[:, -p:]

@@ -6,27 +6,31 @@ from typing import Self
 
 import numpy as np
 
-from .._robust_mean import medians_and_scales
+from .._columns import Columns
 from .._rows import LARGEST, Rows
-from .._sco import Classification, Fit, Huber, KnownLoss, Problem, solve
+from .._sco import Classification, Fit, Huber, KnownLoss, Problem, Tweedie, solve
 from .._typing import Array
 from ..sdp._internal import highest_kept
 
 # On scaled columns, this penalty keeps separable classes' fit finite, and costs little.
 AUTO_ALPHA = 0.001
-# Fewer non-zero targets than this are spikes, and not events to be modelled.
-MIN_EVENTS = 10
 # The trimmed fit needs only a sample of about this many entries.
 SAMPLE_ENTRIES = 2**19
 
 
 @dataclass(frozen=True)
 class Table:
-    """Distinct rows, and how many independent ones each counts as."""
+    """Distinct rows, and how many independent ones each counts as.
+
+    `steps` are those of the tied columns, in the problem's units. `target` is what the
+    column stage made of a regression's target.
+    """
 
     problem: Problem
     masses: Array
     epsilon: float
+    steps: Array
+    target: Columns | None
 
     @cached_property
     def total(self) -> float:
@@ -42,16 +46,9 @@ class Table:
         return isinstance(self.problem.loss, Classification)
 
     @cached_property
-    def rare_events(self) -> bool:
-        """Whether a regression's targets are zero, but for too few to outvote ε."""
-        events = self.masses @ (self.problem.y != 0)
-        return not self.classifying and MIN_EVENTS <= events < 2 * self.bad
-
-    @cached_property
     def strata(self) -> list[Array]:
-        """The positions of each class, or of rare events and the rest, or of all."""
-        y = self.problem.y
-        labels = y if self.classifying else (y != 0) & self.rare_events
+        """The positions of each class, or of all rows."""
+        labels = self.problem.y * self.classifying
         return [np.flatnonzero(labels == label) for label in np.unique(labels)]
 
     @cached_property
@@ -85,6 +82,29 @@ class Table:
             values = loss.values(self.problem.y, raw, self.problem.frame)
         return np.fmin(values, LARGEST**2).clip(0)
 
+    def floor(self, loss: KnownLoss) -> float:
+        """The risk that a tied target counts as having, even if its tie fits exactly.
+
+        A share p of rows at another level adds at most p times this to the tie's loss.
+        """
+        if self.target is None or not self.target.grain[0]:
+            return 0.0
+        return self._miss(loss, self.target.scale * (1 + isinstance(loss, Tweedie)))
+
+    def resolution(self, loss: KnownLoss) -> float:
+        """The loss of a step between the target's levels: about 0 if it has none."""
+        if self.target is None:
+            return 0.0
+        offsets = np.abs(self.problem.y - self.target.center)
+        return self._miss(loss, offsets[offsets > 0].min()) if offsets.any() else 0.0
+
+    def _miss(self, loss: KnownLoss, excess: Array) -> float:
+        """The loss of the median target, if its prediction is too high by so much."""
+        assert self.target is not None
+        y, high = self.target.center, self.target.center + excess
+        raw = np.log(high) if isinstance(loss, Tweedie) else high
+        return float(loss.values(y, raw[None], self.problem.frame)[0])
+
     def take(self, index: Array) -> Self:
         """The table of some rows."""
         return replace(
@@ -113,17 +133,16 @@ def standardized(
     raw: Rows,
     y: Array,
     loss: KnownLoss,
-    epsilon: float,
+    columns: Columns,
+    target: Columns | None,
     alpha: float | None,
     intercept: bool,
-    rng: np.random.Generator,
 ) -> Problem:
     """The problem in robust units, with the penalty still that of the user's."""
-    center, scale = medians_and_scales(raw, epsilon, rng)
+    center, scale = columns.center, columns.scale
     middle, spread = np.zeros(1), np.ones(1)
-    if not isinstance(loss, Classification):
-        target = Rows(y[:, None], caps=raw.caps)
-        middle, spread = medians_and_scales(target, epsilon, rng)
+    if target is not None:
+        middle, spread = target.center, target.scale
         with np.errstate(over="ignore"):
             y = y.clip(middle - LARGEST * spread, middle + LARGEST * spread)
     if not intercept:
@@ -141,13 +160,12 @@ def standardized(
     return Problem(rows, y, loss, frame, intercept, alphas)
 
 
-def merged(
-    problem: Problem, counts: Array, epsilon: float, rng: np.random.Generator
-) -> tuple[Table, Array]:
+def merged(table: Table, rng: np.random.Generator) -> tuple[Table, Array]:
     """The table of distinct rows, and each row's position in it.
 
     Rows that are all repeated say no more than one copy does, so the least count is 1.
     """
+    problem = table.problem
     # Not a matrix product, whose rounding depends on where a row lies in its block.
     line = rng.standard_normal(problem.rows.d)
     keys = problem.rows.map_rows(lambda Y: (Y * line).sum(axis=1))
@@ -158,6 +176,6 @@ def merged(
     # many rows are quicker to read as they are stored.
     if len(keys) * problem.rows.d > SAMPLE_ENTRIES:
         index, places = np.sort(index), index.argsort().argsort()[places]
-    masses = np.bincount(places, counts)
+    masses = np.bincount(places, table.masses)
     problem = problem.take(index).gathered()
-    return Table(problem, masses / max(masses.min(), 1), epsilon), places
+    return replace(table, problem=problem, masses=masses / max(masses.min(), 1)), places

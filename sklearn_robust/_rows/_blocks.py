@@ -56,13 +56,13 @@ class Blocks:
         return float(self.n if self.caps is None else self.caps.sum())
 
     @property
-    def column_masses(self) -> Array:
-        """How many entries each column counts as, or all of them alike."""
-        return np.array(self.mass)
-
-    @property
     def d(self) -> int:
         return self.X.shape[1]
+
+    @property
+    def layers(self) -> Array:
+        """The first column of each layer of clients' updates. A table is one layer."""
+        return getattr(self.X, "layer_starts", np.zeros(1, int))
 
     @property
     def block_height(self) -> int:

@@ -8,6 +8,7 @@ Functions sent to tasks must not refer to the view, which would send all of X al
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import dask
@@ -17,6 +18,7 @@ from .._typing import Array
 from ._blocks import MIN_BLOCK_LINES
 from ._dense import MAX_GATHERED_BYTES, Rows
 from ._fast import fast
+from ._patched import with_cells
 
 # Partial sums merged by one task.
 FAN_IN = 8
@@ -61,6 +63,20 @@ class DaskRows(Rows):
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
         return self._reduce(lambda rows, w: rows.moment_times(w, directions), weights)
+
+    def _patched(self, cells: Any) -> Any:
+        # A chunk at a time, so that each task is sent its own cells alone.
+        meta = np.empty((0, 0), replace(self, precise=False).exact_dtype)
+        parts = [
+            self.X.blocks[i].map_blocks(
+                partial(with_cells, cells=cells[start:stop], dtype=meta.dtype),
+                meta=meta,
+            )
+            for i, (start, stop) in enumerate(
+                pairwise(np.cumsum([0, *self.X.chunks[0]]))
+            )
+        ]
+        return np.concatenate(parts)
 
     def _fold(
         self,

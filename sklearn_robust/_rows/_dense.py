@@ -2,15 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn import config_context
 from sklearn.utils import assert_all_finite
 
 from .._typing import Array
 from ._blocks import MIN_BLOCK_LINES, Blocks
-from ._entries import Block, careful_norms, dense, largest, map_entries, row_squares
+from ._entries import (
+    Block,
+    ascending,
+    both_ends,
+    careful_norms,
+    dense,
+    largest,
+    map_columns,
+    map_entries,
+    positions,
+    row_squares,
+)
+from ._patched import Patched
 
 # Lengths within this factor of 1 can be squared and summed in float32 as they are.
 SAFE_MAGNITUDE = 2.0**20
@@ -52,6 +65,19 @@ class Rows(Blocks):
     def raw(self) -> Self:
         """The view of the same rows as they are stored."""
         return replace(self, center=None, scale=None, limit=None)
+
+    def patched(self, cells: Any) -> Self:
+        """The view of X with the values that a CSR array of its shape stores."""
+        return replace(self, X=self._patched(cells)) if cells.nnz else self
+
+    def stored(self) -> Any:
+        """X in an array of its own kind, which is a copy if cells were patched."""
+        return self.X[:, :] if isinstance(self.X, Patched) else self.X
+
+    def _patched(self, cells: Any) -> Any:
+        dtype = replace(self, precise=False).exact_dtype
+        X = Patched(self.X, cells.tocsc() if self._wide else cells, dtype)
+        return X if 8 * X.shape[0] * self.d > MAX_GATHERED_BYTES else X[:, :]
 
     def in_float32(self, length: float, all_finite: bool) -> Self:
         """What `fast` gives for rows that are not in a NumPy array."""
@@ -211,13 +237,7 @@ class Rows(Blocks):
 
     def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
         """A statistic of each column, given sorted columns as the rows of a block."""
-
-        def apply(Y: Array) -> Array:
-            columns = Y.T.copy()
-            columns.sort()
-            return statistic(columns)
-
-        return self._join(apply, wide=True, min_lines=1)
+        return self._join(lambda Y: statistic(ascending(Y)), wide=True, min_lines=1)
 
     def column_sums(
         self, function: Callable[[Block, Array], Array], weights: Array | None = None
@@ -231,16 +251,24 @@ class Rows(Blocks):
             return self._join(lambda Y: function(Y, w), wide=True)
         return self._fold(function, w, wide=False)
 
-    def of_columns(self, mask: Array, statistic: Callable[["Rows"], Array]) -> Array:
-        """A statistic of each column in a mask. A few are copied, to read no others."""
-        count = np.count_nonzero(mask)
-        few = 2 * count <= self.d and 8 * len(self.masses) * count <= MAX_GATHERED_BYTES
-        if type(self) is not Rows or not few:
-            return statistic(self)[..., mask]
-        center = None if self.center is None else self.center[mask]
-        scale = self.scale[mask] if isinstance(self.scale, np.ndarray) else self.scale
-        X = self.X[:, mask] if self.index is None else self.X[np.ix_(self.index, mask)]
-        return statistic(replace(self, X=X, index=None, center=center, scale=scale))
+    def cells_outside(self, low: Array, high: Array) -> Any:
+        """The entries of Y beyond limits that have zero between them, in COO form."""
+
+        def find(Y: Block, places: Array) -> Array:
+            beyond = map_columns(Y, lambda y, j: (y < low[j]) | (y > high[j]))
+            rows, columns = positions(beyond)
+            values = Y[rows, columns] if len(rows) else rows
+            return np.stack([places[rows], columns, values])
+
+        rows, columns, values = self.map_rows(find, np.arange(self.n))
+        places = rows.astype(int), columns.astype(int)
+        return sparse.coo_array((values, places), (self.n, self.d))
+
+    def extremes(self) -> Array:
+        """Minus the least entry of each column, and the greatest. NaN is ignored."""
+        if self._wide:
+            return self._join(both_ends, wide=True)
+        return self._fold(both_ends, wide=False, merge=np.fmax)
 
     def extents(self) -> Array:
         """The largest magnitude in each column."""

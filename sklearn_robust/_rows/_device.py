@@ -5,7 +5,7 @@ sample, a block at a time is copied to the host.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from .._sklearn import get_namespace_and_device, max_precision_float_dtype, to_numpy
 from .._typing import Array
 from ._dense import Rows
+from ._patched import with_cells
 
 # Entries per block: enough to keep a GPU busy, and a small part of its memory.
 DEVICE_BLOCK_SIZE = 2**24
@@ -59,6 +60,16 @@ class CopiedRows(Rows):
     def _xp(self) -> Any:
         return get_namespace_and_device(self.X)[0]
 
+    def _patched(self, cells: Any) -> Any:
+        # The standard has no assignment to scattered cells, so the host patches blocks.
+        whole = replace(self, index=None, precise=False)
+        step, parts = max(DEVICE_BLOCK_SIZE // self.d, 1), []
+        for start in range(0, whole.n, step):
+            rows = slice(start, start + step)
+            block = whole._read(rows, slice(None))
+            parts.append(like(self.X, with_cells(block, cells[rows], block.dtype)))
+        return self._xp.concat(parts)
+
     def _raw(self, rows: slice, columns: slice) -> Any:
         if self.index is None:
             return self.X[rows, columns]
@@ -81,6 +92,15 @@ class DeviceRows(CopiedRows):
             xp.all(~xp.isinf(Y) if allow_nan else xp.isfinite(Y), axis=1)
             for Y in blocks
         )
+
+    def extremes(self) -> Array:
+        xp = self._xp
+        ends = (
+            xp.stack([-xp.min(Y, axis=0), xp.max(Y, axis=0)])[..., None]
+            for Y, _ in self._on_device()
+        )
+        found = self._stack(ends).max(axis=-1).astype(float)
+        return super().extremes() if np.isnan(found).any() else found
 
     def project(self, directions: Array) -> Array:
         V = self._send(directions)

@@ -37,8 +37,12 @@ _TIMES = {
 }
 
 
-def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> Any:
-    """X itself if it is all finite numbers, and otherwise an encoded copy."""
+def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> tuple[Any, Array]:
+    """X itself if it is all finite numbers, and otherwise an encoded copy.
+
+    With it comes the position there of each column of X, or −1 if it became several.
+    """
+    sources = None
     if is_masked(X):
         refuse_gaps(X, gaps_as_nan(X)[1], "X", "refuse")
     if not _is_matrix(X):
@@ -47,14 +51,16 @@ def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> Any:
             table = np.asarray(table, dtype=object)
         parts = [_encoded(column, seed) for column in _columns(table)]
         require_memory(16 * sum(part.size for part in parts), "Encoding X")
-        X = np.hstack(parts)
+        widths = np.array([part.shape[1] for part in parts])
+        X, sources = np.hstack(parts), np.where(widths == 1, widths.cumsum() - 1, -1)
     array = check_rows(X, finite=False)
+    sources = np.arange(array.shape[1]) if sources is None else sources
     if allow_nan or as_rows(array).finite().all():
-        return X
+        return X, sources
     imputer = SimpleImputer(
         strategy="median", add_indicator=True, keep_empty_features=True
     )
-    return imputer.set_output(transform="default").fit_transform(array)
+    return imputer.set_output(transform="default").fit_transform(array), sources
 
 
 def _is_matrix(X: Any) -> bool:

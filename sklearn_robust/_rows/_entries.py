@@ -97,6 +97,32 @@ def largest(Y: Block, axis: int) -> Array:
     return dense(map_entries(Y, np.abs).max(axis=axis)).ravel()
 
 
+def both_ends(Y: Block) -> Array:
+    """Minus the least entry of each column, and the greatest. NaN is ignored."""
+    if sparse.issparse(Y):
+        return np.stack([dense(end).ravel() for end in (-Y.nanmin(0), Y.nanmax(0))])
+    return np.stack([-np.fmin.reduce(Y), np.fmax.reduce(Y)])
+
+
+def positions(mask: Block) -> tuple[Array, Array]:
+    """The rows and the columns at which a mask is true."""
+    if sparse.issparse(mask):
+        return mask.nonzero()
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])  # much faster than nonzero
+
+
+def ascending(Y: Array) -> Array:
+    """A block's columns as sorted rows, in which the other entries stand in for NaN."""
+    columns = Y.T.copy()
+    columns.sort()
+    if (gappy := np.isnan(columns[:, -1])).any():
+        # NaN sorts last. Repeating the others evenly keeps their quantiles.
+        counts = np.count_nonzero(~np.isnan(columns[gappy]), axis=1, keepdims=True)
+        places = (2 * np.arange(len(Y)) + 1) * counts // (2 * len(Y))
+        columns[gappy] = np.nan_to_num(np.take_along_axis(columns[gappy], places, 1))
+    return columns
+
+
 def careful_norms(Y: Block) -> Array:
     """Row lengths, even where their squares would overflow or vanish."""
     unit = largest(Y, axis=1).astype(np.float64)

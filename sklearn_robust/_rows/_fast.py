@@ -59,7 +59,7 @@ class _ImplicitRows(_SingleRows):
 
     def take(self, index: Array) -> Any:
         rows = super().take(index)
-        if 2 * rows.n > len(self.X):
+        if 2 * rows.n > self.X.shape[0]:
             return rows
         return _SingleRows(**{f.name: getattr(rows, f.name) for f in fields(rows)})
 
@@ -106,7 +106,7 @@ class _ImplicitRows(_SingleRows):
         """Values for this view's rows, as values for all rows of X."""
         if self.index is None:
             return values
-        scattered = np.zeros((*values.shape[:-1], len(self.X)))
+        scattered = np.zeros((*values.shape[:-1], self.X.shape[0]))
         scattered[..., self.index] = values
         return scattered
 

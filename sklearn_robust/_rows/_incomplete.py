@@ -27,10 +27,6 @@ class IncompleteRows(Rows):
         """The same view, with NaN for the missing entries."""
         return Rows(**{f.name: getattr(self, f.name) for f in fields(Rows)})
 
-    @property
-    def column_masses(self) -> Array:
-        return self.observed_under(self.masses)
-
     def missing_shares(self) -> Array:
         """The share of its entries that each row lacks."""
         return self.with_nan.raw().map_rows(lambda Y: np.isnan(Y).mean(axis=1))
@@ -49,13 +45,10 @@ class IncompleteRows(Rows):
         return super().sample(ceil(size / max(self.observed.min(), 1 / self.mass)), rng)
 
     def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
-        def of_observed(columns: Array) -> Array:
-            # NaN sorts last. Repeating the others evenly keeps their quantiles.
-            counts = np.count_nonzero(~np.isnan(columns), axis=1, keepdims=True)
-            places = (2 * np.arange(self.n) + 1) * counts // (2 * self.n)
-            return statistic(np.nan_to_num(np.take_along_axis(columns, places, 1)))
+        return self.with_nan.sorted_columns(statistic)
 
-        return self.with_nan.sorted_columns(of_observed)
+    def extremes(self) -> Array:
+        return self.with_nan.extremes()
 
     def _blocks(
         self, spans: Sequence[slice], wide: bool

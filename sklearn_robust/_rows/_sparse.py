@@ -15,7 +15,7 @@ from scipy import sparse
 from .._typing import Array
 from ._blocks import BLOCK_SIZE
 from ._dense import MAX_GATHERED_BYTES, Rows
-from ._entries import Block, dense
+from ._entries import Block, ascending, dense
 
 # A block's products have d columns, so blocks are tall, unless centring fills this many
 # of their entries. Their height depends on no entry of X, as privacy requires.
@@ -105,7 +105,7 @@ class SparseRows(Rows):
             result = statistic(np.zeros((1, self.n))).repeat(self.d, axis=-1)
             for start in range(0, len(positions), step):
                 columns = positions[start : start + step]
-                result[..., columns] = statistic(np.sort(Y[:, columns].T.toarray()))
+                result[..., columns] = statistic(ascending(Y[:, columns].toarray()))
         return result
 
     def multiplicities(self, *, columns: bool = False) -> Array:
@@ -130,6 +130,15 @@ class SparseRows(Rows):
         full = np.bincount(self.X.indices, minlength=self.d) >= self.X.shape[0] / 2
         offset = self.center * ~full / (1 if self.scale is None else self.scale)
         return replace(self, center=self.center * full), offset
+
+    def _patched(self, cells: Any) -> Any:
+        X, cells, d = self.X.tocoo(), cells.tocoo(), np.int64(self.d)
+        kept = ~np.isin(d * X.row + X.col, d * cells.row + cells.col)
+        data, rows, columns = (
+            np.append(getattr(X, name)[kept], getattr(cells, name))
+            for name in ("data", "row", "col")
+        )
+        return sparse.csr_array((data, (rows, columns)), X.shape)
 
     def _whole(self) -> Block:
         with np.errstate(all="ignore"):

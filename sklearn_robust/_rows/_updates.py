@@ -59,6 +59,7 @@ class Stack:
             for layer in layers
         ]
         self._starts = np.cumsum([0, *map(prod, self._shapes.values())])
+        self.layer_starts = np.unique(self._starts)[:-1]
         self.shape = len(updates), int(self._starts[-1])
         if not self.shape[1]:
             raise ValueError("The clients' updates hold no numbers.")

@@ -1,6 +1,7 @@
 """What estimators of more than one family share."""
 
 from ..._rows import MAX_NAMED
+from ._bounds import check_bounds
 from ._centering import Centerer
 from ._fitting import Reporting, all_or_nothing
 from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
@@ -24,6 +25,7 @@ __all__ = [
     "Versioned",
     "all_or_nothing",
     "answer_for_old_modules",
+    "check_bounds",
     "named_columns",
     "publish",
 ]

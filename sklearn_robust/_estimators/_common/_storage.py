@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from ..._outlyingness import Ellipsoid
@@ -17,7 +18,7 @@ from ..._outlyingness import Ellipsoid
 State = dict[str, Any]
 
 # Release 0.1.0 stored no number, and counts as format 1.
-FORMAT = 2
+FORMAT = 3
 # Its pickles name the modules that held its estimators.
 OLD_MODULES = [
     "_bounded_cov",
@@ -49,7 +50,11 @@ class Versioned(BaseEstimator):
     """An estimator whose pickled state is numbered, and is migrated when it loads."""
 
     def __getstate__(self) -> State:
-        return {**super().__getstate__(), "_format": FORMAT}
+        state = {**super().__getstate__(), "_format": FORMAT}
+        # As plain arrays, or the pickle would name a private module of SciPy's.
+        if (cells := state.pop("outlying_cells_", None)) is not None:
+            state["_cells"] = *cells.nonzero(), cells.shape
+        return state
 
     def __setstate__(self, state: State) -> None:
         state = dict(state)
@@ -60,14 +65,17 @@ class Versioned(BaseEstimator):
                 "sklearn_robust. Upgrade to load it."
             )
         for migrate in _MIGRATIONS[version - 1 :]:
-            migrate(state, type(self))
+            migrate(state)
+        if "_cells" in state:
+            *places, shape = state.pop("_cells")
+            marks = np.ones(len(places[0]), bool)
+            state["outlying_cells_"] = sparse.csr_array((marks, places), shape)
+        for name, parameter in signature(type(self)).parameters.items():
+            state.setdefault(name, parameter.default)
         super().__setstate__(state)
 
 
-def _from_format_1(state: State, kind: type) -> None:
-    for name, parameter in signature(kind).parameters.items():
-        state.setdefault(name, parameter.default)
-
+def _from_format_1(state: State) -> None:
     # A profile held one ellipsoid, already divided by its limit.
     if "axes" in state.get("_profile", {}):
         profile = state["_profile"] = dict(state["_profile"])
@@ -91,4 +99,19 @@ def _from_format_1(state: State, kind: type) -> None:
         state.setdefault("_errors", None)
 
 
-_MIGRATIONS: list[Callable[[State, type], None]] = [_from_format_1]
+def _from_format_2(state: State) -> None:
+    # Single rows were scored with tied columns in steps of their own.
+    if "_metric" in state:
+        metric = state["_metric"] = dict(state["_metric"])
+        if (steps := metric.pop("steps", None)) is not None:
+            metric["scale"] = steps
+
+    # No cell was wild.
+    if "support_" in state and "n_features_in_" in state:
+        shape = len(state["support_"]), state["n_features_in_"]
+        state["_cells"] = np.empty(0, int), np.empty(0, int), shape
+        if "offset_" in state:
+            state["_fences"] = np.full((2, shape[1]), [[-np.inf], [np.inf]])
+
+
+_MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2]

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._columns import mean_and_deviation
 from ..._private_mean import (
     Ball,
     Cut,
@@ -19,7 +20,6 @@ from ..._private_mean import (
     private_mean,
     standardized,
 )
-from ..._robust_mean import mean_and_deviation
 from ..._rows import (
     People,
     Rows,

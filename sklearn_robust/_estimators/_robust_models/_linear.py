@@ -25,9 +25,6 @@ from .._robust_statistics import EXPLAINED_BYTES, ROBUST_CONSTRAINTS, framed_lik
 _PROBLEMS = {
     "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
     "allows. If they are bad, raise `epsilon`.",
-    "rare_events": "The target is zero in so many rows that, at epsilon={epsilon:g}, "
-    "most of the others could be bad. They were taken to be mostly good. To be safe "
-    "from that, lower `epsilon` to under half of their share.",
     "not_converged": "The loss was still falling when the solver's steps ran out, so "
     "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
 }
@@ -93,6 +90,7 @@ class RobustLinearModel(Reporting, ABC):
             )
         self.weights_ = model.weights
         self.support_ = model.shares >= SUPPORT_SHARE
+        self.outlying_cells_ = model.wild
         self.location_ = model.location
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason

@@ -1,6 +1,7 @@
 """Any estimator, fitted with a robust estimator's weights."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,7 @@ from .._private import PrivateEstimator
 from .._robust_statistics import RobustMeanBoundedCov
 from ._classifier import RobustSCOClassifier
 from ._cross_fitting import Problem, explained
+from ._mending import mended
 from ._regressor import RobustSCORegressor
 from ._weighing import weigh
 
@@ -166,28 +168,35 @@ class Reweighted(MetaEstimatorMixin, Reporting):
             X, y, sample_weight = pinned(X, y, sample_weight)
             weighted = sample_weight is not None or _takes_weights(self.estimator)
             problem = Problem(self.estimator, X, y, weighted)
-            fitted._weigh(problem, sample_weight)
+            problem = fitted._weigh(problem, sample_weight)
             validate_data(fitted, X, skip_check_array=True)
             fitted.estimator_ = problem.fit(fitted.weights_, fitted.support_)
             fitted._progress(f"fitted {type(self.estimator).__name__}")
         return self
 
-    def _weigh(self, problem: Problem, sample_weight: ArrayLike | None) -> None:
+    def _weigh(self, problem: Problem, sample_weight: ArrayLike | None) -> Problem:
+        """Store the weights, and give the problem with any wild cells mended."""
         weigher, seed = self._weigher(), self.random_state
         allow_nan = getattr(weigher, "nan_policy", None) == "omit"
-        view = numeric_view(problem.X, seed, allow_nan=allow_nan)
+        view, sources = numeric_view(problem.X, seed, allow_nan=allow_nan)
         given = check_weights(sample_weight, view)
         fits, weights, support = weigh(weigher, view, problem.y, given)
+        epsilon = getattr(weigher, "epsilon", 0)
+        cells = mended(problem.X, view, sources, given, epsilon, seed)
+        problem, self.outlying_cells_ = replace(problem, X=cells.X), cells.wild
+        weights, support = weights * cells.usable, support & cells.usable
         self._progress(f"kept {support.sum()} of {len(support)} rows")
 
         full = np.ones(len(weights)) if given is None else given
+        full = full * cells.usable
         lost = (weights < full).any()
         if lost and self.weigher is None and is_regressor(self.estimator):
-            back = explained(problem, view, fits, weights, full, seed)
+            back = explained(problem, cells.view, fits, weights, full, seed)
             self._progress(f"gave back {back.sum()} rows that the estimator predicts")
             weights, support = np.where(back, full, weights), support | back
         self.weigher_: Any = fits if len(fits) > 1 else fits[0]
         self.weights_, self.support_ = weights, support
+        return problem
 
     def _weigher(self) -> BaseEstimator:
         if self.weigher is not None:

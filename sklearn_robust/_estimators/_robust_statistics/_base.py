@@ -2,15 +2,20 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._columns import Columns, screen
 from ..._outlyingness import Profile
 from ..._random import make_rng
 from ..._robust_mean import (
@@ -19,7 +24,7 @@ from ..._robust_mean import (
     RobustMean,
     error_bounds,
     estimate,
-    unsupported_column,
+    held_share,
 )
 from ..._rows import (
     Rows,
@@ -33,7 +38,13 @@ from ..._rows import (
 )
 from ..._sklearn import Interval
 from ..._typing import Array, Seed
-from .._common import NAN_CONSTRAINTS, NanPolicyMixin, Reporting, named_columns
+from .._common import (
+    NAN_CONSTRAINTS,
+    NanPolicyMixin,
+    Reporting,
+    check_bounds,
+    named_columns,
+)
 
 ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
     "epsilon": [Interval(Real, 0, 0.5, closed="left")],
@@ -44,20 +55,33 @@ ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-def column_problem(
-    estimator: Any, location: Array, raw: Rows, metric: Metric
-) -> str | None:
-    """A warning's text, if bad rows alone may have moved a column's mean far."""
-    j = unsupported_column(location, raw, metric, float(estimator.epsilon))
-    if j is None:
-        return None
-    column = named_columns(estimator, np.arange(raw.d) == j)
-    return (
-        f"The mean of {column} is {location[j]:.3g}, and its median is "
-        f"{metric.center[j]:.3g}. The mean rests on so few rows that epsilon="
-        f"{estimator.epsilon:g} allows all of them to be bad. If they are good, lower "
-        "`epsilon`; otherwise drop them or the column."
-    )
+@dataclass(frozen=True)
+class Found:
+    """What both stages found. `rows` are those that the row stage judged."""
+
+    columns: Columns
+    rows: Rows
+    metric: Metric
+    result: RobustMean
+
+    @cached_property
+    def unfilled(self) -> Any:
+        """The wild cells that count as missing. Whitening imputes them instead."""
+        wild = self.columns.wild_in(self.rows)
+        return wild if self.metric.whitener is None else sparse.csr_array(wild.shape)
+
+
+def in_all_rows(rows: Rows, values: Array) -> Array:
+    """Values for a view's rows, with zero for the other rows of X."""
+    spread = np.zeros(rows.X.shape[0], values.dtype)
+    spread[slice(None) if rows.index is None else rows.index] = values
+    return spread
+
+
+def stop_reason(reason: str, raw: Rows, judged: Rows) -> str:
+    """The row stage's, unless it found nothing as the bad rows were out already."""
+    lost = reason == "nothing_detectable" and judged.n < raw.n
+    return "outliers_removed" if lost else reason
 
 
 class RobustEstimator(NanPolicyMixin, Reporting, ABC):
@@ -68,7 +92,9 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         **NAN_CONSTRAINTS,
         "max_shift": [Interval(Real, 0, np.inf, closed="both")],
         "tol": [Interval(Real, 0, 1, closed="neither")],
+        "bounds": ["array-like", Mapping, None],
     }
+    bounds: Any
     epsilon: float
     max_shift: float
     tol: float
@@ -80,8 +106,16 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
     _remedy: ClassVar[str]
 
     @abstractmethod
+    def _shared_unit(self, raw: Rows, reference: Array | None) -> Array | float | None:
+        """The least unit of columns that share one, or None if each has its own."""
+
+    @abstractmethod
     def _assumptions(
-        self, raw: Rows, reference: Array | None, rng: np.random.Generator
+        self,
+        raw: Rows,
+        columns: Columns,
+        reference: Array | None,
+        rng: np.random.Generator,
     ) -> tuple[Metric, Assumptions]:
         """The coordinates in which to judge rows, and what good rows are like there."""
 
@@ -108,11 +142,20 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
 
     def _estimate(
         self, raw: Rows, reference: Array | None, rng: np.random.Generator
-    ) -> tuple[RobustMean, Metric]:
-        metric, assumed = self._assumptions(raw, reference, rng)
+    ) -> Found:
+        """Judge the cells, and then the rows."""
+        bounds = None if self.bounds is None else check_bounds(self.bounds, self, raw.d)
+        unit = self._shared_unit(raw, reference)
+        columns = screen(raw, self.epsilon, rng, bounds=bounds, unit=unit)
+        self._require_cells(raw, columns)
+        usable = raw.where(columns.usable(raw))
+        rows = columns.filled(usable)
+        metric, assumed = self._assumptions(rows, columns, reference, rng)
+        if metric.whitener is not None:
+            rows = columns.imputed(usable, rng)
         metric = metric.suited_to(raw)
         result = estimate(
-            raw,
+            rows,
             metric,
             self.epsilon,
             assumed,
@@ -122,53 +165,53 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
             rng=rng,
             progress=self._progress,
         )
-        return result, metric
+        return Found(columns, rows, metric, result)
+
+    def _require_cells(self, raw: Rows, columns: Columns) -> None:
+        if self.bounds is None:
+            return
+        held = held_share(raw, columns.wild_in(raw), raw.masses / raw.mass)
+        if (empty := held.round(12) <= 0).any():
+            raise ValueError(
+                f"Every entry in {named_columns(self, empty)} is outside `bounds`."
+            )
 
     def _fit_rows(
         self, given: Rows, sample_weight: Array | None, reference: Array | None
     ) -> RobustMean:
         raw = self._rows_to_fit(given.weighted(sample_weight))
         rng = make_rng(self.random_state)
-        result, metric = self._estimate(raw, reference, rng)
-        location = self._location(result, raw, metric, stacklevel=6)
+        found = self._estimate(raw, reference, rng)
+        rows, metric, result = found.rows, found.metric, found.result
+        location = self._location(found, stacklevel=6)
 
-        counted = slice(None) if sample_weight is None else sample_weight > 0
-        weights, support = np.zeros(given.n), np.zeros(given.n, dtype=bool)
-        weights[counted], support[counted] = result.weights, result.support
-        bound, column_bounds = error_bounds(result.loop, raw, metric)
-        profile = Profile.of_fit(result, raw, metric, rng)
-        profile = self._final_profile(profile, metric, raw, result.ordinary, rng)
+        bound, column_bounds = error_bounds(result.loop, rows, metric, found.unfilled)
+        doubt = found.columns.doubt(raw)
+        profile = Profile.of_fit(result, rows, metric, rng)
         # Plain dictionaries of arrays, so that a pickle names no private class.
-        self._metric, self._profile = vars(metric), vars(profile)
+        self._metric = vars(metric)
+        self._profile = vars(self._final_profile(profile, found, raw, rng))
         self.location_ = like(raw.X, location)
-        self.weights_ = like(raw.X, weights, precise=True)
-        self.support_ = like(raw.X, support)
+        self.weights_ = like(raw.X, in_all_rows(rows, result.weights), precise=True)
+        self.support_ = like(raw.X, in_all_rows(rows, result.support))
+        self.outlying_cells_ = found.columns.wild
         self.objective_ = result.spread * result.spread
         self.variance_bound_ = result.allowed * result.allowed
-        self.error_bound_ = bound
-        self.column_error_bounds_ = like(raw.X, column_bounds, precise=True)
+        self.error_bound_ = bound + float(np.hypot.reduce(doubt))
+        self.column_error_bounds_ = like(raw.X, column_bounds + doubt, precise=True)
         self.n_iter_ = int(np.clip(result.loop.n_iter, 1, self.max_iter))
-        self.stop_reason_ = result.stop_reason
+        self.stop_reason_ = stop_reason(result.stop_reason, raw, rows)
         return result
 
-    def _location(
-        self, result: RobustMean, raw: Rows, metric: Metric, *, stacklevel: int
-    ) -> Array:
-        """The mean, with a warning for each reason not to rely on it."""
-        location = result.location(raw, metric)
-        if problem := self._problem(result, raw):
+    def _location(self, found: Found, *, stacklevel: int) -> Array:
+        """The mean, with a warning if there is a reason not to rely on it."""
+        location = found.result.location(found.rows, found.metric, found.unfilled)
+        if problem := self._problem(found.result, found.rows):
             warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
-        if problem := column_problem(self, location, raw, metric):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=stacklevel)
-        return location.astype(raw.dtype)
+        return location.astype(found.rows.dtype)
 
     def _final_profile(
-        self,
-        profile: Profile,
-        metric: Metric,
-        raw: Rows,
-        support: Array,
-        rng: np.random.Generator,
+        self, profile: Profile, found: Found, raw: Rows, rng: np.random.Generator
     ) -> Profile:
         return profile
 
@@ -208,6 +251,8 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
     def _outlyingness(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
         with take_threads(self.n_jobs) as threads:
-            raw = self._rows_to_score(X, threads)
-            rows = Metric(**self._metric).for_scoring.view(raw)
-            return Profile(**self._profile).outlyingness(rows)
+            return self._scores(self._rows_to_score(X, threads))
+
+    def _scores(self, raw: Rows) -> Array:
+        rows = Metric(**self._metric).for_scoring.view(raw)
+        return Profile(**self._profile).outlyingness(rows)

@@ -8,15 +8,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._columns import Columns, scale_sample_size
 from ..._robust_mean import (
     Assumptions,
     Metric,
+    few_and_wide,
     from_reference,
-    plain,
-    scale_sample_size,
     standardized,
 )
-from ..._rows import Rows
+from ..._rows import Rows, Stack
 from ..._sklearn import Interval, StrOptions, fit_context
 from ..._typing import Array, Seed
 from ._base import RobustEstimator
@@ -41,6 +41,7 @@ class BoundedCovEstimator(RobustEstimator):
         *,
         sigma: float | str = "auto",
         standardize: bool | str = "auto",
+        bounds: Any = None,
         max_shift: float = 1.0,
         nan_policy: str = "raise",
         tol: float = 0.01,
@@ -52,6 +53,7 @@ class BoundedCovEstimator(RobustEstimator):
         self.epsilon = epsilon
         self.sigma = sigma
         self.standardize = standardize
+        self.bounds = bounds
         self.max_shift = max_shift
         self.nan_policy = nan_policy
         self.tol = tol
@@ -93,19 +95,34 @@ class BoundedCovEstimator(RobustEstimator):
         self.sigma_ = spread if isinstance(self.sigma, str) else float(self.sigma)
         return self
 
+    def _shared_unit(self, raw: Rows, reference: Array | None) -> float | None:
+        sigma = 0.0 if isinstance(self.sigma, str) else float(self.sigma)
+        auto = self.standardize == "auto" and reference is None
+        if isinstance(raw.X, Stack):
+            return 0.0  # each layer has its own, however the rows are then scaled
+        if not self.standardize or (auto and (sigma or few_and_wide(raw))):
+            return sigma
+        return None
+
     def _assumptions(
-        self, raw: Rows, reference: Array | None, rng: np.random.Generator
+        self,
+        raw: Rows,
+        columns: Columns,
+        reference: Array | None,
+        rng: np.random.Generator,
     ) -> tuple[Metric, Assumptions]:
         sigma = None if isinstance(self.sigma, str) else float(self.sigma)
         if reference is not None:
-            metric, held_out = from_reference(raw, reference, self.epsilon, rng)
+            metric, held_out = from_reference(
+                raw, reference, columns, self.epsilon, rng
+            )
             return metric, Assumptions(sigma, trusted=held_out)
         assumed = Assumptions(sigma, uneven_lengths=sigma is None and self._may_clip)
         if sigma is None if self.standardize == "auto" else self.standardize:
             n_scaling = scale_sample_size(raw, self.epsilon)
-            metric = standardized(raw, self.epsilon, rng)
-            return metric, replace(assumed, n_scaling=n_scaling)
-        return plain(raw, self.epsilon, rng), assumed
+            assumed = replace(assumed, n_scaling=n_scaling, floor=columns.floor)
+            return standardized(columns), assumed
+        return Metric(columns.center), assumed
 
 
 # Python's errors about wrong arguments would name this class, which users never meet.

@@ -1,29 +1,26 @@
 """A covariance that survives poisoned rows, with scikit-learn's interface for one."""
 
-import warnings
 from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._robust_covariance import (
-    MAX_COLUMNS,
+from ..._columns import (
     MAX_INCOMPLETE_COLUMNS,
+    Columns,
     distances_on_observed,
     missing_logdets,
-    robust_scatter,
 )
+from ..._robust_covariance import MAX_COLUMNS, robust_scatter
 from ..._rows import IncompleteRows, Rows, as_rows, take_threads
 from ..._sklearn import Interval, StrOptions, fit_context
 from ..._typing import Array, Seed
 from ..._whitening import auto_shrinkage, pseudo_whitener, shrunk
 from .._common import NAN_CONSTRAINTS, NanPolicyMixin
-from ._base import column_problem
 from ._scatter import ScatterEstimator
 
 
@@ -163,7 +160,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         self._fit(X, sample_weight)
         return self
 
-    def _fit_rows(self, raw: Rows, rng: np.random.Generator) -> tuple[Array, int, str]:
+    def _checked(self, raw: Rows) -> Rows:
         if raw.d > MAX_COLUMNS:
             raise ValueError(
                 f"RobustCovariance takes at most {MAX_COLUMNS} columns; X has {raw.d}. "
@@ -175,9 +172,15 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
                 f"With missing entries, RobustCovariance takes at most "
                 f"{MAX_INCOMPLETE_COLUMNS} columns; X has {raw.d}. Impute them first."
             )
+        return raw
+
+    def _fit_rows(
+        self, raw: Rows, columns: Columns, rng: np.random.Generator
+    ) -> tuple[Array, int, str]:
         found = robust_scatter(
             raw,
             float(self.epsilon),
+            columns,
             max_shift=float(self.max_shift),
             max_iter=self.max_iter,
             rng=rng,
@@ -197,8 +200,6 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
             np.isfinite(covariance).all() and (variances >= np.finfo(float).tiny).all()
         ):
             raise ValueError("The variances of X overflow or vanish. Rescale X.")
-        if problem := column_problem(self, found.location, raw, found.metric):
-            warnings.warn(problem, ConvergenceWarning, stacklevel=5)
 
         self.location_, self.covariance_, self.shrinkage_ = location, covariance, share
         self._whitener, self._log_determinant = pseudo_whitener(covariance)

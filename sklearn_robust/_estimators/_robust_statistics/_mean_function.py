@@ -49,6 +49,7 @@ def robust_mean(
     max_weight: float | None = None,
     sigma: float | str = "auto",
     standardize: bool | str = "auto",
+    bounds: Any = None,
     max_shift: float = 1.0,
     nan_policy: str = "raise",
     nonfinite: str = "raise",
@@ -126,6 +127,7 @@ def robust_mean(
             epsilon,
             sigma=sigma,
             standardize=standardize,
+            bounds=bounds,
             max_shift=max_shift,
             nan_policy=nan_policy,
             tol=tol,
@@ -133,8 +135,8 @@ def robust_mean(
             random_state=random_state,
         )
         rows = estimator._rows_to_fit(rows)
-        result, metric = estimator._estimate(rows, None, make_rng(random_state))
-        mean = estimator._location(result, rows, metric, stacklevel=4)
+        found = estimator._estimate(rows, None, make_rng(random_state))
+        mean = estimator._location(found, stacklevel=4)
     if isinstance(array, Stack):
         return array.as_update(mean)
     if series is not None:

@@ -7,14 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
+from ..._columns import past_fences
 from ..._outlyingness import Profile
 from ..._robust_mean import Metric
 from ..._rows import Rows, like, pinned, require_memory, take_threads, to_host
 from ..._sklearn import Interval, StrOptions, safe_indexing
 from ..._typing import Array, Seed
+from ._base import Found
 from ._bounded_cov import BoundedCovEstimator
 from ._explanation import EXPLAINED_BYTES, framed_like
 
@@ -74,6 +77,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         contamination: float | str = "auto",
         sigma: float | str = "auto",
         standardize: bool | str = "auto",
+        bounds: Any = None,
         max_shift: float = 1.0,
         nan_policy: str = "raise",
         tol: float = 0.01,
@@ -86,6 +90,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             epsilon,
             sigma=sigma,
             standardize=standardize,
+            bounds=bounds,
             max_shift=max_shift,
             nan_policy=nan_policy,
             tol=tol,
@@ -97,22 +102,32 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         self.contamination = contamination
 
     def _final_profile(
-        self,
-        profile: Profile,
-        metric: Metric,
-        raw: Rows,
-        support: Array,
-        rng: np.random.Generator,
+        self, profile: Profile, found: Found, raw: Rows, rng: np.random.Generator
     ) -> Profile:
-        if raw.caps is not None:
-            drawn = raw.draw(max(raw.n, MAX_REPEATED), rng)
-            raw, support = replace(raw.take(drawn), caps=None), support[drawn]
-        profile = profile.with_trimmed_fit(raw, metric, support, self.epsilon, rng)
-        self.offset_ = -1.0
+        metric, columns, ordinary = found.metric, found.columns, found.result.ordinary
+        # A cell at the centre would break its row's correlations, and widen the limits.
+        rows = columns.imputed(raw.where(columns.usable(raw)), rng)
+        if rows.caps is not None:
+            drawn = rows.draw(max(rows.n, MAX_REPEATED), rng)
+            rows, ordinary = replace(rows.take(drawn), caps=None), ordinary[drawn]
+            raw = raw.take(raw.draw(max(raw.n, MAX_REPEATED), rng))
+        profile = profile.with_trimmed_fit(
+            rows, metric, columns, ordinary, self.epsilon, rng
+        )
+        self._fences, self.offset_ = columns.fences, -1.0
         if not isinstance(self.contamination, str):
-            scores = -profile.outlyingness(metric.for_scoring.view(raw))
-            self.offset_ = float(np.quantile(scores, self.contamination))
+            self._profile = vars(profile)
+            self.offset_ = float(np.quantile(-self._scores(raw), self.contamination))
         return profile
+
+    def _scores(self, raw: Rows) -> Array:
+        """A row with a wild cell is an outlier, however ordinary its distances are."""
+        scores, wild = super()._scores(raw), self._wild_cells(raw)
+        np.maximum.at(scores, wild.row, wild.data)
+        return scores
+
+    def _wild_cells(self, raw: Rows) -> Any:
+        return past_fences(raw, self._metric["center"], self._fences)
 
     def explain(self, X: ArrayLike) -> Any:
         """Split each row's score among the columns.
@@ -139,6 +154,11 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             metric = Metric(**self._metric).for_scoring
             rows = metric.view(raw)
             parts = Profile(**self._profile).explain(rows, metric.whitener)
+            if (wild := self._wild_cells(raw)).nnz:
+                marked, shares = np.unique(wild.row), normalize(wild.tocsr(), "l1")
+                parts[marked] = (
+                    shares[marked].toarray() * self._scores(raw)[marked, None]
+                )
         return framed_like(X, parts)
 
     def score_samples(self, X: ArrayLike) -> Array:

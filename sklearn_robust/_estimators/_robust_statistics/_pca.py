@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
+from ..._columns import Columns
 from ..._robust_covariance import MAX_COMPONENTS, robust_components
 from ..._rows import Rows, Threads, as_rows, check_rows, take_threads
 from ..._sklearn import Interval, fit_context
@@ -122,16 +123,23 @@ class RobustPCA(ScatterEstimator, PCA):
         self._fit(X, sample_weight)
         return self
 
-    def _fit_rows(self, raw: Rows, rng: np.random.Generator) -> tuple[Array, int, str]:
+    def _checked(self, raw: Rows) -> Rows:
         most = min(round(raw.mass), raw.d)
-        if (k := int(self.n_components or most)) > min(most, MAX_COMPONENTS):
+        if int(self.n_components or most) > min(most, MAX_COMPONENTS):
             raise ValueError(
                 f"n_components={self.n_components} must be a number up to "
                 f"{min(most, MAX_COMPONENTS)}, with n_samples={raw.n} and "
                 f"n_features={raw.d}."
             )
+        return raw
+
+    def _fit_rows(
+        self, raw: Rows, columns: Columns, rng: np.random.Generator
+    ) -> tuple[Array, int, str]:
+        most = min(round(raw.mass), raw.d)
+        k = int(self.n_components or most)
         found = robust_components(
-            raw,
+            columns.imputed(raw, rng),
             k,
             float(self.epsilon),
             max_shift=float(self.max_shift),

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from ..._columns import Columns, screen
 from ..._random import make_rng
 from ..._robust_mean import SUPPORT_SHARE
 from ..._rows import (
@@ -23,7 +24,7 @@ from ..._rows import (
 from ..._sklearn import Interval
 from ..._typing import Array, Seed
 from .._common import Reporting
-from ._base import ROBUST_CONSTRAINTS
+from ._base import ROBUST_CONSTRAINTS, in_all_rows, stop_reason
 
 _PROBLEMS = {
     "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
@@ -49,27 +50,33 @@ class ScatterEstimator(Reporting, ABC):
     random_state: Seed
 
     @abstractmethod
-    def _fit_rows(self, raw: Rows, rng: np.random.Generator) -> tuple[Array, int, str]:
+    def _fit_rows(
+        self, raw: Rows, columns: Columns, rng: np.random.Generator
+    ) -> tuple[Array, int, str]:
         """Store the estimate, and give the masses, the rounds and the stop reason."""
+
+    @abstractmethod
+    def _checked(self, raw: Rows) -> Rows:
+        """The view to fit, unless its shape is refused."""
 
     def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> None:
         with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
             X, sample_weight = pinned(X, sample_weight)
             array = check_rows(X, fitted, reset=True, finite=False)
             given = as_rows(array, threads, precise=True)
-            caps = check_weights(sample_weight, array)
-            raw = given.weighted(caps)
+            raw = given.weighted(check_weights(sample_weight, array))
+            rng = make_rng(self.random_state)
             with naming_columns(X, array):
-                masses, n_iter, reason = fitted._fit_rows(
-                    raw, make_rng(self.random_state)
-                )
+                raw = fitted._checked(raw)
+                columns = screen(raw, float(self.epsilon), rng)
+                rows = raw.where(columns.usable(raw))
+                masses, n_iter, reason = fitted._fit_rows(rows, columns, rng)
             if problem := _PROBLEMS.get(reason):
                 message = problem.format_map(vars(self))
                 warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-            counted = slice(None) if caps is None else caps > 0
-            weights, support = np.zeros(given.n), np.zeros(given.n, dtype=bool)
-            weights[counted] = masses / masses.sum()
-            support[counted] = masses >= SUPPORT_SHARE * raw.masses
-            fitted.weights_, fitted.support_ = weights, support
-            fitted.n_iter_, fitted.stop_reason_ = max(n_iter, 1), reason
+            fitted.weights_ = in_all_rows(rows, masses / masses.sum())
+            fitted.support_ = in_all_rows(rows, masses >= SUPPORT_SHARE * rows.masses)
+            fitted.outlying_cells_ = columns.wild
+            fitted.n_iter_ = max(n_iter, 1)
+            fitted.stop_reason_ = stop_reason(reason, raw, rows)

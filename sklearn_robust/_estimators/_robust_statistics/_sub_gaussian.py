@@ -7,7 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._robust_mean import Assumptions, Metric, RobustMean, from_covariance, plain
+from ..._columns import Columns
+from ..._robust_mean import (
+    Assumptions,
+    Metric,
+    RobustMean,
+    from_covariance,
+    given_deviations,
+)
 from ..._rows import Rows, check_names
 from ..._sklearn import Interval, StrOptions, fit_context
 from ..._typing import Array, Seed
@@ -113,6 +120,7 @@ class RobustMeanSubGaussian(RobustCenterer):
         epsilon: float = 0.1,
         *,
         covariance: ArrayLike = "auto",
+        bounds: Any = None,
         max_shift: float = 1.0,
         nan_policy: str = "raise",
         tol: float = 0.01,
@@ -123,6 +131,7 @@ class RobustMeanSubGaussian(RobustCenterer):
     ) -> None:
         self.epsilon = epsilon
         self.covariance = covariance
+        self.bounds = bounds
         self.max_shift = max_shift
         self.nan_policy = nan_policy
         self.tol = tol
@@ -154,16 +163,27 @@ class RobustMeanSubGaussian(RobustCenterer):
         self._fit(X, sample_weight)
         return self
 
+    def _shared_unit(self, raw: Rows, reference: Array | None) -> Array | float:
+        if isinstance(self.covariance, str):
+            return 0.0
+        check_names(self.covariance, self, "covariance")
+        return given_deviations(self.covariance, raw.d)
+
     def _assumptions(
-        self, raw: Rows, reference: Array | None, rng: np.random.Generator
+        self,
+        raw: Rows,
+        columns: Columns,
+        reference: Array | None,
+        rng: np.random.Generator,
     ) -> tuple[Metric, Assumptions]:
         if isinstance(self.covariance, str):
-            return plain(raw, self.epsilon, rng), Assumptions(spherical=True)
+            return Metric(columns.center), Assumptions(spherical=True)
         if isinstance(self.covariance, Real):
             assumed = Assumptions(sqrt(self.covariance), spherical=True)
-            return plain(raw, self.epsilon, rng), assumed
-        check_names(self.covariance, self, "covariance")
-        metric = from_covariance(raw, self.covariance, self.epsilon, rng)
+            return Metric(columns.center), assumed
+        metric = from_covariance(
+            raw, self.covariance, columns.center, self.epsilon, rng
+        )
         return metric, Assumptions(1.0, spherical=True)
 
     def _problem(self, result: RobustMean, raw: Rows) -> str | None:

@@ -15,6 +15,8 @@ from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from .._whitening import SINGULAR, Whitening
 
+# With missing entries, a pass inverts a matrix for each row, and costs up to nd³.
+MAX_INCOMPLETE_COLUMNS = 256
 # Each row has a matrix of its own to invert. These entries of them are held at once.
 BATCH_ENTRIES = 2**20
 # EM stops once a step changes no deviation by this share of its sampling error, or
@@ -32,10 +34,11 @@ class Normal:
     converged: bool
 
     @classmethod
-    def fit(cls, Y: Array, masses: Array, start: Whitening) -> Self:
+    def fit(cls, Y: Array, masses: Array, start: Whitening | None = None) -> Self:
         """The likeliest for weighted rows, whose columns have scales near 1."""
         Y, masses, n = Y[masses > 0], masses[masses > 0], masses.sum()
-        missing, d, whitening = np.isnan(Y), Y.shape[1], start
+        missing, d = np.isnan(Y), Y.shape[1]
+        whitening = start or Whitening(np.zeros(d), np.eye(d), np.eye(d))
         for _ in range(EM_STEPS):
             filled = np.where(missing, whitening.mean, Y)
             precision = whitening.matrix @ whitening.matrix

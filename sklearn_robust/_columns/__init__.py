@@ -1,0 +1,36 @@
+"""The column stage of every robust estimator. Start at `_stage`."""
+
+from ._bulk import (
+    column_medians,
+    mean_and_deviation,
+    median_sample_size,
+    scale_sample_size,
+)
+from ._counts import APART_SLACK, count_good, count_plausible, good_mass
+from ._missing import (
+    MAX_INCOMPLETE_COLUMNS,
+    Normal,
+    completed,
+    distances_on_observed,
+    missing_logdets,
+)
+from ._stage import Columns, past_fences, screen
+
+__all__ = [
+    "APART_SLACK",
+    "MAX_INCOMPLETE_COLUMNS",
+    "Columns",
+    "Normal",
+    "column_medians",
+    "completed",
+    "count_good",
+    "count_plausible",
+    "distances_on_observed",
+    "good_mass",
+    "mean_and_deviation",
+    "median_sample_size",
+    "missing_logdets",
+    "past_fences",
+    "scale_sample_size",
+    "screen",
+]

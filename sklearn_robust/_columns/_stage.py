@@ -1,0 +1,189 @@
+"""The column stage, which comes before any row is judged: cells first, rows second.
+
+What is wrong in a table is mostly single cells, such as a code of −999. With 5% of them
+in 20 columns, two rows in three hold one, and no ε for rows helps. See Alqallaf, Van
+Aelst, Yohai and Zamar, "Propagation of Outliers in Multivariate Data".
+
+So `screen` looks at one column at a time. It surveys the bulk (`_bulk`) and any tie
+(`_ties`), finds the *wild* cells beyond a gap in either tail (`_tails`), and surveys
+again without them. The row stage then needs to know nothing of ties.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._rows import LARGEST, Block, IncompleteRows, Rows, dense
+from .._typing import Array
+from .._whitening import ROWS_PER_COLUMN
+from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
+from ._survey import SIGNS, Survey, exactly_about
+
+# Wild cells are predicted from a sample of this many rows. Its cells are cut to this
+# many scales, so that far rows neither bend the predictions nor get far ones.
+PREDICTING_ROWS, PREDICTING_REACH = 2048, 8.0
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the row stage needs to know of each column.
+
+    Attributes
+    ----------
+    center, scale : its median, and about its standard deviation, which is never zero.
+    grain : half of a tied column's step, in scales. No finer detail is evidence.
+    floor : the variance, in scales, that its tail or its rare cells may honestly have.
+    varies : whether it is not constant, once the wild cells are out.
+    fences : the lower and the upper limits of the cells that are not wild.
+    wild : the others, in a boolean CSR array of the shape of X.
+    """
+
+    center: Array
+    scale: Array
+    grain: Array
+    floor: Array
+    varies: Array
+    fences: Array
+    wild: Any
+
+    def wild_in(self, raw: Rows) -> Any:
+        """The wild cells of a view's rows."""
+        return self.wild if raw.index is None else self.wild[raw.index]
+
+    def counts(self, raw: Rows) -> Array:
+        """How many wild cells each row has."""
+        return np.diff(self.wild_in(raw).indptr)
+
+    def usable(self, raw: Rows, *, dropping: float = 0.0) -> Array:
+        """The mask of rows that aren't mostly wild, for those are bad as a whole.
+
+        If at most a share of `dropping` have any wild cell, they are all left out.
+        """
+        counts = self.counts(raw)
+        few = raw.masses @ (counts > 0) <= dropping * raw.mass
+        usable = counts == 0 if few else 2 * counts <= raw.d
+        return usable if usable.any() else ~usable
+
+    def filled(self, raw: Rows) -> Rows:
+        """The view with its wild cells at the centre."""
+        return _filled(raw, self.wild, self.center) if self.counts(raw).any() else raw
+
+    def imputed(self, raw: Rows, rng: np.random.Generator) -> Rows:
+        """The view with its wild cells at what each row's other columns predict.
+
+        A cell at the centre would break its row's correlations. A very wide table has
+        to make do with that, as does one with missing entries.
+        """
+        marked, cells = self.counts(raw) > 0, self.wild_in(raw).tocoo()
+        hard = raw.d > MAX_INCOMPLETE_COLUMNS or isinstance(raw, IncompleteRows)
+        if hard or not marked.any():
+            return self.filled(raw)
+        rows = exactly_about(_filled(raw, self.wild, np.nan), self.center)
+        rows = rows.divided_by(self.scale).within(PREDICTING_REACH)
+        sample = rows.sample(max(PREDICTING_ROWS, ROWS_PER_COLUMN * raw.d), rng)
+        Y = sample.map_rows(lambda Y: dense(Y).T.copy()).T
+        white = Normal.fit(Y, np.ones(len(Y))).whitening
+
+        def predict(block: Block) -> Array:
+            Y = dense(block)
+            found = completed(Y, white.matrix, white.mean @ white.matrix)[np.isnan(Y)]
+            return found.clip(-PREDICTING_REACH, PREDICTING_REACH)
+
+        offsets = self.scale[cells.col] * rows.where(marked).map_rows(predict)
+        return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
+
+    def doubt(self, raw: Rows) -> Array:
+        """How far each constant column's mean would move if its wild cells counted.
+
+        Nothing else in it says what it can hold, so they may be a rare amount.
+        """
+        marked = self.wild_in(raw) @ ~self.varies
+        marked &= self.usable(raw) | ~self.varies.any()
+        if not marked.any():
+            return np.zeros(raw.d)
+        rows = exactly_about(raw.where(marked), self.center)
+        cells = rows.cells_outside(*(self.fences - self.center))
+        return np.where(self.varies, 0, (rows.masses / raw.mass) @ abs(cells.tocsr()))
+
+
+@np.errstate(all="ignore")  # a wild cell may overflow, and an empty tail divides by 0
+def screen(
+    raw: Rows,
+    epsilon: float,
+    rng: np.random.Generator,
+    *,
+    bounds: Array | None = None,
+    unit: Array | float | None = None,
+) -> Columns:
+    """Measure the columns, and find the wild cells: up to about ε of either tail.
+
+    A cell outside its `bounds` is wild too. With a `unit`, which may be zero, ties get
+    no step of their own, and the columns share one unit of at least that.
+    """
+    fences = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
+    wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
+    survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+    if np.isfinite(found := survey.fences(unit)).any():
+        fences = SIGNS * np.fmin(SIGNS * fences, SIGNS * found)
+        wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
+        # A row with a wild cell may be bad in others, so a few such are left out.
+        clean = (
+            np.diff(wild.indptr)[slice(None) if raw.index is None else raw.index] == 0
+        )
+        few = np.count_nonzero(~clean) <= survey.most and clean.any()
+        rows = raw.where(clean) if few else _filled(raw, wild, np.nan)
+        survey = Survey.of(rows, epsilon, rng)
+    if wild.nnz or not np.isfinite(survey.ends).all():
+        raw.check_finite()  # otherwise the row stage will meet any NaN
+    scale, grain, floor = _scales(survey, with_ties=unit is None)
+    scale = np.maximum(scale, np.finfo(raw.dtype).tiny)
+    center, varies = survey.bulk.center, survey.varies
+    return Columns(center, scale, grain / scale, floor, varies, fences, wild)
+
+
+def past_fences(raw: Rows, center: Array, fences: Array) -> Any:
+    """The cells outside the fences in COO form, by how many times as far they lie."""
+    if np.isinf(fences).all():
+        return sparse.coo_array((raw.n, raw.d))
+    center = center.clip(*fences)
+    cells = exactly_about(raw, center).cells_outside(*(fences - center))
+    with np.errstate(all="ignore"):
+        ratios = cells.data / (fences - center)[1 * (cells.data > 0), cells.col]
+    cells.data = np.abs(ratios).clip(np.nextafter(1, 2), LARGEST)
+    return cells
+
+
+def _scales(survey: Survey, *, with_ties: bool) -> tuple[Array, Array, Array]:
+    """Each column's scale, its grain in the units of X, and its floor."""
+    bulk, grain = survey.bulk, np.zeros(survey.rows.d)
+    scale, floor = bulk.deviation * bulk.room, 1 - bulk.room**-2
+    if with_ties:
+        grain = survey.ties.step / 2
+        tied = np.max([bulk.deviation, grain, survey.ties.deviation], axis=0)
+        scale, floor = np.where(grain > 0, tied, scale), np.where(grain > 0, 1, floor)
+    else:
+        tied = survey.varies & (bulk.quartile <= survey.rounding)
+        others = scale[survey.varies & ~tied]
+        if tied.any():
+            others = others if others.size else survey.reaches.max(axis=0)[tied]
+            scale[tied], floor[tied] = np.maximum(scale[tied], np.median(others)), 0
+    if not np.isfinite(scale).all():
+        raise ValueError("The distances between the rows of X overflow. Rescale X.")
+    # A constant column is zero at any scale, and the least keeps the error bound tight.
+    own = survey.varies & (scale > 0)
+    least = scale[own].min() if own.any() else 1
+    return np.where(own, scale, least), grain, floor * own
+
+
+def _in_places_of(raw: Rows, cells: Any, values: Array | bool = True) -> Any:
+    """Values at a view's cells, in a CSR array of the shape of X."""
+    rows = cells.row if raw.index is None else raw.index[cells.row]
+    data = np.full(len(rows), values)
+    return sparse.csr_array((data, (rows, cells.col)), raw.X.shape)
+
+
+def _filled(raw: Rows, wild: Any, values: Array | float) -> Rows:
+    data = np.broadcast_to(values, raw.d)[wild.indices]
+    return raw.patched(sparse.csr_array((data, wild.indices, wild.indptr), wild.shape))

@@ -1,0 +1,144 @@
+"""One look at every column: its bulk, its ties, and the fences around its cells."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from .._rows import Block, IncompleteRows, Rows, group_sums, map_entries
+from .._typing import Array
+from ._bulk import Bulk, scale_sample_size
+from ._counts import count_plausible, good_mass
+from ._tails import GAP, Tails
+from ._ties import Ties
+
+# A tail begins this many spans from the median: the length of a normal's middle 80%.
+WIDTH = 2.56
+# Columns that share a unit take it from this quantile of their spans.
+WIDEST = 0.9
+# Differences under the first are rounding, in a column that reaches past the second.
+ROUNDING, ORDINARY = 1e-6, 1e-3
+# Arrays with a row for the lower tails and one for the upper are multiplied by this.
+SIGNS = np.array([[-1], [1]])
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The `rows` and a `sample` of them about the medians, in which NaN is no cell.
+
+    `ends` holds each column's least and greatest values. `most` is the most rows that
+    can be wild in one tail.
+    """
+
+    rows: Rows
+    sample: Rows
+    bulk: Bulk
+    ends: Array
+    most: float
+
+    @classmethod
+    def of(cls, raw: Rows, epsilon: float, rng: np.random.Generator) -> Self:
+        sample = raw.sample(scale_sample_size(raw, epsilon), rng)
+        bulk, bad = Bulk.of(sample, epsilon), raw.mass - good_mass(raw, epsilon)
+        return cls(
+            exactly_about(raw, bulk.center),
+            exactly_about(sample, bulk.center),
+            bulk,
+            ends=SIGNS * raw.extremes(),
+            most=count_plausible(bad) * raw.n / raw.mass,
+        )
+
+    @cached_property
+    def reaches(self) -> Array:
+        """How far each column reaches under its median, and over it."""
+        return SIGNS * (self.ends - self.bulk.center)
+
+    @cached_property
+    def rounding(self) -> Array:
+        """The largest distance from each median that counts as none."""
+        last_digits = 4 * np.finfo(float).eps * np.abs(self.bulk.center)
+        return last_digits + ROUNDING * (self.reaches.max(axis=0) >= ORDINARY)
+
+    @cached_property
+    def varies(self) -> Array:
+        return self.reaches.max(axis=0) > self.rounding
+
+    @cached_property
+    def unit(self) -> float:
+        """That of a column which shows none: 1, unless all others are vast or tiny."""
+        spans = self.bulk.span[self.bulk.quartile > self.rounding]
+        if not spans.size:
+            return 1.0
+        return float(np.clip(1, spans.min() * ROUNDING, spans.max() / ORDINARY))
+
+    @cached_property
+    def ties(self) -> Ties:
+        tied = self.varies & (self.bulk.quartile <= self.rounding)
+        limits = np.where(tied, self.rounding, np.inf)
+        return Ties.of(self.rows, self.sample, limits, self.most, self.unit)
+
+    def fences(self, unit: Array | float | None) -> Array:
+        """The limits of the cells that aren't wild, which are infinite if none is."""
+        if not self.most:
+            return SIGNS * np.full(self.rows.d, np.inf)
+        gaps = self._gaps(*(self._own() if unit is None else self._shared(unit)))
+        # In a column as wide as income, a code leaves no gap. But no measurement ends
+        # at just −999, nor at a row of nines that is wild in another column.
+        nines = (np.log10(np.abs(self.ends) + 1) % 1 == 0) & (SIGNS * self.ends >= 99)
+        known = (self.ends <= -999) | np.isin(self.ends, self.ends[gaps < np.inf])
+        codes = np.where(nines & known & self.varies, self.reaches - 1 / 2, np.inf)
+        return self.bulk.center + SIGNS * np.minimum(gaps, codes)
+
+    def _own(self) -> tuple[Array, Array]:
+        """Where each column's tails begin, and the nearest that a wild cell may be."""
+        steps, nearest = self.ties.widths(self.unit)
+        return np.maximum(WIDTH * self.bulk.span, steps), nearest
+
+    def _shared(self, unit: Array | float) -> tuple[Array, Array]:
+        """The same, where the columns of a layer have one unit, that of its widest."""
+        spans = np.maximum(self.bulk.span, unit)
+        if (self.reaches > GAP * WIDTH * spans).any():
+            starts = self.rows.layers
+            wide = [
+                np.quantile(own, WIDEST) for own in np.split(self.bulk.span, starts[1:])
+            ]
+            # In a sparse layer no column has a span, but most rows have some cells.
+            usual = np.median(self.sample.map_rows(partial(_usual_sizes, starts)), 1)
+            lengths = np.diff(starts, append=len(spans))
+            spans = np.maximum(spans, np.maximum(wide, usual).repeat(lengths))
+        return np.maximum(WIDTH * spans, self.rounding), np.zeros_like(self.ends)
+
+    def _gaps(self, widths: Array, nearest: Array) -> Array:
+        """How far under and over each median the gap before its wild cells lies."""
+        rows, widths = self.rows, np.maximum(widths, np.finfo(float).tiny)
+        suspect = (self.reaches > np.maximum(GAP * widths, nearest)) & self.varies
+        starts = np.where(suspect, widths, np.inf)
+        if not suspect.any():
+            return starts
+        cells = rows.cells_outside(*SIGNS * starts)
+        sizes = np.abs(cells.data).clip(max=np.finfo(float).max)
+        masses = rows.masses[cells.row] * (rows.n / rows.mass)
+        # A cell with no mass marks where each tail begins.
+        tails = Tails.of(
+            np.append(cells.col + rows.d * (cells.data > 0), np.flatnonzero(suspect)),
+            np.append(sizes, starts[suspect]),
+            np.append(masses, np.zeros(suspect.sum())),
+            starts.size,
+        )
+        return tails.fences(self.most, nearest.ravel()).reshape(starts.shape)
+
+
+def exactly_about(rows: Rows, center: Array) -> Rows:
+    """The view about a point in float64, with NaN for any missing entry."""
+    rows = rows.with_nan if isinstance(rows, IncompleteRows) else rows
+    return replace(rows, precise=True).about(center)
+
+
+def _usual_sizes(starts: Array, Y: Block) -> Array:
+    """The geometric mean of each row's non-zeros in each layer, or zero."""
+    present = map_entries(Y, lambda y: np.abs(y) > 0)
+    logs = map_entries(Y, lambda y: np.log(np.where(np.abs(y) > 0, np.abs(y), 1)))
+    layers = np.searchsorted(starts, np.arange(Y.shape[1]), "right") - 1
+    counts, sums = (group_sums(part.T, layers, len(starts)) for part in (present, logs))
+    return np.where(counts > 0, np.exp(sums / counts), 0)

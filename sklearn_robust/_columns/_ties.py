@@ -1,0 +1,143 @@
+"""Tied columns: dummies, counts, ratings, amounts that are mostly zero, and constants.
+
+A column is *tied* if its median is also one of its quartiles, up to rounding. Its bulk
+may then have no spread at all. But the cells off the tie are a sample of their own, and
+their ordinary size is the column's *step*: 1 for a dummy, and a large bill for revenue.
+"""
+
+from dataclasses import dataclass
+from math import log
+from typing import Self
+
+import numpy as np
+
+from .._rows import Rows
+from .._typing import Array
+from ._bulk import REACH, SKEW_POWER
+from ._tails import ALARM, GAP, Tails
+
+# A sample with fewer cells than this off a tie says too little, so all rows are read.
+ENOUGH = 64
+# Fewer cells than this say nothing of their own size.
+FEW = 5
+# Off a tie, prices and counts come in tiers. A wild cell is this many steps out.
+TIERS = 30.0
+# A price's step reaches this far up its tiers. More would let poison pose as one.
+TIER = 1.5
+# A value that this share of the cells off a tie have is one of the column's levels.
+LEVEL_SHARE = 1 / 32
+# A whole multiple of a level, to the precision of float32.
+WHOLE = 1e-4
+# A column's only other value is a category up to this size, and an error beyond it.
+MAX_CATEGORY = 1e5
+
+
+@dataclass(frozen=True)
+class Ties:
+    """Each column's `step`, and the `deviation` that its ordinary cells give it.
+
+    Both are zero for a column that is constant or not tied. `count` is the number of
+    those cells, and `alike` says whether they have one size. `sides` says whether any
+    of them lie under the tie, and over it.
+    """
+
+    step: Array
+    deviation: Array
+    count: Array
+    alike: Array
+    sides: Array
+
+    @classmethod
+    def of(
+        cls, rows: Rows, sample: Rows, limits: Array, most: float, unit: float
+    ) -> Self:
+        """From views about the medians, with ties out to `limits`, which may be inf.
+
+        A mass of `most` may be wild, or poison. So that poison just off a tie can't
+        make honest cells look far, none is far that is within a few times the `unit`.
+        """
+        columns, offsets, masses = _off_ties(rows, sample, limits)
+        cells = _innermost(
+            Tails.of(columns, np.abs(offsets), masses, rows.d), most, unit
+        )
+        step, count = _steps(cells, most, unit), cells.sum()
+
+        # Cells with more beyond them than poison could be show how long the tail is.
+        sure = cells.least(cells.size, cells.beyond <= most)
+        step = np.fmax(step, np.fmin(sure, cells.quantile(3 / 4)) * (count > most))
+        room = np.fmax(sure / cells.quantile(1 / 2), 1) ** SKEW_POWER
+        steps = cells.size / step[cells.tail]
+        inner = _deviation(
+            cells, steps * (cells.size <= TIER * sure[cells.tail]), rows.n
+        )
+        deviation = step * np.fmin(room * inner, _deviation(cells, steps, rows.n))
+
+        ordinary, sides = np.abs(offsets) <= step[columns], np.zeros((2, rows.d), bool)
+        sides[1 * (offsets[ordinary] > 0), columns[ordinary]] = True
+        alike = cells.sum(np.abs(steps - 1) > WHOLE) < FEW
+        return cls(step, deviation, count, alike, sides)
+
+    def widths(self, unit: float) -> tuple[Array, Array]:
+        """Where each column's tails begin, and the nearest that a wild cell may be.
+
+        Where the cells can't vouch for their own size, the step is at most `unit`.
+        """
+        vast = self.alike & (self.step > MAX_CATEGORY * unit)
+        doubted = vast | (self.count < FEW)
+        step = np.where(doubted, np.minimum(self.step, unit), self.step)
+        return step, (step > 0) * TIERS * np.maximum(step * self.sides, unit)
+
+
+def _innermost(cells: Tails, most: float, unit: float) -> Tails:
+    """The cells before the first wide gap, as codes can outnumber a rare category."""
+    ratios = cells.ratios
+    wide = (ratios >= TIERS) & (cells.within * np.log(ratios) >= -log(ALARM))
+    wide &= cells.size * ratios >= TIERS * unit
+    gaps = wide & (cells.beyond <= most)
+    return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
+
+
+def _steps(cells: Tails, most: float, unit: float) -> Array:
+    """The upper quartile of the sizes, held down where poison may have set it."""
+    common = cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
+    lowest = cells.least(cells.size, common | (np.abs(cells.size - 1) <= WHOLE))
+    # Poison that is spread out forms no level, nor a multiple of the lowest.
+    multiples = cells.size / lowest[cells.tail]
+    whole = common | (np.abs(multiples - multiples.round().clip(1)) <= WHOLE)
+    upper = cells.quantile(3 / 4)
+    spread = np.where(cells.where(common).quantile(3 / 4) == upper, REACH**2, REACH)
+    step = np.minimum(upper, spread * cells.quantile(1 / 4))
+    step = np.minimum(step, cells.where(whole).quantile(3 / 4))
+
+    # A dummy has no tiers, so one cluster past its level is no step. A price may have.
+    tier = np.where(np.abs(lowest - 1) <= WHOLE, 1, TIER)
+    past = cells.where(multiples > GAP)
+    cluster = (past.quantile(1) < GAP * past.quantile(0)) & (past.sum() <= most)
+    inner = cells.where(multiples <= GAP).quantile(3 / 4)
+    step = np.nan_to_num(np.where(cluster, np.minimum(step, inner), step), posinf=0)
+    highest = -cells.least(-cells.size, common)
+    least = np.maximum(tier * np.minimum(step, lowest), unit)
+    return np.maximum(step, np.minimum(highest, least))
+
+
+def _deviation(cells: Tails, sizes: Array, n: int) -> Array:
+    mean, square = cells.sum(sizes) / n, cells.sum(sizes**2) / n
+    return np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def _off_ties(rows: Rows, sample: Rows, limits: Array) -> tuple[Array, Array, Array]:
+    """The columns and offsets of cells off the ties, and the mass of each."""
+    if np.isinf(limits).all():
+        return np.empty(0, int), np.empty(0), np.empty(0)
+    seen = sample.cells_outside(-limits, limits)
+    columns, offsets, masses = seen.col, seen.data, np.full(seen.nnz, rows.n / sample.n)
+    rare = np.isfinite(limits) & (np.bincount(columns, minlength=rows.d) < ENOUGH)
+    if sample.n >= round(rows.mass) or not rare.any():
+        return columns, offsets, masses
+    limits, common = np.where(rare, limits, np.inf), ~rare[columns]
+    every = rows.cells_outside(-limits, limits)
+    return (
+        np.append(columns[common], every.col),
+        np.append(offsets[common], every.data),
+        np.append(masses[common], rows.masses[every.row] * (rows.n / rows.mass)),
+    )

@@ -1,0 +1,80 @@
+"""The column stage for an estimator that can't be told of wild cells."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from ..._columns import screen
+from ..._random import make_rng
+from ..._rows import as_rows, check_rows, omitting_nan
+from ..._typing import Array, Seed
+
+
+@dataclass(frozen=True)
+class Mended:
+    """X and its numeric `view`, with no wild cell left in the `usable` rows.
+
+    `wild` marks those cells in the columns of X.
+    """
+
+    X: Any
+    view: Any
+    usable: Array
+    wild: Any
+
+
+def mended(
+    X: Any,
+    view: Any,
+    sources: Array,
+    weights: Array | None,
+    epsilon: float,
+    seed: Seed,
+) -> Mended:
+    """Drop the rows with wild cells if they are few, and otherwise impute the cells.
+
+    `sources` holds the column of the view that is each column of X, or −1 if none is.
+    """
+    rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
+    raw = omitting_nan(whole.weighted(weights))
+    columns = screen(raw, epsilon, rng)
+    kept = columns.usable(raw, dropping=epsilon)
+    usable = np.ones(whole.n, bool)
+    usable[slice(None) if weights is None else weights > 0] = kept
+    wild = sparse.csr_array(columns.wild[:, sources].multiply(sources >= 0))
+    wild.eliminate_zeros()
+    if not columns.counts(raw)[kept].any():
+        return Mended(X, view, usable, wild)
+
+    imputed = columns.imputed(raw.where(kept), rng).stored()
+    if view is X and not hasattr(X, "columns"):
+        return Mended(imputed, imputed, usable, wild)
+    return Mended(
+        _from_donors(X, imputed, sources, wild.tocsc()), imputed, usable, wild
+    )
+
+
+def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:
+    """A copy of a table in which each wild cell has the nearest good one's entry.
+
+    That keeps each column's dtype, and a dummy's values.
+    """
+    framed = hasattr(X, "columns")
+    table = nw.from_native(X, eager_only=True) if framed else np.array(X, dtype=object)
+    for j in np.flatnonzero(np.diff(wild.indptr)):
+        rows, values = wild[:, [j]].indices, imputed[:, sources[j]]
+        good = np.setdiff1d(np.flatnonzero(~np.isnan(values)), rows)
+        good = good[np.argsort(values[good])]
+        middles = values[good[1:]] / 2 + values[good[:-1]] / 2
+        donors = good[np.searchsorted(middles, values[rows])]
+        if framed:
+            column = table.get_column(table.columns[j])
+            table = table.with_columns(column.scatter(rows.tolist(), column[donors]))
+        else:
+            table.reshape(len(table), -1)[rows, j] = table.reshape(len(table), -1)[
+                donors, j
+            ]
+    return table.to_native() if framed else table
