@@ -21,6 +21,7 @@ FLOORS = {
     "_columns": 2,
     "sdp": 2,
     "_sco": 2,
+    "_cell_filter": 3,
     "metrics": 3,
     "_robust_mean": 3,
     "_robust_covariance": 4,

@@ -8,11 +8,17 @@ from numpy.testing import assert_allclose
 
 from sklearn_robust import (
     PrivateHeavyTailedMean,
+    RobustCellFilter,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
 )
 from sklearn_robust.datasets import make_contaminated
-from sklearn_robust.plot import RemovalDisplay, SpectrumDisplay, WorstCaseDisplay
+from sklearn_robust.plot import (
+    CellDisplay,
+    RemovalDisplay,
+    SpectrumDisplay,
+    WorstCaseDisplay,
+)
 
 plt.switch_backend("agg")
 X, _, GOOD = make_contaminated(2000, 30, attack="point", random_state=0)
@@ -70,3 +76,27 @@ def test_removal_explains_a_detectors_flags():
     display = RemovalDisplay.from_estimator(detector, frame)
     assert display.axes_[1].get_yticklabels()[-1].get_text() == "c7"
     assert_allclose(display.parts[7], 1)
+
+
+@pytest.mark.parametrize("kind", [RobustCellFilter, RobustMeanSubGaussian])
+def test_cells(kind):
+    frame = FRAME[GOOD][:500].reset_index(drop=True).rename(index="r{}".format)
+    frame.iloc[3, 2], frame.iloc[8, 5] = -999, 9999
+    model = kind(random_state=0).fit(frame)
+    display = CellDisplay.from_estimator(model, frame)
+    assert_allclose(display.signs, [-np.eye(30)[2], np.eye(30)[5]])
+    assert [text.get_text() for text in display.ax_.get_yticklabels()] == ["r3", "r8"]
+    assert display.ax_.get_xticklabels()[5].get_text() == "c5"
+    with pytest.raises(ValueError, match="the 500 rows that were fitted"):
+        CellDisplay.from_estimator(model, frame[:10])
+
+
+def test_a_cell_can_be_too_low_for_its_row_and_high_for_its_column():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(500, 1)) + 0.05 * rng.normal(size=(500, 4))
+    assert not CellDisplay.from_estimator(
+        RobustCellFilter().fit(table), table
+    ).signs.any()
+    table[0] = 0.2, 2.2, 2.2, np.nan
+    display = CellDisplay.from_estimator(RobustCellFilter().fit(table), table)
+    assert_allclose(display.signs, [[-1, 0, 0, np.nan]])

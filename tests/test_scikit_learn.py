@@ -17,6 +17,7 @@ from sklearn_robust import (
     PrivateSCORegressor,
     PrivateSearchCV,
     Reweighted,
+    RobustCellFilter,
     RobustCovariance,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
@@ -46,6 +47,7 @@ ESTIMATORS = [
 OMITTING = [
     kind(nan_policy="omit") for kind in (RobustMeanBoundedCov, RobustCovariance)
 ]
+FILTERS = [RobustCellFilter(), RobustCellFilter(impute=True)]
 SCALER = Reweighted(StandardScaler())
 WRAPPERS = [Reweighted(Ridge()), Reweighted(LogisticRegression()), SCALER]
 
@@ -65,6 +67,7 @@ def expected_failures(estimator):
         *ESTIMATORS,
         *WRAPPERS,
         *OMITTING,
+        *FILTERS,
         RobustPCA(),
         PrivateSearchCV(PrivateSCORegressor(max_iter=2), {"alpha": [0, 1]}),
         RobustOutlierDetector(contamination=0.1),
@@ -75,7 +78,9 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", [*ESTIMATORS, *WRAPPERS, RobustPCA()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [*ESTIMATORS, *WRAPPERS, *FILTERS, RobustPCA()], ids=repr
+)
 @pytest.mark.parametrize(
     "check",
     [checks.check_param_validation, checks.check_dataframe_column_names_consistency],
@@ -84,7 +89,7 @@ def test_checks_that_are_not_run_by_default(estimator, check):
     check(type(estimator).__name__, estimator)
 
 
-@pytest.mark.parametrize("estimator", [*MEANS, SCALER, RobustPCA()], ids=repr)
+@pytest.mark.parametrize("estimator", [*MEANS, *FILTERS, SCALER, RobustPCA()], ids=repr)
 @pytest.mark.parametrize(
     "check",
     [

@@ -30,6 +30,7 @@ ESTIMATORS = [
     robust.RobustOutlierDetector(),
     robust.RobustCovariance(),
     robust.RobustPCA(2),
+    robust.RobustCellFilter(impute=True),
     robust.RobustMeanSubGaussian(covariance=np.eye(4)),
     robust.RobustSCORegressor(),
     robust.RobustSCOClassifier(),

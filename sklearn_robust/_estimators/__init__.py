@@ -10,6 +10,7 @@ from ._private import (
 )
 from ._robust_models import Reweighted, RobustSCOClassifier, RobustSCORegressor
 from ._robust_statistics import (
+    RobustCellFilter,
     RobustCovariance,
     RobustEstimator,
     RobustMeanBoundedCov,
@@ -26,6 +27,7 @@ __all__ = [
     "PrivateSCORegressor",
     "PrivateSearchCV",
     "Reweighted",
+    "RobustCellFilter",
     "RobustCovariance",
     "RobustEstimator",
     "RobustMeanBoundedCov",

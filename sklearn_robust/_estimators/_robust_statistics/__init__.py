@@ -2,6 +2,7 @@
 
 from ._base import ROBUST_CONSTRAINTS, RobustEstimator
 from ._bounded_cov import RobustMeanBoundedCov
+from ._cell_filter import RobustCellFilter
 from ._covariance import RobustCovariance
 from ._explanation import EXPLAINED_BYTES, framed_like
 from ._mean_function import robust_mean
@@ -13,6 +14,7 @@ from ._subgroups import find_subgroups
 __all__ = [
     "EXPLAINED_BYTES",
     "ROBUST_CONSTRAINTS",
+    "RobustCellFilter",
     "RobustCovariance",
     "RobustEstimator",
     "RobustMeanBoundedCov",
