@@ -1,38 +1,52 @@
-"""Poison a real table in two ways, and compare four estimates of its mean."""
-
-import warnings
+"""Spoil a real table in two ways, and compare four estimates of its mean."""
 
 import numpy as np
-from sklearn.covariance import MinCovDet
-from sklearn.datasets import load_breast_cancer
+from scipy.stats.mstats import winsorize
+from sklearn.datasets import load_diabetes
 
 from sklearn_robust import RobustMeanBoundedCov
 
-clean = load_breast_cancer().data
-mean, spread = clean.mean(axis=0), clean.std(axis=0)
-(n, d), rng = clean.shape, np.random.default_rng(0)
-m, step = n // 9, spread * rng.choice([-1, 1], size=d)
-
-attacks = {
-    "clean": clean[:0],
-    # A tight cluster, two standard deviations off in every column.
-    "cluster": mean + 2 * step + 0.3 * spread * rng.standard_normal((m, d)),
-    # Copies of real rows, moved by every distance up to ten, so that there is no gap.
-    "smooth tail": rng.choice(clean, m) + rng.uniform(0, 10, (m, 1)) * step,
+age, sex, bmi, pressure, *_, glucose = load_diabetes(scaled=False).data.T
+columns = {
+    "age": age,
+    "bmi": bmi,
+    "blood pressure": pressure,
+    "second sex": sex == 2,  # a dummy
+    "bmi over 35": bmi > 35,  # a rare one
+    "glucose over 110": np.maximum(glucose - 110, 0),  # an amount that is mostly zero
 }
-ours = RobustMeanBoundedCov(epsilon=0.1, random_state=0)
+clean = np.column_stack([*columns.values()])
+(n, d), rng = clean.shape, np.random.default_rng(0)
+
+# A code for "missing" in 4% of the cells, which is in one row of five.
+planted = rng.random((n, d)) < 0.04
+coded = np.where(planted, -999, clean)
+robust = RobustMeanBoundedCov(epsilon=0.1, random_state=0).fit(coded)
+found = robust.outlying_cells_.toarray()
+
+print(
+    f"{n} patients. Of {planted.sum()} cells of -999, {found[planted].sum()} are found,"
+)
+print(f"and {found[~planted].sum()} honest cells are flagged.\n")
+print(f"{'':18}{'clean mean':>12}{'coded mean':>12}{'robust mean':>12}")
+for name, *means in zip(
+    columns, clean.mean(axis=0), coded.mean(axis=0), robust.location_, strict=True
+):
+    print(f"{name:18}" + "".join(f"{mean:12.3f}" for mean in means))
+
+# Then whole rows, in which no single cell is wild.
+cluster = rng.normal([85, 15, 140, 1, 0, 0], [3, 1, 3, 0, 0, 0], (n // 10, d))
+tables = {"clean": clean, "codes": coded, "both": np.vstack([coded, cluster])}
 methods = {
     "mean": lambda X: X.mean(axis=0),
     "median": lambda X: np.median(X, axis=0),
-    "MinCovDet": lambda X: MinCovDet(random_state=0).fit(X).location_,
-    "RobustMeanBoundedCov": lambda X: ours.fit(X).location_,
+    "winsorized mean": lambda X: winsorize(X, 0.1, axis=0).mean(axis=0).data,
+    "RobustMeanBoundedCov": lambda X: robust.fit(X).location_,
 }
-warnings.filterwarnings("ignore", module="sklearn.covariance")  # near-collinear columns
-
-print(f"{n} real rows of {d} columns, and {m} poisoned")
-print("Error is the RMS over columns, in standard deviations.\n")
-print(" " * 22, *(f"{name:>12}" for name in attacks))
+print(f"\nWith {len(cluster)} planted rows as well, the RMS error over the columns,")
+print("in standard deviations:\n")
+print(f"{'':22}" + "".join(f"{name:>10}" for name in tables))
 for name, method in methods.items():
-    estimates = np.array([method(np.vstack([clean, bad])) for bad in attacks.values()])
-    errors = np.sqrt(np.mean(((estimates - mean) / spread) ** 2, axis=1))
-    print(f"{name:22}", *(f"{error:12.3f}" for error in errors))
+    estimates = np.array([method(X) for X in tables.values()])
+    errors = (estimates - clean.mean(axis=0)) / clean.std(axis=0)
+    print(f"{name:22}" + "".join(f"{e:10.3f}" for e in np.mean(errors**2, 1) ** 0.5))

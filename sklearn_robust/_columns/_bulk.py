@@ -55,6 +55,8 @@ class Bulk:
     span: Array
     deviation: Array
     room: Array
+    least: Array
+    greatest: Array
 
     @classmethod
     def of(cls, sample: Rows, epsilon: float) -> Self:
@@ -108,11 +110,12 @@ def _measure(epsilon: float, columns: Array) -> Array:
     )
     spans = ranges.min(axis=1) / (2 * ndtri((1 + coverage) / 2))
 
+    ends = columns[:, 0].copy(), columns[:, -1].copy()
     columns -= centers[:, None]
     k = int((n - 1) * (1 / 2 - np.clip(CLEARANCE * epsilon, *TIED_SHARE)))
     quartiles = np.minimum(-columns[:, k], columns[:, -1 - k])
     k = int((n - 1) * np.clip(CLEARANCE * epsilon, *SHOULDER))
-    skews = np.abs(np.log(-columns[:, k] / columns[:, -1 - k]))
+    skews = np.abs(np.log(np.abs(columns[:, k] / columns[:, -1 - k])))
     skews = np.fmax(skews - max(POISON_SKEW, CHANCE_SKEW / sqrt(n)), 0)
 
     units = np.maximum(spans, np.finfo(columns.dtype).tiny)
@@ -125,7 +128,7 @@ def _measure(epsilon: float, columns: Array) -> Array:
         means[long], deviations[long] = _moments(inner, near.sum(axis=1).clip(1))
     # No column needs more room than its own tail takes.
     room = np.fmin(np.exp(SKEW_POWER * skews), whole / deviations).clip(1, MAX_ROOM)
-    return np.stack([centers, quartiles, spans, units * deviations, room])
+    return np.stack([centers, quartiles, spans, units * deviations, room, *ends])
 
 
 def _moments(columns: Array, counts: Array | int) -> tuple[Array, Array]:

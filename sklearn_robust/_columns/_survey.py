@@ -19,6 +19,8 @@ WIDTH = 2.56
 WIDEST = 0.9
 # Differences under the first are rounding, in a column that reaches past the second.
 ROUNDING, ORDINARY = 1e-6, 1e-3
+# Scattered wild cells all but never put this many in one row, and fill half of it.
+MANY_CELLS = 8
 # Arrays with a row for the lower tails and one for the upper are multiplied by this.
 SIGNS = np.array([[-1], [1]])
 
@@ -41,11 +43,14 @@ class Survey:
     def of(cls, raw: Rows, epsilon: float, rng: np.random.Generator) -> Self:
         sample = raw.sample(scale_sample_size(raw, epsilon), rng)
         bulk, bad = Bulk.of(sample, epsilon), raw.mass - good_mass(raw, epsilon)
+        whole = sample.n >= round(raw.mass) and raw.masses.min() >= 1
         return cls(
             exactly_about(raw, bulk.center),
             exactly_about(sample, bulk.center),
             bulk,
-            ends=SIGNS * raw.extremes(),
+            ends=np.stack([bulk.least, bulk.greatest])
+            if whole
+            else SIGNS * raw.extremes(),
             most=count_plausible(bad) * raw.n / raw.mass,
         )
 
@@ -68,9 +73,8 @@ class Survey:
     def unit(self) -> float:
         """That of a column which shows none: 1, unless all others are vast or tiny."""
         spans = self.bulk.span[self.bulk.quartile > self.rounding]
-        if not spans.size:
-            return 1.0
-        return float(np.clip(1, spans.min() * ROUNDING, spans.max() / ORDINARY))
+        usual = float(np.clip(1, spans.min(), spans.max())) if spans.size else 1.0
+        return 1.0 if ROUNDING < usual < 1 / ROUNDING else usual
 
     @cached_property
     def ties(self) -> Ties:
@@ -85,7 +89,8 @@ class Survey:
         gaps = self._gaps(*(self._own() if unit is None else self._shared(unit)))
         # In a column as wide as income, a code leaves no gap. But no measurement ends
         # at just −999, nor at a row of nines that is wild in another column.
-        nines = (np.log10(np.abs(self.ends) + 1) % 1 == 0) & (SIGNS * self.ends >= 99)
+        nines = SIGNS * self.ends >= 99
+        nines[nines] = np.log10(np.abs(self.ends[nines]) + 1) % 1 == 0
         known = (self.ends <= -999) | np.isin(self.ends, self.ends[gaps < np.inf])
         codes = np.where(nines & known & self.varies, self.reaches - 1 / 2, np.inf)
         return self.bulk.center + SIGNS * np.minimum(gaps, codes)
@@ -97,36 +102,48 @@ class Survey:
 
     def _shared(self, unit: Array | float) -> tuple[Array, Array]:
         """The same, where the columns of a layer have one unit, that of its widest."""
-        spans = np.maximum(self.bulk.span, unit)
-        if (self.reaches > GAP * WIDTH * spans).any():
-            starts = self.rows.layers
-            wide = [
-                np.quantile(own, WIDEST) for own in np.split(self.bulk.span, starts[1:])
-            ]
+        starts, spans = self.rows.layers, self.bulk.span
+        shared = np.array([np.quantile(s, WIDEST) for s in np.split(spans, starts[1:])])
+        if not shared.all():
             # In a sparse layer no column has a span, but most rows have some cells.
             usual = np.median(self.sample.map_rows(partial(_usual_sizes, starts)), 1)
-            lengths = np.diff(starts, append=len(spans))
-            spans = np.maximum(spans, np.maximum(wide, usual).repeat(lengths))
-        return np.maximum(WIDTH * spans, self.rounding), np.zeros_like(self.ends)
+            shared = np.where(shared > 0, shared, usual)
+        shared = np.maximum(shared.repeat(np.diff(starts, append=len(spans))), unit)
+        widths = np.maximum(WIDTH * np.maximum(spans, shared), self.rounding)
+        return widths, np.zeros_like(self.ends)
 
     def _gaps(self, widths: Array, nearest: Array) -> Array:
         """How far under and over each median the gap before its wild cells lies."""
-        rows, widths = self.rows, np.maximum(widths, np.finfo(float).tiny)
-        suspect = (self.reaches > np.maximum(GAP * widths, nearest)) & self.varies
-        starts = np.where(suspect, widths, np.inf)
-        if not suspect.any():
+        starts = self._suspect(np.maximum(widths, np.finfo(float).tiny), nearest)
+        if self.sample.n < self.rows.n and np.isfinite(starts).any():
+            # Most long tails are solid in the sample, and needn't be gathered whole.
+            solid = _tails(self.sample, starts).solid().reshape(starts.shape)
+            starts = self._suspect(solid, nearest)
+        if np.isinf(starts).all():
             return starts
-        cells = rows.cells_outside(*SIGNS * starts)
-        sizes = np.abs(cells.data).clip(max=np.finfo(float).max)
-        masses = rows.masses[cells.row] * (rows.n / rows.mass)
-        # A cell with no mass marks where each tail begins.
-        tails = Tails.of(
-            np.append(cells.col + rows.d * (cells.data > 0), np.flatnonzero(suspect)),
-            np.append(sizes, starts[suspect]),
-            np.append(masses, np.zeros(suspect.sum())),
-            starts.size,
-        )
+        tails = _tails(self.rows, starts)
         return tails.fences(self.most, nearest.ravel()).reshape(starts.shape)
+
+    def _suspect(self, starts: Array, nearest: Array) -> Array:
+        """The starts of the tails that reach far enough to have a gap, or infinity."""
+        long = (self.reaches > np.maximum(GAP * starts, nearest)) & self.varies
+        return np.where(long, starts, np.inf)
+
+
+def _tails(rows: Rows, starts: Array) -> Tails:
+    """The cells past the start of each lower tail, and then of each upper one."""
+    # A row that is far out in most of many columns is for the row stage to judge.
+    cells = rows.cells_outside(*SIGNS * starts, max(rows.d / 2, MANY_CELLS))
+    sides, sizes = cells.col + rows.d * (cells.data > 0), np.abs(cells.data)
+    masses = rows.masses[cells.row] * (rows.n / rows.mass)
+    # A cell with no mass marks where each tail begins.
+    used = np.flatnonzero(np.isfinite(starts))
+    return Tails.of(
+        np.append(sides, used),
+        np.append(sizes.clip(max=np.finfo(float).max), starts.flat[used]),
+        np.append(masses, np.zeros(len(used))),
+        starts.size,
+    )
 
 
 def exactly_about(rows: Rows, center: Array) -> Rows:

@@ -83,14 +83,22 @@ class Tails:
         runs = new.cumsum()
         return np.bincount(runs, self.mass)[runs]
 
+    @cached_property
+    def past(self) -> Array:
+        """The mass of the cells that lie a whole gap or more beyond each."""
+        keys = LOG_RANGE * self.tail + np.log(self.size)
+        return self.beyond[np.searchsorted(keys, keys + log(GAP), "right") - 1]
+
+    def solid(self) -> Array:
+        """How far each tail runs before it so much as hints at a gap."""
+        return self.least(self.size, 2 * self.past >= self.beyond)
+
     def fences(self, most: float, nearest: Array) -> Array:
         """In each tail, the middle of the gap before its wild cells, or infinity.
 
         They have a mass of at most `most`, and begin at that tail's `nearest` or later.
         """
-        keys = LOG_RANGE * self.tail + np.log(self.size)
-        past = self.beyond[np.searchsorted(keys, keys + log(GAP), "right") - 1]
-        net = past - CANCELLED * (self.beyond - past)
+        net = self.past - CANCELLED * (self.beyond - self.past)
         ratios = np.maximum(self.ratios, GAP)
         gaps = (2 * net * np.log(ratios) >= -log(ALARM)) & (self.beyond <= most)
         gaps &= self.size * ratios >= nearest[self.tail]

@@ -22,8 +22,6 @@ ENOUGH = 64
 FEW = 5
 # Off a tie, prices and counts come in tiers. A wild cell is this many steps out.
 TIERS = 30.0
-# A price's step reaches this far up its tiers. More would let poison pose as one.
-TIER = 1.5
 # A value that this share of the cells off a tie have is one of the column's levels.
 LEVEL_SHARE = 1 / 32
 # A whole multiple of a level, to the precision of float32.
@@ -57,20 +55,18 @@ class Ties:
         make honest cells look far, none is far that is within a few times the `unit`.
         """
         columns, offsets, masses = _off_ties(rows, sample, limits)
-        cells = _innermost(
-            Tails.of(columns, np.abs(offsets), masses, rows.d), most, unit
-        )
-        step, count = _steps(cells, most, unit), cells.sum()
+        cells = Tails.of(columns, np.abs(offsets), masses, rows.d)
+        cells = _innermost(cells, most, unit)
+        step, listed = _steps(cells, most, unit)
+        # Beside zero, a few levels are a list of prices, however far apart they are.
+        room = np.where(listed & (rows.center == 0), np.inf, _room(cells, step, most))
 
-        # Cells with more beyond them than poison could be show how long the tail is.
-        sure = cells.least(cells.size, cells.beyond <= most)
-        step = np.fmax(step, np.fmin(sure, cells.quantile(3 / 4)) * (count > most))
-        room = np.fmax(sure / cells.quantile(1 / 2), 1) ** SKEW_POWER
-        steps = cells.size / step[cells.tail]
-        inner = _deviation(
-            cells, steps * (cells.size <= TIER * sure[cells.tail]), rows.n
+        count, steps = cells.sum(), cells.size / step[cells.tail]
+        mean, square = cells.sum(steps) / rows.n, cells.sum(steps**2) / rows.n
+        as_dummy = count / rows.n * (1 - count / rows.n)
+        deviation = step * np.sqrt(
+            np.fmin(as_dummy * room**2, square - mean**2).clip(0)
         )
-        deviation = step * np.fmin(room * inner, _deviation(cells, steps, rows.n))
 
         ordinary, sides = np.abs(offsets) <= step[columns], np.zeros((2, rows.d), bool)
         sides[1 * (offsets[ordinary] > 0), columns[ordinary]] = True
@@ -97,32 +93,57 @@ def _innermost(cells: Tails, most: float, unit: float) -> Tails:
     return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
 
 
-def _steps(cells: Tails, most: float, unit: float) -> Array:
-    """The upper quartile of the sizes, held down where poison may have set it."""
-    common = cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
-    lowest = cells.least(cells.size, common | (np.abs(cells.size - 1) <= WHOLE))
+def _is_level(cells: Tails) -> Array:
+    return cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
+
+
+def _lowest(cells: Tails) -> Array:
+    """Each column's lowest level. Even a single 1 is one, as in a dummy."""
+    return cells.least(cells.size, _is_level(cells) | (np.abs(cells.size - 1) <= WHOLE))
+
+
+def _steps(cells: Tails, most: float, unit: float) -> tuple[Array, Array]:
+    """The upper quartile of the sizes, held down where poison may have set it.
+
+    With it comes whether the sizes are a few levels, which are not those of a count.
+    """
+    level, lowest, upper = _is_level(cells), _lowest(cells), cells.quantile(3 / 4)
+    spread = np.where(cells.where(level).quantile(3 / 4) == upper, REACH**2, REACH)
+    step = np.minimum(upper, spread * cells.quantile(1 / 4))
+
     # Poison that is spread out forms no level, nor a multiple of the lowest.
     multiples = cells.size / lowest[cells.tail]
-    whole = common | (np.abs(multiples - multiples.round().clip(1)) <= WHOLE)
-    upper = cells.quantile(3 / 4)
-    spread = np.where(cells.where(common).quantile(3 / 4) == upper, REACH**2, REACH)
-    step = np.minimum(upper, spread * cells.quantile(1 / 4))
+    whole = level | (np.abs(multiples - multiples.round().clip(1)) <= WHOLE)
     step = np.minimum(step, cells.where(whole).quantile(3 / 4))
 
-    # A dummy has no tiers, so one cluster past its level is no step. A price may have.
-    tier = np.where(np.abs(lowest - 1) <= WHOLE, 1, TIER)
-    past = cells.where(multiples > GAP)
-    cluster = (past.quantile(1) < GAP * past.quantile(0)) & (past.sum() <= most)
-    inner = cells.where(multiples <= GAP).quantile(3 / 4)
-    step = np.nan_to_num(np.where(cluster, np.minimum(step, inner), step), posinf=0)
-    highest = -cells.least(-cells.size, common)
-    least = np.maximum(tier * np.minimum(step, lowest), unit)
-    return np.maximum(step, np.minimum(highest, least))
+    # Nor is a cluster a step, if it is no wider than the first few levels are.
+    inner, outer = cells.where(multiples <= GAP), cells.where(multiples > GAP)
+    width = outer.quantile(1) - outer.quantile(0)
+    cluster = (width <= (1 + WHOLE) * inner.quantile(1)) & (outer.sum() <= most)
+    # Nor is anything past a gap, if a quarter of the cells lie before it.
+    parted = outer.quantile(0) >= GAP * inner.quantile(1)
+    parted &= (3 * inner.sum() >= outer.sum()) & (outer.sum() <= most)
+    step = np.where(cluster | parted, np.minimum(step, inner.quantile(3 / 4)), step)
+
+    # But poison can't have set more cells than `most`, nor shrink a dummy's step.
+    step = np.fmax(step, np.fmin(_sure(cells, most), upper) * (cells.sum() > most))
+    highest = -cells.least(-cells.size, level)
+    step = np.maximum(np.nan_to_num(step, posinf=0), np.minimum(highest, unit))
+    listed = (cells.sum(~level) < FEW) & (np.abs(lowest - 1) > WHOLE)
+    return step, listed & (highest > 0) & ~(cluster & (width > 0))
 
 
-def _deviation(cells: Tails, sizes: Array, n: int) -> Array:
-    mean, square = cells.sum(sizes) / n, cells.sum(sizes**2) / n
-    return np.sqrt(np.maximum(square - mean**2, 0))
+def _sure(cells: Tails, most: float) -> Array:
+    """A size that honest cells reach, since more lie beyond it than poison could be."""
+    return cells.least(cells.size, cells.beyond <= most)
+
+
+def _room(cells: Tails, step: Array, most: float) -> Array:
+    """How many steps the cells' root mean square may be, given their skew."""
+    lower, middle = cells.quantile(1 / 4), cells.quantile(1 / 2)
+    # The first few levels of a count are far apart whatever its tail.
+    skew = np.where(_lowest(cells) > lower, np.fmin(middle, step) / lower, 1)
+    return np.fmax(_sure(cells, most) / middle, skew) ** SKEW_POWER
 
 
 def _off_ties(rows: Rows, sample: Rows, limits: Array) -> tuple[Array, Array, Array]:

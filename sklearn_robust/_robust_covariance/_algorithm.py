@@ -59,14 +59,17 @@ def robust_scatter(
     rng: np.random.Generator,
     progress: Progress = silent,
     unit: float = SHIFT_UNIT,
+    floor: Array | float = 0.0,
 ) -> RobustScatter:
     """The mean and covariance of rows of which an ε share may be bad.
 
-    Without the column stage's `columns`, they share one unit and have no wild cells.
+    Without the column stage's `columns`, they share one unit, have no wild cells, and
+    count as having a variance of at least `floor`.
     """
     require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
     if columns is None:
-        filled, metric, assumed = raw, plain(raw, epsilon, rng), Assumptions()
+        filled, assumed = raw, Assumptions(floor=floor)
+        metric = replace(plain(raw, epsilon, rng), grain=np.sqrt(floor))
     else:
         filled, metric = columns.filled(raw), standardized(columns)
         n_scaling = scale_sample_size(raw, epsilon)

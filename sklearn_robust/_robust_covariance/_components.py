@@ -10,7 +10,8 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean import Pruned, plain, prune
+from .._columns import Columns
+from .._robust_mean import Pruned, prune
 from .._rows import LARGEST, Rows
 from .._typing import Array, Progress, silent
 from ..sdp._internal import Spectrum, highest_kept, make_backend, new_directions
@@ -49,6 +50,7 @@ class RobustComponents:
 
 def robust_components(
     raw: Rows,
+    columns: Columns,
     k: int,
     epsilon: float,
     *,
@@ -58,8 +60,11 @@ def robust_components(
     progress: Progress = silent,
 ) -> RobustComponents:
     """The top k principal axes of rows of which an ε share may be bad."""
-    centered = plain(raw, epsilon, rng).view(raw)
-    pruned = prune(centered, epsilon, None)
+    centered = columns.imputed(raw, rng).about(columns.center)
+    # The deviations of columns whose variance lies mostly in a tail or in rare cells.
+    tails = columns.scale * np.sqrt(columns.floor) * (columns.floor > 1 / 2)
+    pruned = prune(centered, epsilon, tails.max())
+    floors = (tails / pruned.unit) ** 2
     rows, near = centered.where(pruned.near), pruned.near
     rows = rows if pruned.unit == 1 else rows.divided_by(pruned.unit)
     backend = make_backend(rows, rng)
@@ -87,6 +92,7 @@ def robust_components(
             max_iter=max_iter,
             rng=rng,
             unit=SHIFT_UNIT,
+            floor=_floors(backend.lift(basis), floors) if floors.any() else 0.0,
         )
         inside = np.linalg.eigvalsh(found.covariance[:-1, :-1])[::-1][:k].clip(0)
         earlier, masses = masses, found.masses * near
@@ -125,6 +131,13 @@ def _with_rest(Z: Array, pruned: Pruned) -> Array:
     table = np.full((len(pruned.near), len(Z) + 1), LARGEST)
     table[pruned.near] = np.vstack([Z, norms * np.sqrt(rest * (rest > ROUNDING))]).T
     return table
+
+
+def _floors(axes: Array, floors: Array) -> Array:
+    """The columns' variance floors along some axes, and last the most left off them."""
+    return np.append(
+        axes**2 @ floors, np.max(floors * (1 - np.sum(axes**2, 0)), initial=0)
+    )
 
 
 def _short(table: Rows, floor: float, squares: float) -> Array:

@@ -113,19 +113,19 @@ class GroupSearch:
             left = inside.sum()
             rest = inside @ scores / left
             variance = masses @ scores / total - rest
-            if inliers.pruned.total - left > most:
+            members = np.zeros(len(inliers.masses), dtype=bool)
+            members[rows] = distances > cut
+            if large := inliers.pruned.total - left > most:
                 # By its median, or a few far rows would make any large group dominant.
                 held = (1 - left / total) * np.median(scores[distances > cut])
                 if held <= DOMINANCE * max(rest, inliers.spectrum.values[1:2].sum()):
                     continue
-                if left < inliers.pruned.floor:
-                    self.oversize = max(self.oversize, total - left)
-                    continue
-            members = np.zeros(len(inliers.masses), dtype=bool)
-            members[rows] = distances > cut
-            if lone and not self._are_aligned(members):
+            if self._within_floor(members, variance, large=large):
                 continue
-            if self._within_floor(members, variance):
+            if large and left < inliers.pruned.floor:
+                self.oversize = max(self.oversize, total - left)
+                continue
+            if lone and not self._are_aligned(members):
                 continue
             self.oversize = 0.0
             inliers.measure(inliers.masses * ~members)
@@ -133,28 +133,31 @@ class GroupSearch:
             return True
         return False
 
-    def _within_floor(self, members: Array, variance: float) -> bool:
+    def _within_floor(self, members: Array, variance: float, *, large: bool) -> bool:
         """Whether some rows do no more than their columns' tails may honestly do."""
         inliers, assumed = self.inliers, self.inliers.assumed
-        if assumed.sigma is not None or assumed.n_scaling is None:
+        if assumed.sigma is not None:
             return False
         noise, pruned = inliers.noise, inliers.pruned
         # Real columns are lumpy, and a lump adds at most about a column's variance. But
         # among many plain columns, even a slight group is all that stands out.
         alone = inliers.spectrum.values[1:2].sum() <= TAIL_ALLOWANCE * noise.top
         plain = alone and pruned.rows.d >= MANY_COLUMNS
-        lumpy = not (plain or noise.looks_normal(inliers.drawn))
+        lumpy = assumed.n_scaling and not (
+            large or plain or noise.looks_normal(inliers.drawn)
+        )
         if not (lumpy or noise.floor):
             return False
         inside, outside = inliers.masses * members, inliers.masses * ~members
         offset = pruned.rows.combine(inside / inside.sum() - outside / outside.sum())
         share, length = inside.sum() / inliers.masses.sum(), offset @ offset
         honest = TAIL_ALLOWANCE / pruned.unit**2
-        if lumpy and max(variance, share * (1 - share) * length) <= honest:
+        floor = np.sum(assumed.floor * offset**2) / (length or 1)
+        variance = max(variance, share * (1 - share) * length)
+        if variance <= honest * (1 if lumpy else floor):
             return True
         # A rare category may move the mean as far as ε would with that variance.
-        floor = honest * np.sum(assumed.floor * offset**2)
-        return bool((share * length) ** 2 < pruned.bad_share * floor)
+        return bool(share * share * length < pruned.bad_share * honest * floor)
 
     def _are_aligned(self, members: Array) -> bool:
         """Whether some rows point the same way, and are not only long."""

@@ -72,8 +72,8 @@ class Noise:
         deviation = np.median(np.abs(norms - np.median(norms))) / ndtri(0.75)
         normal = NORMAL_NORMS * sqrt(self.bulk / 2)
         # Rows of dummies have equal norms too.
-        d = self.pruned.rows.d
-        plain = d >= MANY_COLUMNS and 4 * np.sum(self.assumed.floor) < d
+        d, floors = self.pruned.rows.d, np.sum(self.assumed.floor) / self.pruned.unit
+        plain = d >= MANY_COLUMNS and 4 * floors <= d * self.bulk * self.pruned.unit
         return bool(plain and deviation <= normal)
 
     @cached_property

@@ -85,11 +85,11 @@ class Table:
     def floor(self, loss: KnownLoss) -> float:
         """The risk that a tied target counts as having, even if its tie fits exactly.
 
-        A share p of rows at another level adds at most p times this to the tie's loss.
+        A share p of rows at another level adds up to about p times this at the tie.
         """
         if self.target is None or not self.target.grain[0]:
             return 0.0
-        return self._miss(loss, self.target.scale * (1 + isinstance(loss, Tweedie)))
+        return 2 * self._miss(loss, self.target.scale)
 
     def resolution(self, loss: KnownLoss) -> float:
         """The loss of a step between the target's levels: about 0 if it has none."""

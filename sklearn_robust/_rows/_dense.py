@@ -18,8 +18,8 @@ from ._entries import (
     careful_norms,
     dense,
     largest,
-    map_columns,
     map_entries,
+    outside,
     positions,
     row_squares,
 )
@@ -251,11 +251,17 @@ class Rows(Blocks):
             return self._join(lambda Y: function(Y, w), wide=True)
         return self._fold(function, w, wide=False)
 
-    def cells_outside(self, low: Array, high: Array) -> Any:
-        """The entries of Y beyond limits that have zero between them, in COO form."""
+    def cells_outside(self, low: Array, high: Array, most: float = np.inf) -> Any:
+        """The entries of Y beyond limits that have zero between them, in COO form.
+
+        A row with more than `most` of them is passed over.
+        """
+        crowded = most < self.d
 
         def find(Y: Block, places: Array) -> Array:
-            beyond = map_columns(Y, lambda y, j: (y < low[j]) | (y > high[j]))
+            beyond = outside(Y, low, high)
+            if crowded:
+                beyond = map_entries(beyond, np.logical_and, beyond.sum(axis=1) <= most)
             rows, columns = positions(beyond)
             values = Y[rows, columns] if len(rows) else rows
             return np.stack([places[rows], columns, values])

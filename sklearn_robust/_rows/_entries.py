@@ -104,6 +104,13 @@ def both_ends(Y: Block) -> Array:
     return np.stack([-np.fmin.reduce(Y), np.fmax.reduce(Y)])
 
 
+def outside(Y: Block, low: Array, high: Array) -> Block:
+    """The mask of entries past their columns' limits, which have zero between them."""
+    if sparse.issparse(Y):
+        return map_columns(Y, lambda y, j: (y < low[j]) | (y > high[j]))
+    return (low > Y) | (high < Y)
+
+
 def positions(mask: Block) -> tuple[Array, Array]:
     """The rows and the columns at which a mask is true."""
     if sparse.issparse(mask):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import validate_data
 
 from ..._random import make_rng
 from ..._rows import (
@@ -134,6 +135,8 @@ def robust_mean(
             max_iter=max_iter,
             random_state=random_state,
         )
+        if bounds is not None and hasattr(X, "columns"):
+            validate_data(estimator, X, skip_check_array=True)  # for their names
         rows = estimator._rows_to_fit(rows)
         found = estimator._estimate(rows, None, make_rng(random_state))
         mean = estimator._location(found, stacklevel=4)

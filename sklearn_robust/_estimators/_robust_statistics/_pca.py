@@ -139,7 +139,8 @@ class RobustPCA(ScatterEstimator, PCA):
         most = min(round(raw.mass), raw.d)
         k = int(self.n_components or most)
         found = robust_components(
-            columns.imputed(raw, rng),
+            raw,
+            columns,
             k,
             float(self.epsilon),
             max_shift=float(self.max_shift),

@@ -1,0 +1,410 @@
+"""The column stage, through the estimators: real columns get the right answer."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from statsmodels.datasets import fair, randhie
+
+from sklearn_robust import (
+    Reweighted,
+    RobustCovariance,
+    RobustMeanBoundedCov,
+    RobustMeanSubGaussian,
+    RobustOutlierDetector,
+    RobustPCA,
+    RobustSCOClassifier,
+    RobustSCORegressor,
+    robust_mean,
+)
+
+RNG = np.random.default_rng
+
+
+def mean(X, **params):
+    return RobustMeanBoundedCov(random_state=0, **params).fit(X)
+
+
+def regression(X, y):
+    return RobustSCORegressor(random_state=0).fit(X, y)
+
+
+def least_squares(X, y):
+    return LinearRegression().fit(X, y).coef_
+
+
+def kpi(rate=0.05, seed=0, n=20_000):
+    """Revenue, whether anything was bought, visits and seconds."""
+    rng = RNG(seed)
+    bought = rng.random(n) < rate
+    revenue = bought * rng.lognormal(3.5, 1, n)
+    return np.c_[revenue, bought, rng.poisson(4, n), rng.lognormal(4, 1, n)]
+
+
+def with_an_amount(rate=0.07, seed=0):
+    rng = RNG(seed)
+    amount = (rng.random(2000) < rate) * rng.gamma(4, 25, 2000)
+    X = np.c_[rng.standard_normal((2000, 2)), rng.poisson(2, 2000), amount]
+    return X, X @ [1, 1, 1, 0.05] + rng.standard_normal(2000)
+
+
+def spoiled(X, share, values, seed=1):
+    wild = RNG(seed).random(X.shape) < share
+    return np.where(wild, values, X), wild
+
+
+# The means.
+
+
+@pytest.mark.parametrize("rate", [0.005, 0.02, 0.05, 0.11, 0.3])
+@pytest.mark.parametrize("columns", [[0], [1], [0, 1], [0, 1, 2, 3]], ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_sparse_and_skewed_columns_keep_their_means(rate, columns, seed):
+    X = kpi(rate, seed)[:, columns]
+    fitted = mean(X)
+    assert_allclose(fitted.location_, X.mean(axis=0), 0.05)
+    assert fitted.outlying_cells_.nnz == 0
+    assert (fitted.column_error_bounds_ > 0).all()
+
+
+@pytest.mark.parametrize(("code", "share"), [(-999, 0.01), (1e6, 0.05), (-999, 0.3)])
+@pytest.mark.parametrize("column", range(4))
+def test_a_code_in_any_column_is_a_missing_cell(code, share, column):
+    X, wild = spoiled(kpi(), share * (np.arange(4) == column), code)
+    fitted = mean(X)
+    assert_array_equal(fitted.outlying_cells_.toarray(), wild)
+    assert_allclose(fitted.location_, X.mean(axis=0, where=~wild), 0.05)
+
+
+@pytest.mark.parametrize("code", [-999, 9999, -77.0, 1e12])
+def test_wild_cells_in_most_rows_use_up_no_epsilon(robust, code):
+    X, wild = spoiled(RNG(0).standard_normal((1000, 20)), 0.05, code)
+    fitted = robust().fit(X)
+    assert_array_equal(fitted.outlying_cells_.toarray(), wild)
+    assert_allclose(fitted.location_, X.mean(axis=0, where=~wild))
+    assert isinstance(fitted.outlying_cells_, sparse.csr_array)
+
+    X[:90] += 1.2 * ~wild[:90]
+    fitted = robust().fit(X)
+    assert fitted.support_[:90].mean() < 0.1
+    error = fitted.location_ - X[90:].mean(axis=0, where=~wild[90:])
+    assert np.linalg.norm(error) < min(0.1, fitted.error_bound_)
+
+
+def test_slips_of_the_unit_leave_only_a_dip():
+    honest = RNG(0).standard_normal((5000, 10))
+    X, wild = spoiled(honest, 0.05, 100 * honest)
+    found = mean(X).outlying_cells_.toarray()
+    assert found[wild].mean() > 0.85
+    assert not found[~wild].any()
+
+
+def test_a_code_is_found_in_a_column_too_wide_to_show_a_gap():
+    rng = RNG(0)
+    honest = np.c_[
+        rng.lognormal(10.5, 0.6, 3000), rng.uniform(0, 9000, 3000), kpi(n=3000)[:, 2]
+    ]
+    X, wild = spoiled(honest, 0.05, [-999, 9999, 9999])
+    assert_array_equal(mean(X).outlying_cells_.toarray(), wild)
+
+
+@pytest.mark.parametrize("column", range(3))
+@pytest.mark.parametrize(
+    "recoded",
+    [
+        lambda x: x + 1,
+        lambda x: 5 - x,
+        lambda x: x + 1e-15 * RNG(2).standard_normal(len(x)),
+        lambda x: x + 1e-9 * RNG(2).standard_normal(len(x)),
+        lambda x: x + (0.1 + 0.2 - 0.3) * (np.arange(len(x)) % 50 == 0),
+    ],
+)
+def test_shifts_and_rounding_change_nothing(column, recoded):
+    X = kpi(n=4000)
+    X[:, 2] = X[:, 2].clip(6) - 6  # ratings, mostly at the floor
+    changed = X.copy()
+    changed[:, column] = recoded(X[:, column])
+    X[:40, column] = changed[:40, column] = 1e7
+    plain, moved = mean(X), mean(changed)
+    assert_array_equal(moved.weights_, plain.weights_)
+    assert_array_equal(moved.outlying_cells_.toarray(), X == 1e7)
+    assert_allclose(moved.location_[column], changed[40:, column].mean(), 0.02)
+
+
+@pytest.mark.parametrize("unit", [1e-150, 1e150])
+def test_a_table_in_vast_or_tiny_units_is_the_same_table(unit):
+    X, wild = spoiled(kpi(n=4000), 0.02, 1e8)
+    plain, scaled = mean(X), mean(X * unit)
+    assert_array_equal(scaled.outlying_cells_.toarray(), wild)
+    assert_allclose(scaled.location_ / unit, plain.location_)
+
+
+@pytest.mark.parametrize(
+    ("ones", "n_wild", "size"), [(0, 3, 1e9), (0, 20, 1e9), (40, 30, 1e6), (8, 90, 99)]
+)
+def test_wild_cells_beside_a_constant_or_a_rare_dummy(ones, n_wild, size):
+    X = RNG(0).standard_normal((2000, 4))
+    X[:, 0] = np.repeat([size, 1, 0], [n_wild, ones, 2000 - n_wild - ones])
+    detector = RobustOutlierDetector(random_state=0).fit(X)
+    assert_allclose(detector.location_[0], X[n_wild:, 0].mean(), atol=1e-12)
+    assert_array_equal(detector.predict(X) == -1, np.arange(2000) < n_wild)
+    parts = detector.explain(X[:n_wild])
+    assert_allclose(parts[:, 0], -detector.score_samples(X[:n_wild]))
+    if not ones:  # they could be a rare amount, and the bound says so
+        assert detector.column_error_bounds_[0] >= X[:, 0].mean() * (1 - 1e-9)
+
+
+def test_bounds_are_zero_only_for_constant_columns():
+    X = np.c_[kpi(n=2000), np.full(2000, 7), np.arange(2000) == 5]
+    assert_array_equal(mean(X).column_error_bounds_ == 0, np.arange(6) == 4)
+    assert mean(np.c_[[0.1] * 7 + [50.0] * 3], epsilon=0.3).error_bound_ >= 14.9
+
+
+@pytest.mark.parametrize(
+    "prices",
+    [
+        {9.99: 0.05, 99.99: 0.01},
+        {1200: 0.04},
+        {5: 0.02, 50: 0.05},
+        {5: 0.02, 20: 0.02, 50: 0.02},
+    ],
+)
+def test_a_price_list_keeps_its_mean(prices):
+    shares = [1 - sum(prices.values()), *prices.values()]
+    X = np.c_[RNG(0).choice([0, *prices], 10_000, p=shares), kpi(n=10_000)[:, 2:]]
+    assert_allclose(mean(X).location_[0], X[:, 0].mean(), 0.05)
+
+
+@pytest.mark.parametrize("table", [fair, randhie], ids=["fair", "randhie"])
+@pytest.mark.parametrize("share", [0, 0.04])
+def test_real_tables(table, share):
+    honest = table.load_pandas().data.to_numpy(float)
+    X, wild = spoiled(honest, share, -999)
+    fitted = mean(X)
+    assert_array_equal(fitted.outlying_cells_.toarray(), wild)
+    errors = np.abs(fitted.location_ - honest.mean(axis=0))
+    assert (errors < 0.05 * honest.std(axis=0)).all()
+    assert (errors <= fitted.column_error_bounds_).all()
+
+
+@pytest.mark.parametrize(
+    "law", ["standard_normal", "standard_exponential", "lognormal", "pareto"]
+)
+@pytest.mark.parametrize("n", [30, 1000])
+def test_honest_tails_are_seldom_wild(law, n):
+    rng = RNG(0)
+    X = rng.pareto(2, (n, 250)) if law == "pareto" else getattr(rng, law)(size=(n, 250))
+    assert np.count_nonzero(mean(X).outlying_cells_.sum(axis=0)) <= 5
+
+
+def test_missing_entries_and_wild_cells_together():
+    X, wild = spoiled(kpi(n=4000), 0.03, 1e7)
+    X, missing = spoiled(X, 0.1, np.nan, seed=2)
+    fitted = mean(X, nan_policy="omit")
+    assert_array_equal(fitted.outlying_cells_.toarray(), wild & ~missing)
+    assert_allclose(fitted.location_, X.mean(axis=0, where=~wild & ~missing), 0.03)
+    with pytest.raises(ValueError, match="NaN"):
+        mean(X)
+
+
+def test_weights_and_rows_without_any():
+    X, wild = spoiled(kpi(n=4000), 0.03, -999)
+    weights = RNG(3).integers(0, 4, 4000)
+    fitted = RobustMeanBoundedCov(random_state=0).fit(X, sample_weight=weights)
+    expected = np.ma.average(np.ma.masked_array(X, wild), 0, weights)
+    assert_allclose(fitted.location_, expected, 0.03)
+    assert_array_equal(fitted.outlying_cells_.toarray(), wild & (weights > 0)[:, None])
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_whitening_keeps_the_rows_of_wild_cells(known):
+    mixing = np.triu(np.ones((6, 6)))
+    honest, trusted = RNG(0).standard_normal((2, 2000, 6)) @ mixing
+    X, wild = spoiled(honest, 0.04, 1e5)
+    if known:
+        fitted = RobustMeanSubGaussian(covariance=mixing.T @ mixing).fit(X)
+    else:
+        fitted = RobustMeanBoundedCov().fit(X, reference=trusted)
+    assert fitted.support_[wild.any(axis=1)].mean() > 0.99
+    assert_allclose(fitted.location_, honest.mean(axis=0), atol=0.02)
+
+
+AGES = pd.DataFrame({"age": [*range(20, 60), 130, 0], "score": [*range(41), -1]})
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        {"age": (18, 110), "score": (0, None)},
+        {0: (18, 110), -1: [0, 40]},
+        ([18, 0], [110, np.inf]),
+        np.array([[20, 0], [59, 40]]),
+    ],
+)
+def test_a_cell_outside_its_bounds_is_wild(robust, bounds):
+    fitted = robust(0.0, bounds=bounds).fit(AGES)
+    assert_allclose(fitted.location_, [39.5, 20])
+    assert fitted.outlying_cells_.sum(axis=0).tolist() == [2, 1]
+    assert_allclose(robust_mean(AGES, 0.0, bounds=bounds), [39.5, 20])
+
+
+@pytest.mark.parametrize(
+    ("bounds", "message"),
+    [
+        ({"height": (0, 1)}, "'height'"),
+        ({2: (0, 1)}, "column 2"),
+        ({"age": (5, 1)}, "'age' is NaN or over"),
+        ({"age": 3}, "pair"),
+        ([(0, 1)] * 3, "pair"),
+        (([0, 0, 0], 1), "each of the 2 columns"),
+        ({"score": (100, 200)}, "Every entry in column 'score'"),
+    ],
+)
+def test_bad_bounds(bounds, message):
+    with pytest.raises(ValueError, match=message):
+        mean(AGES, bounds=bounds)
+
+
+# The covariance and its components.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_variance_of_an_amount_with_codes(seed):
+    X = with_an_amount(seed=seed)[0]
+    X[:4, 3] = -999
+    fitted = RobustCovariance(random_state=0).fit(X)
+    assert_allclose(fitted.covariance_[3, 3], X[4:, 3].var(), 0.03)
+    assert fitted.support_[:4].all()
+
+
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_axis_of_an_amount(holder, seed):
+    X = with_an_amount(seed=seed)[0]
+    fitted = RobustPCA(1, random_state=seed).fit(holder(X))
+    assert fitted.components_[0, 3] > 0.999
+    assert_allclose(fitted.explained_variance_, X[:, 3].var(), 0.1)
+
+
+def test_correlations_survive_wild_cells():
+    honest = RNG(0).standard_normal((3000, 8)) @ np.triu(np.ones((8, 8)))
+    X, wild = spoiled(honest, 0.05, -999)
+    covariance, pca = RobustCovariance().fit(X), RobustPCA(2).fit(X)
+    assert_allclose(covariance.covariance_, np.cov(honest.T), atol=0.1)
+    assert_allclose(pca.components_, PCA(2).fit(honest).components_, atol=0.01)
+    for fitted in covariance, pca:
+        assert_array_equal(fitted.outlying_cells_.toarray(), wild)
+        assert fitted.support_.mean() > 0.99
+
+
+# The models.
+
+
+@pytest.mark.parametrize("rate", [0.03, 0.07, 0.12, 0.19])
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("column", "value"), [(0, 0), (3, 1e6), (0, -999), (3, -999)])
+def test_an_amounts_coefficient(rate, seed, column, value):
+    X, y = with_an_amount(rate, seed)
+    X[:, 3] += 1e-9 * RNG(seed).standard_normal(2000) * (seed % 2)
+    X[0, column] = value
+    assert_allclose(regression(X, y).coef_[3], 0.05, atol=0.004)
+
+
+@pytest.mark.parametrize("n_codes", [1, 3, 40])
+def test_a_rare_dummys_coefficient(n_codes):
+    rng = RNG(0)
+    X = np.c_[rng.random(2000) < 0.015, rng.standard_normal((2000, 2))]
+    y = X @ [11, 1, 1] + rng.standard_normal(2000)
+    X[:n_codes, 0] = 99
+    model = regression(X, y)
+    assert_allclose(model.coef_, least_squares(X[n_codes:], y[n_codes:]))
+    assert (model.explain(X).argmax(axis=1) == 0).all()
+
+
+@pytest.mark.parametrize("lowest", [0, 1])
+@pytest.mark.parametrize("seed", range(3))
+def test_ratings_that_are_mostly_at_the_floor(lowest, seed):
+    rng = RNG(seed)
+    X = rng.standard_normal((600, 2))
+    y = lowest + np.digitize(X[:, 0] + rng.standard_normal(600), [1.5, 1.8, 2.3, 2.8])
+    assert_allclose(regression(X, y).coef_, least_squares(X, y), atol=1e-9)
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.09, 0.4])
+@pytest.mark.parametrize("kind", ["dummy", "count", "amount"])
+def test_no_level_of_the_target_is_emptied(rate, kind):
+    rng = RNG(0)
+    X = rng.standard_normal((2500, 3))
+    signal = X[:, 0] + rng.standard_normal(2500)
+    sizes = {
+        "dummy": 1,
+        "count": rng.geometric(0.7, 2500),
+        "amount": rng.gamma(2, 9, 2500),
+    }
+    y = (signal > np.quantile(signal, 1 - rate)) * sizes[kind] * 1.0
+    assert_allclose(regression(X, y).coef_[0], least_squares(X, y)[0], 0.05)
+
+
+def correlated_table():
+    rng = RNG(0)
+    X = np.c_[
+        rng.standard_normal((3000, 8)) @ np.triu(np.ones((8, 8))), kpi(0.2, n=3000)
+    ]
+    signal = X / X.std(axis=0) @ rng.standard_normal(12)
+    return X, signal + rng.standard_normal(3000)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.04])
+def test_regression_with_wild_cells_and_targets(share):
+    X, y = correlated_table()
+    table, wild = spoiled(np.c_[X, y], share, 1e7)
+    model = regression(table[:, :-1], table[:, -1])
+    assert model.score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.005
+    assert_array_equal(model.outlying_cells_.toarray(), wild[:, :-1])
+    assert not model.support_[wild[:, -1]].any()
+    assert model.support_.mean() > 0.9
+
+
+def test_classification_with_wild_cells():
+    X, y = correlated_table()
+    model = RobustSCOClassifier(random_state=0).fit(spoiled(X, 0.04, -999)[0], y > 0)
+    Z = X / X.std(axis=0)
+    best = LogisticRegression(max_iter=999).fit(Z, y > 0).score(Z, y > 0)
+    assert model.score(X, y > 0) > best - 0.01
+
+
+def as_frame(X):
+    frame = pd.DataFrame(X, index=np.arange(len(X))[::-1]).add_prefix("x")
+    return frame.astype({"x9": "int64"}).assign(town=np.resize(["a", "b", "c"], len(X)))
+
+
+@pytest.mark.parametrize("share", [0.002, 0.04])
+@pytest.mark.parametrize(
+    "holder",
+    [
+        np.array,
+        np.ndarray.tolist,
+        sparse.csr_array,
+        as_frame,
+        lambda X: pl.from_pandas(as_frame(X)),
+    ],
+)
+def test_a_wrapped_estimator_meets_no_wild_cell(share, holder):
+    def numbers(X):
+        return X if sparse.issparse(X) else np.asarray(X)[:, :12].astype(float)
+
+    X, y = correlated_table()
+    coded, wild = spoiled(X, share, -999)
+    inner, given = make_pipeline(FunctionTransformer(numbers), Ridge()), holder(coded)
+    model = Reweighted(inner, random_state=0).fit(given, y)
+    assert model.score(holder(X), y) > clone(inner).fit(X, y).score(X, y) - 0.005
+    assert_array_equal(model.outlying_cells_.toarray()[:, :12], wild)
+    assert model.support_.mean() > 0.9
+    assert numbers(given).min() == -999
