@@ -81,8 +81,9 @@ def test_poison_costs_little_of_the_variance(attack, shape):
 def test_wide_sparse_rows_form_no_square_matrix():
     rng = np.random.default_rng(0)
     noise = sparse.random_array((1000, 50_000), density=2e-4, rng=rng)
-    X = sparse.hstack([spiked(1000, 3), noise], format="lil")
-    X[:80, 100] = 50
+    # In one empty column, the poison would be a rare amount.
+    poisoned = rng.standard_normal((1000, 100)) + 5 * (np.arange(1000) < 80)[:, None]
+    X = sparse.hstack([spiked(1000, 3), poisoned, noise], format="lil")
     tracemalloc.start()
     robust = RobustPCA(3, random_state=0).fit(X.tocsr())
     scores = robust.score_samples(X)

@@ -126,7 +126,8 @@ def test_warnings_point_at_the_caller(estimator):
         # They warn only of far rows that contradict the others.
         offsets = X - np.median(X, axis=0)
         far = np.linalg.norm(offsets, axis=1) > 10
-        y = (offsets @ offsets[far][0] > 0) & ~far
+        y = offsets @ offsets[far][0] * ~far
+        y = y if isinstance(estimator, RobustSCORegressor) else y > 0
     with pytest.warns(UserWarning, match="epsilon|too few|seed|labels") as caught:
         clone(estimator).set_params(random_state=0).fit(X, y)
     assert {warning.filename for warning in caught} == {__file__}

@@ -70,8 +70,8 @@ def median_sample_size(epsilon: float) -> int:
 
 def scale_sample_size(rows: Rows, epsilon: float) -> int:
     """How many rows the scales come from."""
-    entries = max(SCALE_SAMPLE * rows.mass, FEW_ENTRIES)
-    size = int(np.clip(entries // rows.d, *SCALE_SAMPLE_LIMITS))
+    size = int(np.clip(SCALE_SAMPLE * rows.mass // rows.d, *SCALE_SAMPLE_LIMITS))
+    size = max(size, FEW_ENTRIES // rows.d)
     return min(max(size, median_sample_size(epsilon)), round(rows.mass))
 
 

@@ -139,7 +139,7 @@ def screen(
         raw.check_finite()  # otherwise the row stage will meet any NaN
     scale, grain, floor = _scales(survey, with_ties=unit is None)
     scale = np.maximum(scale, np.finfo(raw.dtype).tiny)
-    center, varies = survey.bulk.center, survey.varies
+    center, varies = survey.bulk.center.copy(), survey.varies
     return Columns(center, scale, grain / scale, floor, varies, fences, wild)
 
 

@@ -133,7 +133,7 @@ class Survey:
 def _tails(rows: Rows, starts: Array) -> Tails:
     """The cells past the start of each lower tail, and then of each upper one."""
     # A row that is far out in most of many columns is for the row stage to judge.
-    cells = rows.cells_outside(*SIGNS * starts, max(rows.d / 2, MANY_CELLS))
+    cells = rows.cells_outside(-starts[0], starts[1], max(rows.d / 2, MANY_CELLS))
     sides, sizes = cells.col + rows.d * (cells.data > 0), np.abs(cells.data)
     masses = rows.masses[cells.row] * (rows.n / rows.mass)
     # A cell with no mass marks where each tail begins.

@@ -141,8 +141,9 @@ def _sure(cells: Tails, most: float) -> Array:
 def _room(cells: Tails, step: Array, most: float) -> Array:
     """How many steps the cells' root mean square may be, given their skew."""
     lower, middle = cells.quantile(1 / 4), cells.quantile(1 / 2)
-    # The first few levels of a count are far apart whatever its tail.
-    skew = np.where(_lowest(cells) > lower, np.fmin(middle, step) / lower, 1)
+    # A count's first levels are far apart whatever its tail, so they need more cells.
+    telling = (_lowest(cells) > lower) | (cells.sum() > 2 * most)
+    skew = np.where(telling, np.fmin(middle, step) / lower, 1)
     return np.fmax(_sure(cells, most) / middle, skew) ** SKEW_POWER
 
 

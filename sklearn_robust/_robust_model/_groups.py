@@ -67,8 +67,10 @@ def without_harmful(
         noise = 0 if proven else chance_excess(table, fit, table.masses[group].sum())
         if not table.classifying and _empties(table, group):
             noise += OVERFITTED
+        # The rare levels of a tied target always stand apart, and may do so much harm.
+        tied = table.epsilon * table.floor(fit.loss)
         if not others.any() or _is_harmless(
-            table, others, fit, trial, HARMLESS + noise
+            table, others, fit, trial, HARMLESS + noise, tied
         ):
             shares, fit = shares + group, trial
     return shares
@@ -129,12 +131,11 @@ def _cuts(table: Table, distances: Array, rows: Array, resolution: float = 0) ->
 
 
 def _is_harmless(
-    table: Table, shares: Array, fit: Fit, trial: Fit, tolerance: float
+    table: Table, shares: Array, fit: Fit, trial: Fit, tolerance: float, tied: float = 0
 ) -> bool:
     """Whether the rows of a fit lose little when a trial fit replaces it."""
     losses = table.losses(fit.loss, table.problem.raw(fit.model))
     after = table.losses(fit.loss, table.problem.raw(trial.model))
     harm = table.mean(after - losses, shares)
-    allowed = tolerance * typical_risk(table, fit.loss, losses, shares) + EXACT
-    # The rare levels of a tied target always stand apart, and may do that much harm.
-    return harm <= allowed + table.epsilon * table.floor(fit.loss)
+    risk = typical_risk(table, fit.loss, losses, shares)
+    return harm <= tolerance * risk + tied + EXACT

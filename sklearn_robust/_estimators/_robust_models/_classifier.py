@@ -64,6 +64,9 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
         True for rows that keep at least half of their weight, if they had any.
+    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
+        True at the wild cells of X, such as codes of −999. Their rows are dropped if
+        they are at most an `epsilon` share, and otherwise the cells are imputed.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int

@@ -62,19 +62,26 @@ def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:
 
     That keeps each column's dtype, and a dummy's values.
     """
-    framed = hasattr(X, "columns")
-    table = nw.from_native(X, eager_only=True) if framed else np.array(X, dtype=object)
-    for j in np.flatnonzero(np.diff(wild.indptr)):
-        rows, values = wild[:, [j]].indices, imputed[:, sources[j]]
-        good = np.setdiff1d(np.flatnonzero(~np.isnan(values)), rows)
-        good = good[np.argsort(values[good])]
-        middles = values[good[1:]] / 2 + values[good[:-1]] / 2
-        donors = good[np.searchsorted(middles, values[rows])]
-        if framed:
-            column = table.get_column(table.columns[j])
-            table = table.with_columns(column.scatter(rows.tolist(), column[donors]))
-        else:
-            table.reshape(len(table), -1)[rows, j] = table.reshape(len(table), -1)[
-                donors, j
-            ]
-    return table.to_native() if framed else table
+    donors = {
+        j: _donors(imputed[:, sources[j]], wild[:, [j]].indices)
+        for j in np.flatnonzero(np.diff(wild.indptr))
+    }
+    if not hasattr(X, "columns"):
+        table = np.array(X, dtype=object)
+        cells = table.reshape(len(table), -1)
+        for j, (rows, others) in donors.items():
+            cells[rows, j] = cells[others, j]
+        return table
+    frame = nw.from_native(X, eager_only=True)
+    for j, (rows, others) in donors.items():
+        column = frame.get_column(frame.columns[j])
+        frame = frame.with_columns(column.scatter(rows.tolist(), column[others]))
+    return frame.to_native()
+
+
+def _donors(values: Array, rows: Array) -> tuple[Array, Array]:
+    """Some rows, and for each the other row whose value is nearest to its own."""
+    good = np.setdiff1d(np.flatnonzero(~np.isnan(values)), rows)
+    good = good[np.argsort(values[good])]
+    middles = values[good[1:]] / 2 + values[good[:-1]] / 2
+    return rows, good[np.searchsorted(middles, values[rows])]

@@ -60,15 +60,19 @@ default="squared_error"
         Sum to 1. The model is the ordinary fit with these weights. If even that is past
         `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
-        True for rows that keep at least half of their weight, if they had any.
+        True for rows that keep at least half of their weight, if they had any. A
+        row with a wild target keeps none.
+    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
+        True at the wild cells of X, such as codes of −999. Their rows are dropped if
+        they are at most an `epsilon` share, and otherwise the cells are imputed.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int
         The number of rounds of trimming.
     stop_reason_ : str
         "nothing_detectable", "outliers_removed", "shift_limited" or
-        "no_bad_rows_allowed"; or, with a warning, "too_many_outliers", "rare_events"
-        or "not_converged".
+        "no_bad_rows_allowed"; or, with a warning, "too_many_outliers" or
+        "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

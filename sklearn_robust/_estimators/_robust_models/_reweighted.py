@@ -54,9 +54,10 @@ class Reweighted(MetaEstimatorMixin, Reporting):
     """Fit any estimator, with no weight on bad rows.
 
     A Pipeline's steps can't remove rows, so this brings robustness to a whole Pipeline
-    or to any step of one. The estimator gets X as it is given. The weigher gets a
-    numeric view of it, in which missing entries are imputed, categories are dummies,
-    dates are seconds, and text is reduced to topics.
+    or to any step of one. The estimator gets X as it is given, unless over an `epsilon`
+    share of the rows have wild cells, which are then imputed in a copy. The weigher
+    gets a numeric view of X, in which missing entries are imputed, categories are
+    dummies, dates are seconds, and text is reduced to topics.
 
     Parameters
     ----------
@@ -85,6 +86,9 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         keeps the least share that any column of y leaves it.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight, if that is not zero.
+    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
+        True at the wild cells of X's numeric columns. While few rows have any, those
+        rows get no weight.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
     n_features_in_ : int

@@ -135,8 +135,9 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
 
     With an ε share of the rows replaced by an adversary, the error is O(σ √ε), plus
     sampling error, in any dimension; σ is the good rows' largest standard deviation.
-    The defaults need no tuning. They trim an ε share of the weight, keep out any group
-    that stands apart, and give the rest back while the mean stays near the trimmed one.
+    The defaults need no tuning. They leave out wild cells, trim an ε share of the
+    weight, keep out any group that stands apart, and give the rest back while the mean
+    stays near the trimmed one. Dummies and mostly-zero amounts need no hint.
 
     Parameters
     ----------
@@ -148,6 +149,10 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     standardize : "auto" or bool, default="auto"
         Whether to judge rows with each column in units of its robust scale. "auto"
         does unless `sigma` is given. `location_` is in the units of X either way.
+    bounds : pair or dict, default=None
+        What the columns can hold: the lower and the upper limits, each a number or one
+        for each column, or a dict from a column's name or position to its own pair.
+        None is no limit. A cell outside them is wild.
     max_shift : float, default=1.0
         How far `location_` may stand from the fully trimmed mean, in units of s₀√ε,
         where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
@@ -172,12 +177,16 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     Attributes
     ----------
     location_ : ndarray of shape (n_features,)
-        The robust mean, ``weights_ @ X``, over each column's observed entries.
+        The robust mean, ``weights_ @ X``, over each column's cells that are neither
+        wild nor missing.
     weights_ : ndarray of shape (n_samples,)
-        Sum to 1. None is over the row's share of `sample_weight`, or 1 / n_samples,
-        divided by ``1 - min(2 * epsilon, 0.5)``.
+        Sum to 1. Once any rows that are mostly wild cells are out, at most a share
+        ``min(2 * epsilon, 0.5)`` of the others' weight is dropped.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight, if that is not zero.
+    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
+        True at the wild cells, such as codes of −999. They count as missing, and use up
+        none of `epsilon`.
     objective_ : float
         The top eigenvalue of the reweighted covariance, after any scaling or whitening.
     variance_bound_ : float
@@ -188,7 +197,7 @@ class RobustMeanBoundedCov(RobustCenterer, BoundedCovEstimator):
     error_bound_ : float
         A bound on the distance from `location_` to the mean of the good rows, in the
         units of X. Unless `sigma` is given, it allows that any row is good which is
-        not in a group that stands apart.
+        not in a group that stands apart. It is zero only for constant data.
     column_error_bounds_ : ndarray of shape (n_features,)
         The same for each column alone, in its own unit.
     n_iter_ : int

@@ -62,7 +62,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
     Attributes
     ----------
     location_ : ndarray of shape (n_features,)
-        The robust mean, ``weights_ @ X``.
+        The robust mean, which is ``weights_ @ X`` if no cell is wild or missing.
     covariance_ : ndarray of shape (n_features, n_features)
         The covariance under `weights_`, after any shrinkage.
     precision_ : ndarray of shape (n_features, n_features) or None
@@ -71,6 +71,9 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         Each row's weight. They sum to 1.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight, if that is not zero.
+    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
+        True at the wild cells, such as codes of −999. They count as missing, and use up
+        none of `epsilon`.
     dist_ : ndarray of shape (n_samples,)
         The training rows' squared Mahalanobis distances.
     shrinkage_ : float

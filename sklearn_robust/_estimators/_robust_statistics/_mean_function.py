@@ -78,7 +78,7 @@ def robust_mean(
     max_weight : float, default=None
         A cap on each `sample_weight`. A client that reports its own weight can claim
         any share, so set this to about an honest client's.
-    sigma, standardize, max_shift, nan_policy
+    sigma, standardize, bounds, max_shift, nan_policy
         As in :class:`RobustMeanBoundedCov`.
     nonfinite : {"raise", "outlier"}, default="raise"
         With "outlier", a row that holds NaN or infinity gets no weight and counts

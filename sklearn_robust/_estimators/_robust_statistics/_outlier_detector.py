@@ -30,8 +30,8 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
 
     A row's score is the largest of its norm, its Mahalanobis distance and its distance
     under the robust mean's dual, all from the fully trimmed fit. By default, a row is
-    flagged only if it is in a group that stands apart or lies behind a gap, so clean
-    data has no flags. `explain` says which columns made a score.
+    flagged only if it has a wild cell, is in a group that stands apart, or lies behind
+    a gap, so clean data has no flags. `explain` says which columns made a score.
 
     Parameters
     ----------
@@ -40,9 +40,9 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     contamination : "auto" or float in (0, 0.5], default="auto"
         A share of the training rows to flag whatever the evidence, as in scikit-learn's
         detectors. It changes no score.
-    sigma, standardize, max_shift, nan_policy, tol, max_iter, n_jobs, random_state
+    sigma, standardize, bounds, max_shift, nan_policy, tol, max_iter, n_jobs
         As in :class:`RobustMeanBoundedCov`.
-    verbose
+    random_state, verbose
         As in :class:`RobustMeanBoundedCov`.
 
     Attributes
@@ -52,7 +52,9 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
         of the training scores that `contamination` sets.
     location_, weights_, support_, objective_, variance_bound_, sigma_, error_bound_
         As in :class:`RobustMeanBoundedCov`.
-    column_error_bounds_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
+    column_error_bounds_, outlying_cells_, n_iter_, stop_reason_
+        As in :class:`RobustMeanBoundedCov`.
+    n_features_in_, feature_names_in_
         As in :class:`RobustMeanBoundedCov`.
 
     Examples
@@ -134,6 +136,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
 
         The score is the largest of a few distances, and each column gets its share of
         that one's square. Columns whose correlation a row breaks share the blame.
+        A row's wild cells, if it has any, take all of it.
 
         Parameters
         ----------

@@ -22,9 +22,9 @@ class RobustPCA(ScatterEstimator, PCA):
     """Principal components of rows of which some may be poisoned.
 
     This is not the method of the same name that splits a matrix into low-rank and
-    sparse parts, which is for scattered bad entries. Here whole rows are bad. Clean
-    normal rows give the components of :class:`~sklearn.decomposition.PCA`. X may be
-    wide, sparse or a Dask array.
+    sparse parts, which is for scattered bad entries. Here whole rows are bad, and wild
+    cells are imputed. Clean normal rows give the components of
+    :class:`~sklearn.decomposition.PCA`. X may be wide, sparse or a Dask array.
 
     Parameters
     ----------
@@ -53,12 +53,14 @@ class RobustPCA(ScatterEstimator, PCA):
     explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
         As in ``PCA``, for the rows under `weights_`.
     mean_ : ndarray of shape (n_features,)
-        The robust mean, ``weights_ @ X``.
+        The robust mean, ``weights_ @ X``, with any wild cells imputed.
     noise_variance_ : float
         The mean variance along the other axes.
     n_components_, n_samples_ : int
         The numbers of components and of rows.
-    weights_, support_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
+    weights_, support_, outlying_cells_, n_iter_, stop_reason_
+        As in :class:`RobustCovariance`.
+    n_features_in_, feature_names_in_
         As in :class:`RobustCovariance`.
 
     Examples

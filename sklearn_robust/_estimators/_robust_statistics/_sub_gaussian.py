@@ -40,6 +40,10 @@ class RobustMeanSubGaussian(RobustCenterer):
     covariance : "auto", float or array-like, default="auto"
         The good rows' covariance: one variance for all columns, a vector with one for
         each, or a matrix. "auto" is spherical, with a robustly estimated scale.
+    bounds : pair or dict, default=None
+        What the columns can hold: the lower and the upper limits, each a number or one
+        for each column, or a dict from a column's name or position to its own pair.
+        None is no limit. A cell outside them is wild.
     max_shift : float, default=1.0
         How far `location_` may stand from the fully trimmed mean, in units of s₀√ε,
         where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
@@ -63,12 +67,16 @@ class RobustMeanSubGaussian(RobustCenterer):
     Attributes
     ----------
     location_ : ndarray of shape (n_features,)
-        The robust mean, ``weights_ @ X``.
+        The robust mean, ``weights_ @ X``, over each column's cells that are neither
+        wild nor missing.
     weights_ : ndarray of shape (n_samples,)
-        Sum to 1. None is over the row's share of `sample_weight`, or 1 / n_samples,
-        divided by ``1 - min(2 * epsilon, 0.5)``.
+        Sum to 1. Once any rows that are mostly wild cells are out, at most a share
+        ``min(2 * epsilon, 0.5)`` of the others' weight is dropped.
     support_ : ndarray of shape (n_samples,)
         True for rows with at least half of full weight, if that is not zero.
+    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
+        True at the wild cells, such as codes of −999. They count as missing, and use up
+        none of `epsilon`.
     objective_ : float
         The top eigenvalue of the reweighted covariance, after whitening if
         `covariance` is a vector or a matrix.
