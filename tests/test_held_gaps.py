@@ -172,8 +172,9 @@ def test_a_private_error_is_the_same_wherever_the_gap_is(kind):
 
 def test_a_private_mean_omits_no_more_than_nan():
     mean = sr.PrivateHeavyTailedMean(nan_policy="omit")
-    with pytest.raises(ValueError, match=r"masked values\. Drop"):
-        mean.fit(MASKED)
+    for table in MASKED, list(MASKED):
+        with pytest.raises(ValueError, match=r"masked values\. Drop"):
+            mean.fit(table)
     with pytest.raises(TypeError, match="missing or aren't numbers"):
         mean.fit(frame(pd.NA))
 

@@ -13,6 +13,10 @@ def mean(X, epsilon):
     return X.mean(axis=0)
 
 
+def winsorized_mean(X, epsilon=0.1):
+    return X.clip(*np.quantile(X, [epsilon, 1 - epsilon], axis=0)).mean(axis=0)
+
+
 def coordinate_median(X, epsilon):
     return np.median(X, axis=0)
 

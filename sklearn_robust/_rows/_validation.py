@@ -22,7 +22,15 @@ from .._sklearn import get_namespace_and_device
 from .._typing import Array
 from ._device import is_foreign, to_host
 from ._entries import map_entries
-from ._gaps import Gaps, columns_of, gap_policy, gaps_as_nan, is_gap, refuse_gaps
+from ._gaps import (
+    Gaps,
+    columns_of,
+    gap_policy,
+    gaps_as_nan,
+    is_gap,
+    is_masked,
+    refuse_gaps,
+)
 from ._kinds import as_rows, is_dask
 from ._memory import require_working_memory
 from ._updates import Stack
@@ -280,7 +288,7 @@ def _require_collected(X: Any, name: str) -> None:
 
 
 def _require_unmasked(X: Any, name: str) -> None:
-    if np.ma.is_masked(X):
+    if is_masked(X):
         raise ValueError(f"Input {name} has masked values. Drop or impute them first.")
 
 
