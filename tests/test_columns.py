@@ -408,3 +408,70 @@ def test_a_wrapped_estimator_meets_no_wild_cell(share, holder):
     assert_array_equal(model.outlying_cells_.toarray()[:, :12], wild)
     assert model.support_.mean() > 0.9
     assert numbers(given).min() == -999
+
+
+@pytest.mark.parametrize(
+    "model",
+    [RobustSCORegressor(), RobustSCOClassifier(), Reweighted(LogisticRegression())],
+    ids=repr,
+)
+def test_a_site_that_records_no_value_keeps_its_rows(model):
+    rng, site = RNG(0), np.arange(1000) < 30
+    X = np.c_[rng.standard_normal((1000, 3)), site]
+    y = X @ [1, 1, 1, 20] + rng.standard_normal(1000)
+    if not isinstance(model, RobustSCORegressor):
+        X, y = X[:, :3] + 3 * np.outer(site, [0, 1, 0]), np.where(site, 2, y > 0)
+    X[site, 0] = -999
+    assert clone(model).fit(X, y).support_[site].mean() > 0.9
+    assert_allclose(mean(X).location_[1:], X[:, 1:].mean(axis=0), atol=0.01)
+
+
+def test_predictions_take_a_wild_cell_for_the_median():
+    X, y = with_an_amount()
+    coded, wild = spoiled(X, 0.03, -999)
+    model, medians = regression(coded, y), np.median(X, axis=0)
+    expected = np.where(wild, medians, X) @ model.coef_ + model.intercept_
+    assert_allclose(model.predict(coded), expected, atol=0.1)
+    assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_)
+
+
+@pytest.mark.parametrize(
+    ("values", "counts", "kept"),
+    [
+        ([12, 24, 360], [1200, 700, 100], True),
+        ([0, 10, 100, 1000], [1400, 400, 160, 40], True),
+        ([1, 2, 3, 100], [1600, 200, 160, 40], False),
+    ],
+)
+def test_a_top_tier_is_kept_or_is_within_the_bound(values, counts, kept):
+    X = np.c_[np.repeat(values, counts), RNG(0).standard_normal((2000, 3))]
+    fitted = mean(X)
+    error = abs(fitted.location_[0] - X[:, 0].mean())
+    assert error <= (1e-9 if kept else fitted.column_error_bounds_[0])
+
+
+def test_a_shared_unit_makes_an_amount_wild_and_the_bound_says_so(robust):
+    X = np.c_[10 * kpi(n=2000)[:, 0], RNG(0).standard_normal((2000, 3))]
+    params = {"standardize": False} if "standardize" in robust().get_params() else {}
+    fitted = robust(**params).fit(X)
+    assert abs(fitted.location_[0]) < 0.1
+    assert fitted.column_error_bounds_[0] >= X[:, 0].mean() * (1 - 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("honest", "code"),
+    [
+        (np.ones(1000), 9999),
+        (np.minimum(RNG(0).integers(900, size=1000), 365), 9999),
+        (np.minimum(RNG(0).integers(900, size=1000), 365), 7777),
+        (kpi(0.2, n=1000)[:, 0], -99),
+    ],
+)
+def test_codes_beside_a_tie(honest, code):
+    X, wild = spoiled(honest[:, None], 0.04, code)
+    assert_allclose(robust_mean(X), X[~wild].mean(), 0.02)
+
+
+def test_a_float32_cell_at_its_bound_is_inside_it():
+    X = np.linspace(4, 6.4, 50, dtype=np.float32)[:, None]
+    assert mean(X, bounds=(4, 6.4)).outlying_cells_.nnz == 0

@@ -1,4 +1,4 @@
-"""Wild cells and tied columns, on the reporting half of the R tables, dummies and all."""
+"""Wild cells and tied columns, on the reporting half of the R tables, whole."""
 
 import warnings
 

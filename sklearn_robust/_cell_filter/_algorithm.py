@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import stdtrit
 from sklearn.utils import assert_all_finite
 
-from .._columns import MAX_INCOMPLETE_COLUMNS, Columns, past_fences, screen
+from .._columns import MAX_INCOMPLETE_COLUMNS, Columns, is_nines, past_fences, screen
 from .._rows import Block, Rows, as_rows, dense, map_columns, map_entries
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN
@@ -108,9 +108,7 @@ class CellRule:
 
     def _wild(self, raw: Rows) -> Any:
         def is_code(x: Array, j: Array) -> Array:
-            code = (x <= -999) & (x < self.lowest[j])
-            code[code] = np.log10(1 - x[code]) % 1 == 0
-            return code
+            return (x < np.minimum(self.lowest[j], 0)) & is_nines(x)
 
         codes = _cells(raw, lambda X: map_columns(X, is_code))
         return codes + past_fences(raw, self.center, self.fences).tocsr().astype(bool)

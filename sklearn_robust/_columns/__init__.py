@@ -14,7 +14,8 @@ from ._missing import (
     distances_on_observed,
     missing_logdets,
 )
-from ._stage import Columns, past_fences, screen
+from ._stage import Columns, fenced, in_emptied_columns, past_fences, screen
+from ._survey import is_nines
 
 __all__ = [
     "APART_SLACK",
@@ -26,7 +27,10 @@ __all__ = [
     "count_good",
     "count_plausible",
     "distances_on_observed",
+    "fenced",
     "good_mass",
+    "in_emptied_columns",
+    "is_nines",
     "mean_and_deviation",
     "median_sample_size",
     "missing_logdets",

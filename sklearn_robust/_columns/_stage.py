@@ -10,16 +10,18 @@ again without them. The row stage then needs to know nothing of ties.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._rows import LARGEST, Block, IncompleteRows, Rows, dense
+from .._rows import LARGEST, Block, IncompleteRows, Rows, dense, map_entries
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN
 from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
-from ._survey import SIGNS, Survey, exactly_about
+from ._survey import SIGNS, Survey, exactly_about, is_nines
+from ._ties import TIERS
 
 # Wild cells are predicted from a sample of this many rows. Its cells are cut to this
 # many scales, so that far rows neither bend the predictions nor get far ones.
@@ -36,6 +38,7 @@ class Columns:
     grain : half of a tied column's step, in scales. No finer detail is evidence.
     floor : the variance, in scales, that its tail or its rare cells may honestly have.
     varies : whether it is not constant, once the wild cells are out.
+    plausible : how far out a wild cell may yet be honest, as a tier or a rare amount.
     fences : the lower and the upper limits of the cells that are not wild.
     wild : the others, in a boolean CSR array of the shape of X.
     """
@@ -45,6 +48,7 @@ class Columns:
     grain: Array
     floor: Array
     varies: Array
+    plausible: Array
     fences: Array
     wild: Any
 
@@ -56,15 +60,26 @@ class Columns:
         """How many wild cells each row has."""
         return np.diff(self.wild_in(raw).indptr)
 
-    def usable(self, raw: Rows, *, dropping: float = 0.0) -> Array:
-        """The mask of rows that aren't mostly wild, for those are bad as a whole.
-
-        If at most a share of `dropping` have any wild cell, they are all left out.
-        """
-        counts = self.counts(raw)
-        few = raw.masses @ (counts > 0) <= dropping * raw.mass
-        usable = counts == 0 if few else 2 * counts <= raw.d
+    def usable(self, raw: Rows) -> Array:
+        """The mask of rows that aren't mostly wild, for those are bad as a whole."""
+        usable = 2 * self.counts(raw) <= raw.d
         return usable if usable.any() else ~usable
+
+    def complete(self, raw: Rows, epsilon: float, labels: Array) -> Array:
+        """The rows to fit a model to: those with no wild cell, if that loses little.
+
+        It loses at most ε of the rows, and no category, nor any of the rows' `labels`.
+        """
+        marked = self.counts(raw) > 0
+        if raw.masses @ marked > epsilon * raw.mass:
+            return self.usable(raw)
+        lost = np.bincount(labels, np.where(marked, raw.masses, -raw.masses)).max() > 0
+        return self.usable(raw) if lost or self.emptying(raw, marked).any() else ~marked
+
+    def emptying(self, raw: Rows, marked: Array) -> Array:
+        """The `marked` rows that are in a category which consists mostly of such."""
+        rows, steps = self.filled(raw).about(self.center), 2 * self.grain * self.scale
+        return in_emptied_columns(rows, steps, raw.masses, marked)
 
     def filled(self, raw: Rows) -> Rows:
         """The view with its wild cells at the centre."""
@@ -95,17 +110,17 @@ class Columns:
         return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
 
     def doubt(self, raw: Rows) -> Array:
-        """How far each constant column's mean would move if its wild cells counted.
-
-        Nothing else in it says what it can hold, so they may be a rare amount.
-        """
-        marked = self.wild_in(raw) @ ~self.varies
-        marked &= self.usable(raw) | ~self.varies.any()
+        """How far each column's mean would move if its plausible wild cells counted."""
+        marked = self.wild_in(raw) @ (self.plausible > 0)
+        marked &= self.usable(raw) | (self.plausible > 0).all()
         if not marked.any():
             return np.zeros(raw.d)
         rows = exactly_about(raw.where(marked), self.center)
         cells = rows.cells_outside(*(self.fences - self.center))
-        return np.where(self.varies, 0, (rows.masses / raw.mass) @ abs(cells.tocsr()))
+        sizes, values = np.abs(cells.data), cells.data + self.center[cells.col]
+        doubted = (sizes <= self.plausible[cells.col]) & ~is_nines(values.round(6))
+        moves = doubted * sizes * (rows.masses / raw.mass)[cells.row]
+        return np.bincount(cells.col, moves, raw.d)
 
 
 @np.errstate(all="ignore")  # a wild cell may overflow, and an empty tail divides by 0
@@ -128,19 +143,30 @@ def screen(
     if np.isfinite(found := survey.fences(unit)).any():
         fences = SIGNS * np.fmin(SIGNS * fences, SIGNS * found)
         wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
-        # A row with a wild cell may be bad in others, so a few such are left out.
-        clean = (
-            np.diff(wild.indptr)[slice(None) if raw.index is None else raw.index] == 0
-        )
-        few = np.count_nonzero(~clean) <= survey.most and clean.any()
-        rows = raw.where(clean) if few else _filled(raw, wild, np.nan)
-        survey = Survey.of(rows, epsilon, rng)
+        survey = _survey_again(raw, wild, survey, epsilon, rng)
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
     scale, grain, floor = _scales(survey, with_ties=unit is None)
     scale = np.maximum(scale, np.finfo(raw.dtype).tiny)
     center, varies = survey.bulk.center.copy(), survey.varies
-    return Columns(center, scale, grain / scale, floor, varies, fences, wild)
+    # Nothing says what a constant can hold, nor a tied column with no step of its own.
+    tied = survey.bulk.quartile <= survey.rounding
+    plausible = np.where(grain > 0, 2 * grain * TIERS**2, np.where(tied, np.inf, 0))
+    return Columns(center, scale, grain / scale, floor, varies, plausible, fences, wild)
+
+
+def in_emptied_columns(rows: Rows, steps: Array, masses: Array, marked: Array) -> Array:
+    """The marked rows that are off a tie in a column where most such rows are marked.
+
+    The rows come about their medians.
+    """
+    if not (steps.any() and marked.any()):
+        return np.zeros_like(marked)
+    rows = rows.divided_by(np.where(steps, steps / 2, np.inf))
+    off = partial(map_entries, function=lambda y: 1.0 * (np.abs(y) > 1))
+    signs = np.where(marked, masses, -masses)
+    emptied = rows.sum_blocks(lambda Y, w: w @ off(Y), signs) > 0
+    return marked & (emptied.any() and rows.map_rows(lambda Y: off(Y) @ emptied) > 0)
 
 
 def past_fences(raw: Rows, center: Array, fences: Array) -> Any:
@@ -153,6 +179,25 @@ def past_fences(raw: Rows, center: Array, fences: Array) -> Any:
         ratios = cells.data / (fences - center)[1 * (cells.data > 0), cells.col]
     cells.data = np.abs(ratios).clip(np.nextafter(1, 2), LARGEST)
     return cells
+
+
+def fenced(raw: Rows, center: Array, fences: Array) -> Rows:
+    """New rows, with the cells outside some fences at the centre."""
+    wild = _in_places_of(raw, past_fences(raw, center, fences))
+    return _filled(raw, wild, center)
+
+
+def _survey_again(
+    raw: Rows, wild: Any, first: Survey, epsilon: float, rng: np.random.Generator
+) -> Survey:
+    """Without the wild cells, or without their rows if few, as those may be bad."""
+    clean = np.diff((wild if raw.index is None else wild[raw.index]).indptr) == 0
+    if np.count_nonzero(~clean) <= first.most and clean.any():
+        survey = Survey.of(raw.where(clean), epsilon, rng)
+        # Unless they are the whole of some category.
+        if (survey.varies == first.varies)[wild.sum(axis=0) == 0].all():
+            return survey
+    return Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
 
 
 def _scales(survey: Survey, *, with_ties: bool) -> tuple[Array, Array, Array]:

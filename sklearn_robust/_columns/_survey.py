@@ -82,22 +82,25 @@ class Survey:
         limits = np.where(tied, self.rounding, np.inf)
         return Ties.of(self.rows, self.sample, limits, self.most, self.unit)
 
+    @cached_property
+    def nines(self) -> Array:
+        """Whether each tail ends in one of the usual codes for a missing value."""
+        return is_nines(self.ends) & (SIGNS * self.ends > 0) & self.varies
+
     def fences(self, unit: Array | float | None) -> Array:
         """The limits of the cells that aren't wild, which are infinite if none is."""
         if not self.most:
             return SIGNS * np.full(self.rows.d, np.inf)
         gaps = self._gaps(*(self._own() if unit is None else self._shared(unit)))
         # In a column as wide as income, a code leaves no gap. But no measurement ends
-        # at just −999, nor at a row of nines that is wild in another column.
-        nines = SIGNS * self.ends >= 99
-        nines[nines] = np.log10(np.abs(self.ends[nines]) + 1) % 1 == 0
-        known = (self.ends <= -999) | np.isin(self.ends, self.ends[gaps < np.inf])
-        codes = np.where(nines & known & self.varies, self.reaches - 1 / 2, np.inf)
+        # at just −99, nor at a row of nines that is wild in another column.
+        known = (self.ends < 0) | np.isin(self.ends, self.ends[gaps < np.inf])
+        codes = np.where(self.nines & known, self.reaches - 1 / 2, np.inf)
         return self.bulk.center + SIGNS * np.minimum(gaps, codes)
 
     def _own(self) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be."""
-        steps, nearest = self.ties.widths(self.unit)
+        steps, nearest = self.ties.widths(self.unit, self.nines)
         return np.maximum(WIDTH * self.bulk.span, steps), nearest
 
     def _shared(self, unit: Array | float) -> tuple[Array, Array]:
@@ -144,6 +147,13 @@ def _tails(rows: Rows, starts: Array) -> Tails:
         np.append(masses, np.zeros(len(used))),
         starts.size,
     )
+
+
+def is_nines(values: Array) -> Array:
+    """The mask of ±99, ±999 and so on."""
+    nines = (np.abs(values) >= 99) & (np.abs(values) < 1 / np.finfo(float).eps)
+    nines[nines] = np.log10(np.abs(values[nines]) + 1) % 1 == 0
+    return nines
 
 
 def exactly_about(rows: Rows, center: Array) -> Rows:

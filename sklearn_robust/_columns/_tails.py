@@ -103,4 +103,6 @@ class Tails:
         gaps = (2 * net * np.log(ratios) >= -log(ALARM)) & (self.beyond <= most)
         gaps &= self.size * ratios >= nearest[self.tail]
         clearest = gaps & (-net == self.least(-net, gaps)[self.tail])
-        return self.least(self.size * np.sqrt(ratios.clip(max=1 / ALARM**2)), clearest)
+        # The cells within a dip may be honest, so the fence is no nearer than its end.
+        fences = self.size * np.sqrt(ratios).clip((1 - ALARM) * GAP, 1 / ALARM)
+        return self.least(fences, clearest)

@@ -36,7 +36,8 @@ class Ties:
 
     Both are zero for a column that is constant or not tied. `count` is the number of
     those cells, and `alike` says whether they have one size. `sides` says whether any
-    of them lie under the tie, and over it.
+    of them lie under the tie, and over it. `tier` is the size from which a further tier
+    would be measured, if they are mostly levels.
     """
 
     step: Array
@@ -44,6 +45,7 @@ class Ties:
     count: Array
     alike: Array
     sides: Array
+    tier: Array
 
     @classmethod
     def of(
@@ -58,8 +60,14 @@ class Ties:
         cells = Tails.of(columns, np.abs(offsets), masses, rows.d)
         cells = _innermost(cells, most, unit)
         step, listed = _steps(cells, most, unit)
-        # Beside zero, a few levels are a list of prices, however far apart they are.
-        room = np.where(listed & (rows.center == 0), np.inf, _room(cells, step, most))
+        # Beside a whole number, levels are prices or terms, however far apart.
+        assert rows.center is not None
+        listed &= rows.center % 1 == 0
+        room = np.where(listed, np.inf, _room(cells, step, most))
+        levels = cells.where(_is_level(cells))
+        tier = np.where(
+            listed, levels.quantile(1), step * (2 * levels.sum() > cells.sum())
+        )
 
         count, steps = cells.sum(), cells.size / step[cells.tail]
         mean, square = cells.sum(steps) / rows.n, cells.sum(steps**2) / rows.n
@@ -71,17 +79,20 @@ class Ties:
         ordinary, sides = np.abs(offsets) <= step[columns], np.zeros((2, rows.d), bool)
         sides[1 * (offsets[ordinary] > 0), columns[ordinary]] = True
         alike = cells.sum(np.abs(steps - 1) > WHOLE) < FEW
-        return cls(step, deviation, count, alike, sides)
+        return cls(step, deviation, count, alike, sides, tier)
 
-    def widths(self, unit: float) -> tuple[Array, Array]:
+    def widths(self, unit: float, nines: Array) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be.
 
-        Where the cells can't vouch for their own size, the step is at most `unit`.
+        Where the cells can't vouch for their own size, the step is at most `unit`. A
+        tail that ends in a row of `nines` is taken to have no tiers.
         """
-        vast = self.alike & (self.step > MAX_CATEGORY * unit)
+        coded = nines.any(axis=0) & (self.step > TIERS**2 * unit)
+        vast = self.alike & (coded | (self.step > MAX_CATEGORY * unit))
         doubted = vast | (self.count < FEW)
         step = np.where(doubted, np.minimum(self.step, unit), self.step)
-        return step, (step > 0) * TIERS * np.maximum(step * self.sides, unit)
+        tier = self.tier * (self.sides & ~nines & ~doubted)
+        return step, (step > 0) * TIERS * np.maximum(tier, unit)
 
 
 def _innermost(cells: Tails, most: float, unit: float) -> Tails:

@@ -18,11 +18,10 @@ The guarantee comes from steps 1 and 3, and step 2 only adds accuracy.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from .._columns import screen
+from .._columns import Columns, is_nines, screen
 from .._rows import Rows
 from .._sco import Classification, Fit, KnownLoss, Problem, solve
 from .._typing import Array, Progress
@@ -53,7 +52,7 @@ class RobustModel:
     location: Array
     shares: Array
     weights: Array
-    wild: Any
+    columns: Columns
     n_iter: int
     stop_reason: str
 
@@ -75,11 +74,16 @@ def robust_model(
     """The model of rows of which an ε share may be bad. `alpha` is None for "auto"."""
     given, used = raw.weighted(weights), weights > 0
     columns, target = screen(given, epsilon, rng), None
-    usable = columns.usable(given, dropping=epsilon)
-    if not isinstance(loss, Classification):
+    if isinstance(loss, Classification):
+        usable = columns.complete(given, epsilon, y[used])
+    else:
         values = Rows(y[used, None], caps=given.caps)
         target = screen(values, epsilon, rng)
-        usable &= target.usable(values)
+        off_tie = np.abs(y[used] - target.center) > target.grain * target.scale
+        # A rare category with a large effect has targets that look wild, and aren't.
+        wild = ~target.usable(values)
+        wild &= ~columns.emptying(given, wild) | is_nines(y[used])
+        usable = columns.complete(given, epsilon, off_tie) & ~wild
     used[used] = usable
     rows = columns.imputed(given.where(usable), rng)
     problem = standardized(rows, y[used], loss, columns, target, alpha, fit_intercept)
@@ -105,7 +109,7 @@ def robust_model(
         reason = "outliers_removed"
     errors = standard_errors(problem, fit, weights[used])
     return RobustModel(
-        coef, intercept, errors, location, shares, weights, columns.wild, n_iter, reason
+        coef, intercept, errors, location, shares, weights, columns, n_iter, reason
     )
 
 

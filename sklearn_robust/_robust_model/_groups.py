@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._columns import count_plausible
+from .._columns import count_plausible, in_emptied_columns
 from .._robust_mean import DOMINANCE, Tail
-from .._rows import map_entries
 from .._sco import Fit
 from .._typing import Array
 from ._give_back import EXACT, chance_excess, typical_risk
@@ -65,7 +64,11 @@ def without_harmful(
             norms = table.problem.rows.norms()
             proven = np.median(norms[group]) > table.quantile(norms, 1 - table.epsilon)
         noise = 0 if proven else chance_excess(table, fit, table.masses[group].sum())
-        if not table.classifying and _empties(table, group):
+        emptied = in_emptied_columns(
+            table.problem.rows, table.steps, table.masses, group
+        )
+        if emptied.any() and not table.classifying:
+            # The few cells that it leaves overfit their coefficient, and seem harmed.
             noise += OVERFITTED
         # The rare levels of a tied target always stand apart, and may do so much harm.
         tied = table.epsilon * table.floor(fit.loss)
@@ -74,21 +77,6 @@ def without_harmful(
         ):
             shares, fit = shares + group, trial
     return shares
-
-
-def _empties(table: Table, group: Array) -> bool:
-    """Whether a group has most of the cells off some column's tie.
-
-    The few that it leaves would then overfit that coefficient, and seem harmed by it.
-    """
-    if not table.steps.any():
-        return False
-    rows = table.problem.rows.divided_by(np.where(table.steps, table.steps / 2, np.inf))
-    signs = table.masses * np.where(group, 1, -1)
-    balance = rows.sum_blocks(
-        lambda Y, w: w @ map_entries(Y, lambda y: np.abs(y) > 1), signs
-    )
-    return bool(balance.max() > 0)
 
 
 def _is_elsewhere(table: Table, group: Array, change: Array) -> Array:

@@ -1,19 +1,21 @@
 """The `bounds` of a robust mean: what a user knows that each column can hold."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..._rows import check_names, check_vector
+from ..._rows import Rows, check_names, check_vector
 from ..._typing import Array
 from ._nan_policy import named_columns
 
 
-def check_bounds(bounds: Any, estimator: BaseEstimator, d: int) -> Array:
+def check_bounds(bounds: Any, estimator: BaseEstimator, rows: Rows) -> Array:
     """The lower limits and the upper ones, from a pair or from a dict of pairs."""
+    d = rows.d
     limits = np.full((2, d), [[-np.inf], [np.inf]])
     if isinstance(bounds, Mapping):
         for key, pair in bounds.items():
@@ -25,7 +27,9 @@ def check_bounds(bounds: Any, estimator: BaseEstimator, d: int) -> Array:
             f"In `bounds`, the lower limit of {named_columns(estimator, wrong)} is NaN "
             "or over its upper one."
         )
-    return limits
+    # As X holds them, or a float32 cell at its limit could round to outside it.
+    with np.errstate(over="ignore"):
+        return limits.astype(replace(rows, precise=False).exact_dtype).astype(float)
 
 
 def _sides(pair: Any, estimator: BaseEstimator, d: int) -> Array:

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..._rows import as_rows, check_rows
+from ..._rows import Rows, as_rows, check_rows
 from ..._sco import LOG_LINK_LOSSES, predicted_labels
 from ..._sklearn import Interval
 from ..._typing import Array
@@ -26,9 +26,12 @@ class LinearModel(BaseEstimator):
     intercept_: Array | float
     loss: object
 
+    def _rows_to_predict(self, X: ArrayLike) -> Rows:
+        return as_rows(check_rows(X, self), precise=True)
+
     def _raw_predictions(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        rows = as_rows(check_rows(X, self), precise=True)
+        rows = self._rows_to_predict(X)
         raw = rows.project(np.atleast_2d(self.coef_)).T + self.intercept_
         return raw[:, 0] if raw.shape[1] == 1 else raw
 

@@ -11,11 +11,12 @@ from scipy.special import stdtrit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
+from ..._columns import fenced
 from ..._outlyingness import distance_parts
 from ..._random import make_rng
 from ..._robust_mean import SUPPORT_SHARE
 from ..._robust_model import RobustModel, robust_model
-from ..._rows import as_rows, check_rows, require_memory, take_threads
+from ..._rows import Rows, as_rows, check_rows, require_memory, take_threads
 from ..._sco import MAX_WHITENED_WIDTH, KnownLoss
 from ..._sklearn import Interval, validate_params
 from ..._typing import Array, Seed
@@ -57,6 +58,12 @@ class RobustLinearModel(Reporting, ABC):
     n_jobs: int | None
     random_state: Seed
     _standard_errors: Array | None = None
+    _limits: tuple[Array, Array] | None = None
+
+    def _rows_to_predict(self, X: ArrayLike) -> Rows:
+        """A cell that would have been wild in the fit counts as its column's median."""
+        rows = as_rows(check_rows(X, self), precise=True)
+        return rows if self._limits is None else fenced(rows, *self._limits)
 
     def _fit_model(
         self, X: Any, y: Array, loss: KnownLoss, weights: Array | None
@@ -90,7 +97,8 @@ class RobustLinearModel(Reporting, ABC):
             )
         self.weights_ = model.weights
         self.support_ = model.shares >= SUPPORT_SHARE
-        self.outlying_cells_ = model.wild
+        self.outlying_cells_ = model.columns.wild
+        self._limits = model.columns.center, model.columns.fences
         self.location_ = model.location
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason

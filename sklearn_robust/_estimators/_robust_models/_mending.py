@@ -31,19 +31,21 @@ def mended(
     view: Any,
     sources: Array,
     weights: Array | None,
+    labels: Array,
     epsilon: float,
     seed: Seed,
 ) -> Mended:
     """Drop the rows with wild cells if they are few, and otherwise impute the cells.
 
     `sources` holds the column of the view that is each column of X, or −1 if none is.
+    `labels` number the rows' classes.
     """
     rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
     raw = omitting_nan(whole.weighted(weights))
     columns = screen(raw, epsilon, rng)
-    kept = columns.usable(raw, dropping=epsilon)
+    counted = slice(None) if weights is None else weights > 0
     usable = np.ones(whole.n, bool)
-    usable[slice(None) if weights is None else weights > 0] = kept
+    usable[counted] = kept = columns.complete(raw, epsilon, labels[counted])
     wild = sparse.csr_array(columns.wild[:, sources].multiply(sources >= 0))
     wild.eliminate_zeros()
     if not columns.counts(raw)[kept].any():

@@ -18,7 +18,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from ..._rows import check_weights, numeric_view, pinned
+from ..._rows import check_labels, check_weights, numeric_view, pinned
 from ..._sklearn import HasMethods, fit_context, safe_assign
 from ..._typing import Seed
 from .._common import Reporting
@@ -186,7 +186,10 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         given = check_weights(sample_weight, view)
         fits, weights, support = weigh(weigher, view, problem.y, given)
         epsilon = getattr(weigher, "epsilon", 0)
-        cells = mended(problem.X, view, sources, given, epsilon, seed)
+        labels = np.zeros(len(weights), int)
+        if len(fits) == 1 and hasattr(fits[0], "classes_"):
+            labels = np.searchsorted(fits[0].classes_, check_labels(problem.y, view))
+        cells = mended(problem.X, view, sources, given, labels, epsilon, seed)
         problem, self.outlying_cells_ = replace(problem, X=cells.X), cells.wild
         weights, support = weights * cells.usable, support & cells.usable
         self._progress(f"kept {support.sum()} of {len(support)} rows")

@@ -144,7 +144,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         self, raw: Rows, reference: Array | None, rng: np.random.Generator
     ) -> Found:
         """Judge the cells, and then the rows."""
-        bounds = None if self.bounds is None else check_bounds(self.bounds, self, raw.d)
+        bounds = None if self.bounds is None else check_bounds(self.bounds, self, raw)
         unit = self._shared_unit(raw, reference)
         columns = screen(raw, self.epsilon, rng, bounds=bounds, unit=unit)
         self._require_cells(raw, columns)

@@ -117,7 +117,7 @@ class RobustCellFilter(OneToOneFeatureMixin, TransformerMixin, Versioned):
             (X,) = pinned(X)
             array = fitted._checked(X, reset=True)
             raw, rng = as_rows(array, precise=True), make_rng(self.random_state)
-            bounds = check_bounds(self.bounds, fitted, raw.d)
+            bounds = check_bounds(self.bounds, fitted, raw)
             with naming_columns(X, array):
                 rule, cells = CellRule.fit(raw, self.epsilon, bounds, rng)
             fitted._rule, fitted.outlying_cells_ = vars(rule), cells
