@@ -42,7 +42,6 @@ def fails(reason):
 
 
 HEAVY_TAIL = fails("an honest heavy tail shifts the fit as far as a planted one could")
-EITHER = fails("both groups are under ε, and either could be the honest one")
 SHIFTS = pytest.mark.parametrize("max_shift", [pytest.param(1, marks=HEAVY_TAIL), 4])
 
 
@@ -214,17 +213,13 @@ def test_a_full_set_of_dummies_costs_no_category_its_weight(seed, max_shift):
     assert model.stop_reason_ == "nothing_detectable"
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [pytest.param(0, marks=fails("its class of ε could be largely planted")), 1, 2, 3],
-)
+@pytest.mark.parametrize("seed", range(4))
 def test_a_full_set_of_dummies_costs_a_classifier_no_category(seed):
     X, y = with_all_dummies(seed)
     common = classifier().fit(X, y < np.quantile(y, 0.9))
     assert (common.support_ @ X[:, 2:] > 0.9 * X[:, 2:].sum(axis=0)).all()
 
 
-@fails("values that no honest row takes are no evidence, since poison can avoid them")
 @pytest.mark.parametrize("held", [np.asarray, np.float32, sparse.csr_array])
 @pytest.mark.parametrize("seed", range(2))
 def test_poison_between_the_values_of_dummies_is_removed(seed, held):
@@ -234,7 +229,6 @@ def test_poison_between_the_values_of_dummies_is_removed(seed, held):
     assert_array_equal(support, np.arange(len(rows)) < len(X))
 
 
-@EITHER
 @pytest.mark.parametrize("seed", range(2))
 def test_poison_cannot_set_the_grid(seed):
     rng = np.random.default_rng(seed)

@@ -17,7 +17,8 @@ from ._ties import Ties
 WIDTH = 2.56
 # Columns that share a unit take it from this quantile of their spans.
 WIDEST = 0.9
-# Differences under the first are rounding, in a column that reaches past the second.
+# Differences under the first, and under that share of a column's reach, are rounding.
+# A column that doesn't reach past the second may just be in tiny units, and has none.
 ROUNDING, ORDINARY = 1e-6, 1e-3
 # Scattered wild cells all but never put this many in one row, and fill half of it.
 MANY_CELLS = 8
@@ -63,18 +64,21 @@ class Survey:
     def rounding(self) -> Array:
         """The largest distance from each median that counts as none."""
         last_digits = 4 * np.finfo(float).eps * np.abs(self.bulk.center)
-        return last_digits + ROUNDING * (self.reaches.max(axis=0) >= ORDINARY)
+        reach = self.reaches.max(axis=0)
+        return last_digits + ROUNDING * reach.clip(max=1) * (reach >= ORDINARY)
 
     @cached_property
     def varies(self) -> Array:
         return self.reaches.max(axis=0) > self.rounding
 
     @cached_property
-    def unit(self) -> float:
-        """That of a column which shows none: 1, unless all others are vast or tiny."""
+    def unit(self) -> Array:
+        """That of a column which shows none: 1, unless it or its table is far off."""
         spans = self.bulk.span[self.bulk.quartile > self.rounding]
         usual = float(np.clip(1, spans.min(), spans.max())) if spans.size else 1.0
-        return 1.0 if ROUNDING < usual < 1 / ROUNDING else usual
+        usual = 1.0 if ROUNDING < usual < 1 / ROUNDING else usual
+        reach = self.reaches.max(axis=0)
+        return np.where(reach < ORDINARY * usual, ORDINARY * reach, usual)
 
     @cached_property
     def ties(self) -> Ties:

@@ -49,7 +49,7 @@ class Ties:
 
     @classmethod
     def of(
-        cls, rows: Rows, sample: Rows, limits: Array, most: float, unit: float
+        cls, rows: Rows, sample: Rows, limits: Array, most: float, unit: Array
     ) -> Self:
         """From views about the medians, with ties out to `limits`, which may be inf.
 
@@ -81,7 +81,7 @@ class Ties:
         alike = cells.sum(np.abs(steps - 1) > WHOLE) < FEW
         return cls(step, deviation, count, alike, sides, tier)
 
-    def widths(self, unit: float, nines: Array) -> tuple[Array, Array]:
+    def widths(self, unit: Array, nines: Array) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be.
 
         Where the cells can't vouch for their own size, the step is at most `unit`. A
@@ -95,11 +95,11 @@ class Ties:
         return step, (step > 0) * TIERS * np.maximum(tier, unit)
 
 
-def _innermost(cells: Tails, most: float, unit: float) -> Tails:
+def _innermost(cells: Tails, most: float, unit: Array) -> Tails:
     """The cells before the first wide gap, as codes can outnumber a rare category."""
     ratios = cells.ratios
     wide = (ratios >= TIERS) & (cells.within * np.log(ratios) >= -log(ALARM))
-    wide &= cells.size * ratios >= TIERS * unit
+    wide &= cells.size * ratios >= TIERS * unit[cells.tail]
     gaps = wide & (cells.beyond <= most)
     return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
 
@@ -113,7 +113,7 @@ def _lowest(cells: Tails) -> Array:
     return cells.least(cells.size, _is_level(cells) | (np.abs(cells.size - 1) <= WHOLE))
 
 
-def _steps(cells: Tails, most: float, unit: float) -> tuple[Array, Array]:
+def _steps(cells: Tails, most: float, unit: Array) -> tuple[Array, Array]:
     """The upper quartile of the sizes, held down where poison may have set it.
 
     With it comes whether the sizes are a few levels, which are not those of a count.

@@ -26,7 +26,12 @@ from .._rows import Rows
 from .._sco import Classification, Fit, KnownLoss, Problem, solve
 from .._typing import Array, Progress
 from ._give_back import ShiftLimit
-from ._groups import find_groups, has_too_many_outliers, without_harmful
+from ._groups import (
+    find_groups,
+    has_too_many_outliers,
+    without_harmful,
+    without_off_grid,
+)
 from ._leverage import Bulk, mallows_shares
 from ._sandwich import standard_errors
 from ._small import outliers
@@ -93,7 +98,11 @@ def robust_model(
     if table.bad:
         table, places = merged(table, rng)
     if table.bad:
-        kept, fit, n_iter, reason = _reweight(table, max_shift, max_iter, rng, progress)
+        kept = 1.0 * without_off_grid(table)
+        rest = table if kept.all() else table.take(np.flatnonzero(kept))
+        kept[kept > 0], fit, n_iter, reason = _reweight(
+            rest, max_shift, max_iter, rng, progress
+        )
     else:
         kept, n_iter, reason = np.ones(len(table.masses)), 1, "no_bad_rows_allowed"
         fit = solve(table.problem, table.masses, rough=False)
@@ -105,7 +114,7 @@ def robust_model(
     coef, intercept = _in_user_units(problem, fit.model)
     location = problem.rows.where(shares[used] > 0).mean(weights[shares > 0])
     reason = reason if fit.converged else "not_converged"
-    if reason == "nothing_detectable" and not usable.all():
+    if reason == "nothing_detectable" and not (usable.all() and kept.all()):
         reason = "outliers_removed"
     errors = standard_errors(problem, fit, weights[used])
     return RobustModel(

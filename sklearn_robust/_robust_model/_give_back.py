@@ -30,6 +30,9 @@ FALSE_ALARMS = 0.03
 BOUNDARY_SHIFT = 0.5
 # Fits tried between holding no row back and holding all.
 CHECKPOINTS = 10
+# Trimming can take half of a class that is under 2ε. With this factor on the limit,
+# clean tables regain it.
+RARE_CLASS = 2.0
 # A skewed target's residuals get its room, to this power and up to this factor. More
 # would leave few more clean tables alone, and let a planted tail pull as much farther.
 ROOM_POWER, MAX_ROOM = 4, 4.0
@@ -129,6 +132,8 @@ class ShiftLimit:
             risk += floor
         elif table.target is not None:
             risk *= min((1 - table.target.floor[0]) ** (-ROOM_POWER / 2), MAX_ROOM)
+        elif min(table.masses[own].sum() for own in table.strata) < 2 * table.bad:
+            risk *= RARE_CLASS
         return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
 
     def _size(self, raw: Array) -> float:

@@ -1,11 +1,13 @@
 """Groups of rows that stand apart, and whether they harm the other rows' fit."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from .._columns import count_plausible, in_emptied_columns
+from .._columns import FEW, WHOLE, count_plausible, in_emptied_columns
 from .._robust_mean import DOMINANCE, Tail
+from .._rows import map_entries
 from .._sco import Fit
 from .._typing import Array
 from ._give_back import EXACT, chance_excess, typical_risk
@@ -44,6 +46,34 @@ def find_groups(table: Table, views: list[tuple[Array, float]]) -> list[Array]:
             left[rows] = False
             groups.append(np.isin(np.arange(len(left)), rows))
     return groups
+
+
+def without_off_grid(table: Table) -> Array:
+    """The mask of rows, but for a few with cells between a dummy's or a count's levels.
+
+    Honest rows get such cells from imputation, so they go only if they raise the rest's
+    risk by an ε share.
+    """
+    group = _off_grid(table)
+    if not group.any():
+        return ~group
+    others, everything = 1.0 * ~group, np.ones(len(group))
+    fits = table.fit(others), table.fit(everything)
+    return ~group | _is_harmless(table, others, *fits, table.epsilon)
+
+
+def _off_grid(table: Table) -> Array:
+    if not table.steps.any():
+        return np.zeros(len(table.masses), dtype=bool)
+    rows = table.problem.rows.divided_by(np.where(table.steps, table.steps, np.inf))
+    between = partial(map_entries, function=lambda y: np.abs(y - y.round()) > WHOLE)
+    at_step = partial(map_entries, function=lambda y: np.abs(np.abs(y) - 1) <= WHOLE)
+    off, on = rows.sum_blocks(
+        lambda Y, w: np.stack([w @ between(Y), w @ at_step(Y)]), table.masses
+    )
+    gridded = 1.0 * ((on >= FEW) & (off <= count_plausible(table.bad)))
+    found = rows.map_rows(lambda Y: between(Y) @ gridded) > 0
+    return found & (table.masses @ found <= count_plausible(table.bad))
 
 
 def without_harmful(

@@ -61,7 +61,7 @@ default="squared_error"
         `max_shift`, it is moved toward the trimmed fit until it isn't.
     support_ : ndarray of shape (n_samples,)
         True for rows that keep at least half of their weight, if they had any. A
-        row with a wild target keeps none.
+        row with a wild target keeps none, unless its category explains that.
     outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
         True at the wild cells of X, such as codes of −999. Their rows are dropped if
         they are at most an `epsilon` share, and otherwise the cells are imputed.
