@@ -309,7 +309,9 @@ def test_correlations_survive_wild_cells():
 
 @pytest.mark.parametrize("rate", [0.03, 0.07, 0.12, 0.19])
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize(("column", "value"), [(0, 0), (3, 1e6), (0, -999), (3, -999)])
+@pytest.mark.parametrize(
+    ("column", "value"), [(0, 0), (3, 1e6), (3, 1500), (0, -999), (3, -999)]
+)
 def test_an_amounts_coefficient(rate, seed, column, value):
     X, y = with_an_amount(rate, seed)
     X[:, 3] += 1e-9 * RNG(seed).standard_normal(2000) * (seed % 2)

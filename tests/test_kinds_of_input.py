@@ -45,7 +45,7 @@ def table(n, d):
     X = rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.3)
     X[:, 0] = 1e6 + 0.55 * rng.standard_normal(n)
     y = X[:, 1] - X[:, 2] + 0.3 * rng.standard_normal(n)
-    X[: n // 20, 1:] += 3 + 18 / d
+    X[: n // 20, 1:] += 3 + 36 / d
     return X, y
 
 

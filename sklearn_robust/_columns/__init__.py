@@ -16,12 +16,13 @@ from ._missing import (
 )
 from ._stage import Columns, fenced, in_emptied_columns, past_fences, screen
 from ._survey import is_nines
-from ._ties import FEW, WHOLE
+from ._ties import FEW, TIERS, WHOLE
 
 __all__ = [
     "APART_SLACK",
     "FEW",
     "MAX_INCOMPLETE_COLUMNS",
+    "TIERS",
     "WHOLE",
     "Columns",
     "Normal",

@@ -22,6 +22,8 @@ WIDEST = 0.9
 ROUNDING, ORDINARY = 1e-6, 1e-3
 # Scattered wild cells all but never put this many in one row, and fill half of it.
 MANY_CELLS = 8
+# A code stands alone, or is in this many cells. Honest integers hit one once or twice.
+RECURRING = 3
 # Arrays with a row for the lower tails and one for the upper are multiplied by this.
 SIGNS = np.array([[-1], [1]])
 
@@ -96,11 +98,23 @@ class Survey:
         if not self.most:
             return SIGNS * np.full(self.rows.d, np.inf)
         gaps = self._gaps(*(self._own() if unit is None else self._shared(unit)))
-        # In a column as wide as income, a code leaves no gap. But no measurement ends
-        # at just −99, nor at a row of nines that is wild in another column.
-        known = (self.ends < 0) | np.isin(self.ends, self.ends[gaps < np.inf])
-        codes = np.where(self.nines & known, self.reaches - 1 / 2, np.inf)
-        return self.bulk.center + SIGNS * np.minimum(gaps, codes)
+        return self.bulk.center + SIGNS * np.minimum(gaps, self._codes(gaps < np.inf))
+
+    def _codes(self, wild: Array) -> Array:
+        """How far out each tail's code lies, given the tails that have `wild` cells.
+
+        In a column as wide as income, a code leaves no gap. But no measurement keeps
+        ending at just −99, nor at a row of nines that is wild in another column.
+        """
+        known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
+        codes = np.where(self.nines & known & ~wild, self.reaches - 1 / 2, np.inf)
+        if np.isinf(codes).all():
+            return codes
+        tails = _tails(self.rows, np.where(codes > 0, codes / GAP, np.inf))
+        count = tails.sum(tails.size > codes.flat[tails.tail])
+        # A code at the median has no tail, and passes as one that stands alone.
+        sure = (count >= RECURRING) | (count == tails.sum())
+        return np.where(sure.reshape(codes.shape), codes, np.inf)
 
     def _own(self) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be."""

@@ -30,7 +30,7 @@ from ._groups import (
     find_groups,
     has_too_many_outliers,
     without_harmful,
-    without_off_grid,
+    without_odd_cells,
 )
 from ._leverage import Bulk, mallows_shares
 from ._sandwich import standard_errors
@@ -92,13 +92,14 @@ def robust_model(
     used[used] = usable
     rows = columns.imputed(given.where(usable), rng)
     problem = standardized(rows, y[used], loss, columns, target, alpha, fit_intercept)
-    steps = 2 * columns.grain * (columns.scale / problem.rows.scale)
+    scale = np.asarray(problem.rows.scale)
+    steps = 2 * columns.grain * (columns.scale / scale)
     table = Table(problem, as_counts(weights[used]), epsilon, steps, target)
     places = np.arange(problem.rows.n)
     if table.bad:
         table, places = merged(table, rng)
     if table.bad:
-        kept = 1.0 * without_off_grid(table)
+        kept = 1.0 * without_odd_cells(table, scale)
         rest = table if kept.all() else table.take(np.flatnonzero(kept))
         kept[kept > 0], fit, n_iter, reason = _reweight(
             rest, max_shift, max_iter, rng, progress

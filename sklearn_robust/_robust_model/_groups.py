@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from .._columns import FEW, WHOLE, count_plausible, in_emptied_columns
+from .._columns import FEW, TIERS, WHOLE, count_plausible, in_emptied_columns
 from .._robust_mean import DOMINANCE, Tail
-from .._rows import map_entries
+from .._rows import Block, Rows, map_entries
 from .._sco import Fit
 from .._typing import Array
 from ._give_back import EXACT, chance_excess, typical_risk
@@ -18,6 +18,8 @@ from ._table import Table
 HARMLESS = 0.005
 # One that leaves a coefficient to a few rows may raise it by this much more.
 OVERFITTED = 0.02
+# A cell this many steps off a tie can outweigh all the others in its column.
+FAR_STEPS = 3.0
 # Each group costs a refit, and the limit on the shift deals with any others.
 MAX_GROUPS = 4
 
@@ -48,32 +50,50 @@ def find_groups(table: Table, views: list[tuple[Array, float]]) -> list[Array]:
     return groups
 
 
-def without_off_grid(table: Table) -> Array:
-    """The mask of rows, but for a few with cells between a dummy's or a count's levels.
+def without_odd_cells(table: Table, scale: Array) -> Array:
+    """The mask of rows, but for a few with odd cells in tied columns that do harm.
 
-    Honest rows get such cells from imputation, so they go only if they raise the rest's
-    risk by an ε share.
+    Trimming can drop all of such a column's cells, and then can't tell its coefficient.
+    So cells between its levels, and then those far past its step, are tried first.
+    `scale` is what each column of X was divided by.
     """
-    group = _off_grid(table)
-    if not group.any():
-        return ~group
-    others, everything = 1.0 * ~group, np.ones(len(group))
-    fits = table.fit(others), table.fit(everything)
-    return ~group | _is_harmless(table, others, *fits, table.epsilon)
-
-
-def _off_grid(table: Table) -> Array:
+    kept = np.ones(len(table.masses))
     if not table.steps.any():
-        return np.zeros(len(table.masses), dtype=bool)
-    rows = table.problem.rows.divided_by(np.where(table.steps, table.steps, np.inf))
+        return kept > 0
+    rows, steps = table.problem.rows, np.where(table.steps, table.steps, np.inf)
+    # As for a wild cell, poison just off a tie mustn't make a dummy's ones look far.
+    reach = np.maximum(FAR_STEPS * steps, TIERS / scale)
+    for group in (
+        _off_grid(table, rows.divided_by(steps)),
+        _strays(table, rows.divided_by(reach)),
+    ):
+        others = kept * ~group
+        if 0 < table.masses @ (kept - others) <= count_plausible(table.bad):
+            fits = table.fit(others), table.fit(kept)
+            kept = kept if _is_harmless(table, others, *fits, OVERFITTED) else others
+    return kept > 0
+
+
+def _strays(table: Table, rows: Rows) -> Array:
+    """The rows with a cell past 1, in a column with too few such to show a gap."""
+    far = partial(map_entries, function=lambda y: np.abs(y) > 1)
+    few = rows.sum_blocks(lambda Y, w: w @ far(Y), table.masses) < FEW
+    return rows.map_rows(lambda Y: far(Y) @ (1.0 * few)) > 0
+
+
+def _off_grid(table: Table, rows: Rows) -> Array:
+    """The rows with a cell between or beside a dummy's values, given in steps."""
     between = partial(map_entries, function=lambda y: np.abs(y - y.round()) > WHOLE)
-    at_step = partial(map_entries, function=lambda y: np.abs(np.abs(y) - 1) <= WHOLE)
-    off, on = rows.sum_blocks(
-        lambda Y, w: np.stack([w @ between(Y), w @ at_step(Y)]), table.masses
-    )
-    gridded = 1.0 * ((on >= FEW) & (off <= count_plausible(table.bad)))
-    found = rows.map_rows(lambda Y: between(Y) @ gridded) > 0
-    return found & (table.masses @ found <= count_plausible(table.bad))
+
+    def counts(Y: Block, masses: Array) -> Array:
+        levels = [
+            map_entries(Y, lambda y, k=k: abs(abs(y) - k) <= WHOLE) for k in (1, 2)
+        ]
+        return np.stack([masses @ cells for cells in (between(Y), *levels)])
+
+    off, ones, twos = rows.sum_blocks(counts, table.masses)
+    dummies = (ones >= FEW) & (twos == 0) & (off <= count_plausible(table.bad))
+    return rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies)) > 0
 
 
 def without_harmful(
