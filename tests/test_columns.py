@@ -474,6 +474,15 @@ def test_codes_beside_a_tie(honest, code):
     assert_allclose(robust_mean(X), X[~wild].mean(), 0.02)
 
 
+def test_a_top_code_close_above_the_amounts_is_kept():
+    rng = RNG(0)
+    gains = (rng.random(20_000) < 0.08) * rng.lognormal(8.9, 0.8, 20_000).clip(
+        max=40_000
+    )
+    gains[:100] = 99_999
+    assert_allclose(robust_mean(gains), gains.mean(), 0.02)
+
+
 def test_a_float32_cell_at_its_bound_is_inside_it():
     X = np.linspace(4, 6.4, 50, dtype=np.float32)[:, None]
     assert mean(X, bounds=(4, 6.4)).outlying_cells_.nnz == 0

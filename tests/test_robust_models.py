@@ -37,14 +37,6 @@ AMOUNTS = 50 * np.exp(SIGNAL / 2) * rng.gamma(4, size=N)
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-9}
 
 
-def fails(reason):
-    return pytest.mark.xfail(reason=reason, strict=True, raises=AssertionError)
-
-
-HEAVY_TAIL = fails("an honest heavy tail shifts the fit as far as a planted one could")
-SHIFTS = pytest.mark.parametrize("max_shift", [pytest.param(1, marks=HEAVY_TAIL), 4])
-
-
 def regressor(epsilon=0.1, **params):
     return RobustSCORegressor(epsilon, random_state=0, **params)
 
@@ -247,7 +239,7 @@ def test_imputed_dummies_keep_their_weight(max_shift):
     assert regressor(max_shift=max_shift).fit(X, y).support_.all()
 
 
-@SHIFTS
+@pytest.mark.parametrize("max_shift", [1, 4])
 def test_a_second_mode_larger_than_epsilon_is_honest(max_shift):
     X, y = linear_rows()
     y[:340] += 3.5

@@ -11,7 +11,7 @@ from math import ceil, sqrt
 from typing import Literal, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from .._rows import Rows
 from .._typing import Array
@@ -38,12 +38,12 @@ CLEARANCE = 1.25
 SHOULDER = (0.15, 0.4)
 # A tie reaches from the median over a share of the column within these limits.
 TIED_SHARE = (0.25, 0.45)
-# Its logarithm counts beyond what poison gives to a normal column, or this many over √n
+# Its logarithm counts beyond what poison gives to a light tail, or this many over √n
 # if that is more, which is two standard errors.
-POISON_SKEW, CHANCE_SKEW = 0.3, 4.0
+POISON_SKEW, CHANCE_SKEW = 0.6, 4.0
 # The room is this power of the skew, up to a limit. A log-normal column then has about
 # its true standard deviation, while its logarithm's is up to 2.
-SKEW_POWER, MAX_ROOM = 1.5, 16.0
+SKEW_POWER, MAX_ROOM = 2.0, 16.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Bulk:
     span: Array
     deviation: Array
     room: Array
+    skew: Array
     least: Array
     greatest: Array
 
@@ -114,9 +115,11 @@ def _measure(epsilon: float, columns: Array) -> Array:
     columns -= centers[:, None]
     k = int((n - 1) * (1 / 2 - np.clip(CLEARANCE * epsilon, *TIED_SHARE)))
     quartiles = np.minimum(-columns[:, k], columns[:, -1 - k])
-    k = int((n - 1) * np.clip(CLEARANCE * epsilon, *SHOULDER))
-    skews = np.abs(np.log(np.abs(columns[:, k] / columns[:, -1 - k])))
-    skews = np.fmax(skews - max(POISON_SKEW, CHANCE_SKEW / sqrt(n)), 0)
+    skews, bends = _skews(columns, float(np.clip(CLEARANCE * epsilon, *SHOULDER)))
+    chance = CHANCE_SKEW / sqrt(n)
+    # In a log-normal column the two agree. One that is merely bounded has little bend.
+    excess = np.fmax(np.minimum(skews, bends) - max(POISON_SKEW, chance), 0)
+    skews = np.where(skews > chance, skews, 0)
 
     units = np.maximum(spans, np.finfo(columns.dtype).tiny)
     columns *= (1 / units)[:, None].astype(columns.dtype)
@@ -127,8 +130,18 @@ def _measure(epsilon: float, columns: Array) -> Array:
         inner = np.where(near, columns[long], 0)
         means[long], deviations[long] = _moments(inner, near.sum(axis=1).clip(1))
     # No column needs more room than its own tail takes.
-    room = np.fmin(np.exp(SKEW_POWER * skews), whole / deviations).clip(1, MAX_ROOM)
-    return np.stack([centers, quartiles, spans, units * deviations, room, *ends])
+    room = np.fmin(np.exp(SKEW_POWER * excess), whole / deviations).clip(1, MAX_ROOM)
+    return np.stack([centers, quartiles, spans, units * deviations, room, skews, *ends])
+
+
+def _skews(columns: Array, share: float) -> tuple[Array, Array]:
+    """The logarithm of the shoulders' ratio, and the same from the long side's bend."""
+    n, halfway = columns.shape[1], ndtr(ndtri(share) / 2)
+    places = ((n - 1) * np.array([share, halfway])).astype(int)
+    low, inner_low = np.abs(columns[:, places].T)
+    high, inner_high = np.abs(columns[:, -1 - places].T)
+    bends = np.where(high > low, high / inner_high, low / inner_low) - 1
+    return np.abs(np.log(high / low)), 2 * np.log(bends)
 
 
 def _moments(columns: Array, counts: Array | int) -> tuple[Array, Array]:

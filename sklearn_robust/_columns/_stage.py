@@ -37,6 +37,7 @@ class Columns:
     center, scale : its median, and about its standard deviation, which is never zero.
     grain : half of a tied column's step, in scales. No finer detail is evidence.
     floor : the variance, in scales, that its tail or its rare cells may honestly have.
+    skew : the logarithm of the ratio of its two shoulders, unless chance could give it.
     varies : whether it is not constant, once the wild cells are out.
     plausible : how far out a wild cell may yet be honest, as a tier or a rare amount.
     fences : the lower and the upper limits of the cells that are not wild.
@@ -47,6 +48,7 @@ class Columns:
     scale: Array
     grain: Array
     floor: Array
+    skew: Array
     varies: Array
     plausible: Array
     fences: Array
@@ -152,7 +154,10 @@ def screen(
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
     tied = survey.bulk.quartile <= survey.rounding
     plausible = np.where(grain > 0, 2 * grain * TIERS**2, np.where(tied, np.inf, 0))
-    return Columns(center, scale, grain / scale, floor, varies, plausible, fences, wild)
+    skew = survey.bulk.skew.copy()
+    return Columns(
+        center, scale, grain / scale, floor, skew, varies, plausible, fences, wild
+    )
 
 
 def in_emptied_columns(rows: Rows, steps: Array, masses: Array, marked: Array) -> Array:

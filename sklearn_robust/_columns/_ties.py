@@ -13,7 +13,7 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array
-from ._bulk import REACH, SKEW_POWER
+from ._bulk import REACH
 from ._tails import ALARM, GAP, Tails
 
 # A sample with fewer cells than this off a tie says too little, so all rows are read.
@@ -24,6 +24,8 @@ FEW = 5
 TIERS = 30.0
 # A value that this share of the cells off a tie have is one of the column's levels.
 LEVEL_SHARE = 1 / 32
+# The cells off a tie get this power of their skew as room, as log-normal ones need.
+ROOM_POWER = 1.5
 # A whole multiple of a level, to the precision of float32.
 WHOLE = 1e-4
 # A column's only other value is a category up to this size, and an error beyond it.
@@ -91,7 +93,8 @@ class Ties:
         vast = self.alike & (coded | (self.step > MAX_CATEGORY * unit))
         doubted = vast | (self.count < FEW)
         step = np.where(doubted, np.minimum(self.step, unit), self.step)
-        tier = self.tier * (self.sides & ~nines & ~doubted)
+        # Even without tiers, a top code such as 99999 may stand for honest amounts.
+        tier = np.maximum(self.tier * ~nines, step / GAP) * (self.sides & ~doubted)
         return step, (step > 0) * TIERS * np.maximum(tier, unit)
 
 
@@ -137,16 +140,12 @@ def _steps(cells: Tails, most: float, unit: Array) -> tuple[Array, Array]:
     step = np.where(cluster | parted, np.minimum(step, inner.quantile(3 / 4)), step)
 
     # But poison can't have set more cells than `most`, nor shrink a dummy's step.
-    step = np.fmax(step, np.fmin(_sure(cells, most), upper) * (cells.sum() > most))
+    sure = cells.least(cells.size, cells.beyond <= most)
+    step = np.fmax(step, np.fmin(sure, upper) * (cells.sum() > most))
     highest = -cells.least(-cells.size, level)
     step = np.maximum(np.nan_to_num(step, posinf=0), np.minimum(highest, unit))
     listed = (cells.sum(~level) < FEW) & (np.abs(lowest - 1) > WHOLE)
     return step, listed & (highest > 0) & ~(cluster & (width > 0))
-
-
-def _sure(cells: Tails, most: float) -> Array:
-    """A size that honest cells reach, since more lie beyond it than poison could be."""
-    return cells.least(cells.size, cells.beyond <= most)
 
 
 def _room(cells: Tails, step: Array, most: float) -> Array:
@@ -154,8 +153,7 @@ def _room(cells: Tails, step: Array, most: float) -> Array:
     lower, middle = cells.quantile(1 / 4), cells.quantile(1 / 2)
     # A count's first levels are far apart whatever its tail, so they need more cells.
     telling = (_lowest(cells) > lower) | (cells.sum() > 2 * most)
-    skew = np.where(telling, np.fmin(middle, step) / lower, 1)
-    return np.fmax(_sure(cells, most) / middle, skew) ** SKEW_POWER
+    return np.where(telling, np.fmax(np.fmin(middle, step) / lower, 1), 1) ** ROOM_POWER
 
 
 def _off_ties(rows: Rows, sample: Rows, limits: Array) -> tuple[Array, Array, Array]:

@@ -33,9 +33,9 @@ CHECKPOINTS = 10
 # Trimming can take half of a class that is under 2ε. With this factor on the limit,
 # clean tables regain it.
 RARE_CLASS = 2.0
-# A skewed target's residuals get its room, to this power and up to this factor. More
-# would leave few more clean tables alone, and let a planted tail pull as much farther.
-ROOM_POWER, MAX_ROOM = 4, 4.0
+# A target's skew, beyond what poison gives a normal one, raises the limit by this power
+# and up to this factor. More would let a planted tail pull as much farther.
+SKEW_POWER, NORMAL_SKEW, MAX_ROOM = 6.0, 0.3, 4.0
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,8 @@ class ShiftLimit:
         if floor := table.floor(self._loss):
             risk += floor
         elif table.target is not None:
-            risk *= min((1 - table.target.floor[0]) ** (-ROOM_POWER / 2), MAX_ROOM)
+            excess = SKEW_POWER * (table.target.skew[0].clip(max=1) - NORMAL_SKEW)
+            risk *= np.exp(excess).clip(1, MAX_ROOM)
         elif min(table.masses[own].sum() for own in table.strata) < 2 * table.bad:
             risk *= RARE_CLASS
         return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)

@@ -60,7 +60,7 @@ class RobustCellFilter(OneToOneFeatureMixin, TransformerMixin, Versioned):
         True at the outlying cells of the X that was fitted. Missing ones are False.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X was a data frame whose names are all strings.
 
     See Also
