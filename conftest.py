@@ -13,12 +13,14 @@ os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
 
 @pytest.fixture(autouse=True)
 def repeatable(request, monkeypatch):
-    """Seed what has no `random_state`, and its privacy noise unless marked `opendp`."""
+    """Seed what has no `random_state`, and what is secret unless marked `opendp`."""
     import numpy as np
 
+    from sklearn_robust._rows import _shuffling
     from sklearn_robust.privacy import _noise
 
     np.random.seed(0)  # noqa: NPY002
     if not request.node.get_closest_marker("opendp"):
         sampler = _noise.NumPySampler(np.random.default_rng(0))
         monkeypatch.setattr(_noise, "OpenDPSampler", lambda: sampler)
+        monkeypatch.setattr(_shuffling, "token_bytes", np.random.default_rng(1).bytes)

@@ -9,8 +9,10 @@ import gc
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from itertools import combinations, product
+from tempfile import TemporaryFile
 
 import array_api_strict
 import dask.array as da
@@ -19,6 +21,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from distributed import Client
 from scipy import sparse, special
 from scipy.special import ndtri
 from scipy.stats import binomtest
@@ -36,7 +39,7 @@ from sklearn_robust._estimators._private import _base as _private_base
 from sklearn_robust._estimators._private import _search as _private_search
 from sklearn_robust._private_mean import _clipping, _histograms, _moments, _units
 from sklearn_robust._private_model import _gradient_sum
-from sklearn_robust._rows import as_rows
+from sklearn_robust._rows import _people, _shuffling, as_rows
 from sklearn_robust._sco._design import Basis, Design, Gradients
 from sklearn_robust.privacy import PrivacySpent, _ledger, _noise
 from sklearn_robust.privacy._accounting import Cost
@@ -60,9 +63,14 @@ PATHS = [
 
 
 class Tape:
-    """A sampler that records its calls, and can give another tape's answers."""
+    """A sampler that records its calls, and can give another tape's answers.
 
-    def __init__(self, answers_from=None):
+    It draws the secret orders too, as the proof pairs them: a row's place follows from
+    its name, which the row that replaces it shares. So do the people's.
+    """
+
+    def __init__(self, answers_from=None, names=()):
+        self._names = iter(names)
         self.calls, self.answers, self.left = [], [], [1.0]
         self._earlier = answers_from and iter(answers_from.answers)
         self._sampler = _noise.NumPySampler(np.random.default_rng(0))
@@ -75,8 +83,17 @@ class Tape:
             return self._ledger
 
         monkeypatch.setattr(_private_base, "Ledger", make_ledger)
+        self.draw_orders(monkeypatch)
         self.fitted = clone(estimator).fit(*data, sources=sources, groups=groups)
         return pickle.dumps(self.fitted)
+
+    def draw_orders(self, monkeypatch):
+        def order(n, seed):
+            names = next(self._names, np.arange(n))
+            return np.random.default_rng(0).random(names.max() + 1)[names].argsort()
+
+        for module in _private_base, _people:
+            monkeypatch.setattr(module, "secret_order", order)
 
     def _run(self, kind, *call):
         self.calls.append((kind, *call))
@@ -101,15 +118,22 @@ def true_cost(kind, change, scale, pure):
 
 
 def replay_audit(
-    estimator, data, neighbour, monkeypatch, sources=None, groups=(None, None)
+    estimator,
+    data,
+    neighbour,
+    monkeypatch,
+    sources=None,
+    groups=(None, None),
+    names=((), ()),
 ):
     """Check one pair of neighbours, and return the share of the cost that it used."""
-    first = Tape()
-    stored = first.fit(estimator, data, monkeypatch, sources, groups[0])
-    second = Tape(answers_from=first)
+    sources = sources if isinstance(sources, list) else [sources] * 2
+    first = Tape(names=names[0])
+    stored = first.fit(estimator, data, monkeypatch, sources[0], groups[0])
+    second = Tape(first, names[1])
     # Compared outside the assertion, as pytest takes minutes to diff two pickles.
     identical = stored == second.fit(
-        estimator, neighbour, monkeypatch, sources, groups[1]
+        estimator, neighbour, monkeypatch, sources[1], groups[1]
     )
     assert identical, "an uncharged look at the rows"
 
@@ -304,7 +328,8 @@ def test_all_of_a_persons_rows_reveal_no_more(notion, model, container, monkeypa
     pair = X, np.vstack([np.tile([-1e300, -1e300, 1e6], (301, 1)), X[1:]])
     data = [(container(X), y) for X, y in with_targets(model, pair)]
     groups = ids, np.append([500] * 300, ids)
-    assert 0 < replay_audit(model, *data, monkeypatch, groups=groups) <= 1
+    names = [np.arange(2000)], [np.r_[2000:2300, :2000]]
+    assert 0 < replay_audit(model, *data, monkeypatch, None, groups, names) <= 1
 
 
 ROBUST = [
@@ -381,6 +406,7 @@ def search_audit(search, pair, monkeypatch):
         for module in _private_base, _private_search:
             make = partial(lambda tape, cost, *_: _ledger.Ledger(cost, tape), tape)
             monkeypatch.setattr(module, "Ledger", make)
+        tape.draw_orders(monkeypatch)
         tapes.append(tape)
         stored.append(pickle.dumps(fitted := clone(search).fit(*data)))
     identical = stored[0] == stored[1]
@@ -456,6 +482,118 @@ def test_no_kind_of_input_reveals_more(model, sources, holder, monkeypatch):
     with config_context(array_api_dispatch=True):
         data = [HOLDERS[holder](X, y) for X, y in with_targets(model, pair)]
         assert 0 < replay_audit(model, *data, monkeypatch, sources) <= 1
+
+
+def sorted_neighbours(n):
+    """Two tables sorted by their first column, and the names of their rows.
+
+    Row 0 goes from the top to the bottom, so each position holds another row. Its
+    neighbours in the order are as unlike it as can be in the second column.
+    """
+    rng = np.random.default_rng(0)
+    X = np.sort(rng.standard_normal((n, 3)), axis=0)
+    X[:, 1] = rng.lognormal(size=n) * (np.arange(n) % 2)
+    pair = X, X.copy()
+    pair[0][0], pair[1][0] = -1e9, 1e9
+    names = [T[:, 0].argsort() for T in pair]
+    return [T[own] for T, own in zip(pair, names, strict=True)], names
+
+
+def mapped(X, y):
+    with TemporaryFile() as file:
+        copy = np.memmap(file, X.dtype, "w+", shape=X.shape)
+    copy[:] = X
+    return copy, y
+
+
+def split_at_zero(X, y):
+    """Chunks whose sizes depend on the rows, as after `set_index`."""
+    below = int(np.count_nonzero(y < 0))
+    return da.from_array(X, ((below, len(X) - below), -1)), y
+
+
+SORTED = {
+    "memory": lambda X, y: (X, y),
+    "frame": lambda X, y: (pd.DataFrame(X), pd.Series(y)),
+    "file": mapped,
+    "sparse": HOLDERS["sparse"],
+    "dask": split_at_zero,
+    "cluster": split_at_zero,
+}
+# More rows than any release reads for speed.
+MANY = _units.SAMPLE + 9000
+
+
+def audit_sorted(model, n, monkeypatch, holder="memory", sources=False, groups=False):
+    pair, names = sorted_neighbours(n)
+    data = [SORTED[holder](X[:, 1:].copy(), np.sign(X[:, 0])) for X in pair]
+    sources = [own % 7 for own in names] if sources else None
+    groups = [own // 3 for own in names] if groups else (None, None)
+    names = [[own] for own in names]
+    return replay_audit(model, *data, monkeypatch, sources, groups, names)
+
+
+@pytest.mark.parametrize("holder", SORTED)
+@pytest.mark.parametrize(
+    "model",
+    [
+        PrivateHeavyTailedMean(),
+        PrivateSCORegressor(max_iter=2, delta=0),
+        PrivateSCOClassifier(max_iter=2, classes=[-1, 1], contamination=0.1),
+    ],
+    ids=["mean", "regressor", "classifier"],
+)
+def test_sorted_neighbours_reveal_no_more(model, holder, monkeypatch):
+    monkeypatch.setattr(_shuffling, "RUN_BYTES", 2**19)
+    cluster = partial(
+        Client,
+        n_workers=1,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+    )
+    with cluster() if holder == "cluster" else nullcontext():
+        assert 0 < audit_sorted(model, MANY, monkeypatch, holder) <= 1
+
+
+@pytest.mark.parametrize("kind", ["sources", "groups"])
+@pytest.mark.parametrize("model", [PrivateHeavyTailedMean(), MODELS[0]], ids=str)
+def test_sorted_sources_and_people_reveal_no_more(model, kind, monkeypatch):
+    assert 0 < audit_sorted(model, 6000, monkeypatch, **{kind: True}) <= 1
+
+
+def test_a_corrupt_sources_ranks_in_a_sorted_table_are_not_stored(monkeypatch):
+    pair, names = sorted_neighbours(6000)
+    sources = [own % 7 for own in names]
+    data = [[X + 9 * (own == 0)[:, None]] for X, own in zip(pair, sources, strict=True)]
+    mean, names = PrivateHeavyTailedMean(8.0), [[own] for own in names]
+    assert replay_audit(mean, *data, monkeypatch, sources, names=names) <= 1
+    monkeypatch.undo()
+    assert mean.fit(*data[0], sources=sources[0]).source_weights_[0] == 0
+
+
+class WeightedBySize(PrivateSCORegressor):
+    """Each row's public weight goes with it, and row 0 has the same in both tables."""
+
+    def fit(self, X, y, **_):
+        return super().fit(X, y, public_weight=0.1 + np.minimum(np.abs(X[:, 0]), 9))
+
+
+def test_sorted_weights_and_keys_reveal_no_more(monkeypatch):
+    pair, names = sorted_neighbours(6000)
+    by, names = [own % 3 for own in names], [[own] for own in names]
+    data = zip(pair, by, strict=True)
+    table = GroupMeans(1e-6, "raise")
+    assert 0 < replay_audit(table, *data, monkeypatch, names=names) <= 1
+    data = ((X[:, 1:], X[:, 0]) for X in pair)
+    assert 0 < replay_audit(WeightedBySize(), *data, monkeypatch, names=names) <= 1
+
+
+def test_the_replay_audit_catches_rows_left_in_their_order(monkeypatch):
+    monkeypatch.setattr(_private_base, "reordered", lambda X, order: X)
+    with pytest.raises(AssertionError, match="leaks too much"):
+        audit_sorted(PrivateHeavyTailedMean(), MANY, monkeypatch)
 
 
 def test_a_row_that_moves_between_passes_is_still_clipped():

@@ -135,7 +135,8 @@ def test_corrupt_sources_of_any_size_are_found(shift, delta):
     )
     assert distrusted(model) == sorted(CORRUPT)
     assert np.linalg.norm(model.location_) < 0.06
-    assert_allclose(model.weights_, ~bad / np.count_nonzero(~bad))
+    weights = np.array([model.source_weights_[site] for site in SITES])
+    assert_allclose(weights / weights.sum(), ~bad / np.count_nonzero(~bad))
     assert model.fit(X).source_weights_ is None
 
 
@@ -169,7 +170,7 @@ def test_models_distrust_sources_through_metadata_routing():
         assert pipeline.score(X, clean) > 0.85
     model = PrivateSCOClassifier(4.0, classes=[False, True], random_state=0)
     assert set(CORRUPT) <= set(distrusted(model.fit(X, y > 0, sources=SITES)))
-    assert_array_equal(model.weights_[bad], 0)
+    assert_array_equal([model.source_weights_[site] for site in CORRUPT], 0)
 
 
 @pytest.mark.parametrize(

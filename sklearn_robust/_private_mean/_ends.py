@@ -127,15 +127,15 @@ def _box(reaches: Array, *rest: Array) -> Box:
 
 def _inside(view: Rows, octaves: Array) -> Array:
     """For each side, column and end, minus the number of rows beyond it."""
-    n_ends = len(octaves)
-    starts = (n_ends + 1) * np.arange(view.d)
+    n_ends, d = len(octaves), view.d  # a task must not refer to the view
+    starts = (n_ends + 1) * np.arange(d)
 
     def count(Y: Block) -> Array:
         Y = dense(bounded(Y))
         places = np.ceil((np.log2(np.abs(Y)) - octaves[0]) / RADIUS_STEP)
         bins = places.clip(0, n_ends).astype(int) + starts
-        bins += (Y > 0) * (view.d * (n_ends + 1))
-        return np.bincount(bins.ravel("K"), minlength=2 * view.d * (n_ends + 1))
+        bins += (Y > 0) * (d * (n_ends + 1))
+        return np.bincount(bins.ravel("K"), minlength=2 * d * (n_ends + 1))
 
-    counts = view.sum_blocks(count).reshape(2, view.d, -1).cumsum(axis=2)
+    counts = view.sum_blocks(count).reshape(2, d, -1).cumsum(axis=2)
     return counts[..., :-1] - counts[..., -1:]

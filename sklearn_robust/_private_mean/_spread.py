@@ -62,6 +62,7 @@ def private_spread(
             return lost.minimum(clipped.maximum(0)).maximum(clipped.minimum(0))
         return lost.clip(np.minimum(clipped, 0), np.maximum(clipped, 0))
 
+    # The rows are in a secret order, so fixed positions hold a random subset.
     sample = view if groups else view.sample(SAMPLE, np.random.default_rng(0))
     unit = radius * view.n / sample.n / counts
     noise = unit * ledger.deviation(sensitivity, share)

@@ -176,7 +176,7 @@ class Survey:
                 break
 
             size = rows.n if retry else max(SAMPLE, ceil(AIMED_ROWS * noise))
-            drawn = rows.draw(size, np.random.default_rng(0))
+            drawn = np.arange(min(size, rows.n))  # the rows are in a secret order
             center, found.expected = target, expected
             terms = ledger, self.name, share, self.weights[drawn], self.poison
             found.measure(rows.about(center).take(drawn), pending, most, *terms)

@@ -86,7 +86,7 @@ def private_model(
 ) -> PrivateModel:
     """Spend the whole cost on one model. The public `weights` have a mean of 1.
 
-    With a `panel`, `rows` and `y` are each person's first.
+    With a `panel`, `rows` and `y` are one random row of each person, in any order.
     """
     poison = sources.epsilon if sources else settings.contamination
     target, frame = _framed(y * weights, loss, ledger, settings, poison)

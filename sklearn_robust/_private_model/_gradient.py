@@ -171,7 +171,7 @@ class PrivateGradient:
 
 @dataclass
 class PersonGradient(PrivateGradient):
-    """`design` has each person's first row, and `panel` has all the rows."""
+    """`design` has one row of each person, and `panel` has all the rows."""
 
     panel: PanelDesign
 

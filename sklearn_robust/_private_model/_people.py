@@ -1,6 +1,6 @@
 """Gradients for person-level privacy: the mean of each person's own.
 
-The units and the preconditioner are found from each person's first row alone.
+The units and the preconditioner are found from one random row of each person.
 """
 
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from .._rows import People, Rows, bounded, dense, on_host, require_memory
+from .._rows import People, Rows, bounded, dense, on_host, reordered, require_memory
 from .._sco import Basis
-from .._typing import Array
+from .._typing import Array, Seed
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,13 @@ class Panel:
     y: Array
 
     @classmethod
-    def of(cls, groups: Any, X: Any, y: Array, size: int) -> Self:
+    def of(cls, groups: Any, X: Any, y: Array, size: int, seed: Seed) -> Self:
         """From the user's ids, if there is room for gradients of `size` entries."""
-        people, (n, d) = People.of(groups, X), X.shape
+        n, d = X.shape
+        people, order = People.shuffled(groups, n, seed)
         needed = 48 * n * d + 24 * len(people.firsts) * size
         require_memory(needed, "Grouping the gradients by person")
-        return cls(people, on_host(X), y)
+        return cls(people, on_host(reordered(X, order)), y[order])
 
 
 @dataclass(frozen=True)

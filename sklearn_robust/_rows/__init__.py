@@ -35,6 +35,7 @@ from ._lazy import LazyRows
 from ._memory import require_memory
 from ._people import People, on_host
 from ._pinning import pinned
+from ._shuffling import reordered, secret_order
 from ._threads import Threads, take_threads
 from ._updates import Stack, are_updates
 from ._validation import (
@@ -93,9 +94,11 @@ __all__ = [
     "omitting_nan",
     "on_host",
     "pinned",
+    "reordered",
     "require_memory",
     "row_squares",
     "scale_columns",
+    "secret_order",
     "series_as_frame",
     "shifted",
     "side_by_side",

@@ -11,40 +11,49 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, check_random_state
 
-from .._typing import Array
+from .._typing import Array, Seed
 from ._kinds import as_rows
 from ._memory import require_memory
+from ._shuffling import secret_order
 from ._validation import in_memory
 
 
 @dataclass(frozen=True)
 class People:
-    """Each row's person, numbered in the order of their public ids."""
+    """Each row's person. The numbers start at 0, and ascend."""
 
     codes: Array
 
     @classmethod
-    def of(cls, groups: Any, X: Any) -> Self:
-        """From the user's ids for the rows of X."""
+    def shuffled(cls, groups: Any, n: int, seed: Seed) -> tuple[Self, Array]:
+        """The people with some ids, and the order in which to put their n rows.
+
+        The people are in a secret order, and so are each one's rows.
+        """
         ids = np.asarray(in_memory(groups, "groups"))
-        if ids.shape != X.shape[:1]:
+        if ids.shape != (n,):
             raise ValueError(
-                f"`groups` needs an id for each of {X.shape[0]} rows; got {ids.shape}."
+                f"`groups` needs an id for each of {n} rows; got {ids.shape}."
             )
         try:
             assert_all_finite(ids, input_name="groups")
-            return cls(np.unique(ids, return_inverse=True)[1])
+            names, codes = np.unique(ids, return_inverse=True)
         except TypeError:
             raise TypeError(
                 "`groups` must be all numbers or all strings, with none missing."
             ) from None
+        rng = None if seed is None else check_random_state(seed)
+        order = secret_order(n, rng)
+        codes = secret_order(len(names), rng).argsort()[codes[order]]
+        together = codes.argsort(kind="stable")
+        return cls(codes[together]), order[together]
 
     @cached_property
     def firsts(self) -> Array:
-        """The position of each person's first row."""
-        return np.unique(self.codes, return_index=True)[1]
+        """The position of each person's first row, which is a random one of theirs."""
+        return np.flatnonzero(np.diff(self.codes, prepend=-1))
 
     @cached_property
     def sizes(self) -> Array:

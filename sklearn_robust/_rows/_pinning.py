@@ -4,7 +4,9 @@ A Dask graph need not give its rows in the same order twice: a merge doesn't. A 
 matches targets, sources and weights to rows by position, so it can't work on one.
 """
 
-from tempfile import TemporaryFile
+from math import prod
+from shutil import disk_usage
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 from uuid import uuid4
 
@@ -15,7 +17,7 @@ from ._kinds import is_dask
 from ._memory import free_memory
 from ._validation import check_rows
 
-# A pinned array may take this share of the free memory. A larger one goes to a file.
+# A copy of X may take this share of the free memory. A larger one goes to a file.
 MEMORY_SHARE = 0.5
 
 
@@ -31,24 +33,46 @@ def pinned(X: Any, *companions: Any) -> tuple[Any, ...]:
     import dask
     import dask.array as da
 
-    # A cluster's scheduler is a method of its client, and spills to disk by itself.
-    on_cluster = hasattr(dask.base.get_scheduler(collections=[X]), "__self__")
     # Finding unknown sizes runs the graph, and a cluster would reuse part of that run.
     unsized = isinstance(X, da.Array) and np.isnan(X.shape).any()
-    array = X if on_cluster and unsized else check_rows(X, finite=False)
-    if on_cluster or array.nbytes <= MEMORY_SHARE * free_memory():
+    array = X if on_cluster(X) and unsized else check_rows(X, finite=False)
+    if on_cluster(X) or fits_in_memory(array.nbytes):  # a cluster spills by itself
         fresh = (_renamed(part) for part in (array, *companions))
         # Rows may have changed chunks since their sizes were declared.
         return tuple(
             part.compute_chunk_sizes() if is_dask(part) else part
             for part in dask.persist(*fresh, traverse=False)
         )
-    with TemporaryFile() as file:
-        copy = np.memmap(file, array.dtype, "w+", shape=array.shape)
+    copy = in_a_file(array.shape, array.dtype)
     checked = array.map_blocks(_as_declared, meta=array._meta)
     writing = da.store(checked, copy, lock=False, compute=False)
     _, *others = dask.compute(writing, *companions, traverse=False, scheduler="threads")
     return copy, *others
+
+
+def on_cluster(X: Any) -> bool:
+    """Whether a Dask collection's scheduler is a method of some cluster's client."""
+    from dask.base import get_scheduler
+
+    return hasattr(get_scheduler(collections=[X]), "__self__")
+
+
+def fits_in_memory(size: int) -> bool:
+    """Whether there is room for a copy of X with this many bytes."""
+    return size <= MEMORY_SHARE * free_memory()
+
+
+def in_a_file(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """An empty array in a nameless file, which lasts as long as it does."""
+    size, folder = prod(shape) * dtype.itemsize, gettempdir()
+    # Writing to a map on a full disk would kill the process.
+    if size > disk_usage(folder).free:
+        raise OSError(
+            f"A copy of X needs {size / 1e9:,.1f} GB in {folder}. Set TMPDIR to a "
+            "folder with that much room."
+        )
+    with TemporaryFile() as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
 
 
 def _matched(part: Any, X: Any) -> Any:

@@ -19,6 +19,8 @@ from ..._rows import (
     check_names,
     check_vector,
     in_memory,
+    reordered,
+    secret_order,
     take_threads,
 )
 from ..._sklearn import Interval, StrOptions
@@ -112,19 +114,21 @@ class PrivateEstimator(Private, Reporting):
     @contextmanager
     def _spending(
         self, X: Any, labels: ArrayLike | None, size: int, unit: str = "row"
-    ) -> Iterator[tuple[Rows, Ledger, Sources | None]]:
+    ) -> Iterator[tuple[Rows, Ledger, Sources | None, Array]]:
         """Charge the budget in full, lend the rows, and record what was released.
 
         `size` is the number of entries that each source's release would have. X has
-        one row for each `unit`.
+        one row for each `unit`. The rows come in a secret order, which is lent last, as
+        all that goes with them must be put in it too.
         """
         if labels is not None and unit != "row":
             raise ValueError("Give `sources` or `groups`, and not both.")
         names: list[Any] = []
-        sources = None
+        sources, order = None, secret_order(X.shape[0], self.random_state)
         if labels is not None:
             names, codes = _checked_sources(labels, X.shape[0], size)
-            sources = Sources(codes, float(self.contamination))
+            sources = Sources(codes[order], float(self.contamination))
+        X = reordered(X, order)
         cost = Cost.of(self.epsilon, self.delta, self.rho)
         ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
         if self.budget is not None:
@@ -136,10 +140,10 @@ class PrivateEstimator(Private, Reporting):
             special.errstate(all="ignore"),
         ):
             rows = as_rows(X, threads, precise=True)
-            yield rows, ledger, sources
+            yield rows, ledger, sources, order
         self.privacy_spent_ = ledger.spent(self.delta, unit)
-        shares = sources.trust[sources.codes] if sources else np.ones(rows.n)
-        self.weights_ = shares / shares.sum()
+        # In a sorted table, the sources' weights by row would show each one's ranks.
+        self.weights_ = None if sources else np.full(rows.n, 1 / rows.n)
         self.source_weights_ = sources and dict(
             zip(names, sources.trust.tolist(), strict=True)
         )

@@ -76,7 +76,7 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
         -------
         weights : ndarray of shape (n_samples,)
             0 for a row that is dropped, and 1 for the others, however they are clipped.
-            For distrusted sources, see `source_weights_` and `weights_`.
+            For distrusted sources, see `source_weights_`.
         """
         check_is_fitted(self)
         array = check_rows(X, self)
@@ -115,10 +115,12 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
                     "With `groups` the number of rows is private, so they can't have "
                     "a `public_weight`."
                 )
-            panel, unit = Panel.of(groups, X, y, size), "person"
-            X, y = panel.X[panel.people.firsts], y[panel.people.firsts]
+            panel, unit = Panel.of(groups, X, y, size, self.random_state), "person"
+            X, y = panel.X[panel.people.firsts], panel.y[panel.people.firsts]
         weights = np.ones(len(y)) if weights is None else weights / weights.max()
-        with self._spending(X, labels, size, unit) as (rows, ledger, sources):
+        with self._spending(X, labels, size, unit) as spending:
+            rows, ledger, sources, order = spending
+            y, weights = y[order], weights[order]
             terms = weights / weights.mean(), loss, ledger, settings, sources, panel
             model = private_model(rows, y, *terms)
         too_few = [_TOO_FEW[name] for name in model.problems if name in _TOO_FEW]

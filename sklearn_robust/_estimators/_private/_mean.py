@@ -29,6 +29,7 @@ from ..._rows import (
     omitting_nan,
     on_host,
     pinned,
+    reordered,
     require_memory,
 )
 from ..._sklearn import fit_context, validate_params
@@ -121,9 +122,9 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         whole error, see `confidence_interval`.
     privacy_spent_ : PrivacySpent
         `epsilon`, `delta`, `rho`, the `unit` protected, and the `releases` by name.
-    weights_ : ndarray of shape (n_samples,)
-        The share of each clipped row in the mean: 1/n, unless `sources` differ. With
-        `groups`, it has an entry for each person.
+    weights_ : ndarray of shape (n_samples,) or None
+        The share of each clipped row in the mean, which is 1/n. With `groups`, it has
+        an entry for each person. With `sources`, it is None.
     source_weights_ : dict or None
         With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
     n_features_in_ : int
@@ -234,7 +235,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         if keys is not None and len(keys.codes) != array.shape[0]:
             raise ValueError(f"`by` needs a key for each of {array.shape[0]} rows.")
         if groups is not None:
-            people, array = People.of(groups, array), on_host(array)
+            people, order = People.shuffled(groups, array.shape[0], self.random_state)
+            array = on_host(reordered(array, order))
             if settings.bounds is not None:
                 require_memory(32 * array.shape[0] * array.shape[1], "Cutting X")
                 array = dense(array).clip(*settings.bounds)
@@ -243,7 +245,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             raise ValueError("Sources are judged by complete rows, so can't omit NaN.")
         unit = "row" if groups is None else "person"
         with self._spending(array, labels, array.shape[1], unit) as spending:
-            rows, ledger, sources = spending
+            rows, ledger, sources, order = spending
+            keys = keys and Groups(keys.codes[order], keys.size)
             result = private_mean(rows, ledger, settings, sources, keys)
         self.location_, self.noise_scale_ = result.location[0], result.noise[0]
         self.center_, self.scale_ = result.center, result.scale
