@@ -27,6 +27,7 @@ from scipy.special import ndtri
 from scipy.stats import binomtest
 from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
+from sklearn.compose import TransformedTargetRegressor
 
 from sklearn_robust import (
     PrivateHeavyTailedMean,
@@ -38,7 +39,7 @@ from sklearn_robust import (
 from sklearn_robust._estimators._private import _base as _private_base
 from sklearn_robust._estimators._private import _search as _private_search
 from sklearn_robust._private_mean import _clipping, _histograms, _moments, _units
-from sklearn_robust._private_model import _gradient_sum
+from sklearn_robust._private_model import _gradient_sum, private_areas
 from sklearn_robust._rows import _people, _shuffling, as_rows
 from sklearn_robust._sco._design import Basis, Design, Gradients
 from sklearn_robust.privacy import PrivacySpent, _ledger, _noise
@@ -66,7 +67,8 @@ class Tape:
     """A sampler that records its calls, and can give another tape's answers.
 
     It draws the secret orders too, as the proof pairs them: a row's place follows from
-    its name, which the row that replaces it shares. So do the people's.
+    its name, which the row that replaces it shares. So does a person's. Once the
+    names run out, the rows are paired by their order.
     """
 
     def __init__(self, answers_from=None, names=()):
@@ -89,10 +91,11 @@ class Tape:
 
     def draw_orders(self, monkeypatch):
         def order(n, seed):
-            names = next(self._names, np.arange(n))
+            if (names := next(self._names, None)) is None:
+                return np.arange(n)[::-1]
             return np.random.default_rng(0).random(names.max() + 1)[names].argsort()
 
-        for module in _private_base, _people:
+        for module in _private_base, _private_search, _people:
             monkeypatch.setattr(module, "secret_order", order)
 
     def _run(self, kind, *call):
@@ -397,18 +400,18 @@ def test_an_overflow_in_a_column_that_is_not_looked_at_counts_for_nothing(monkey
     assert replay_audit(model, (X, X[:, 0]), (neighbour, X[:, 0]), monkeypatch) <= 1
 
 
-def search_audit(search, pair, monkeypatch):
+def search_audit(search, pair, monkeypatch, groups=(None, None), names=((), ())):
     """The share of a search's cost that all its ledgers truly used on a pair."""
     tapes, stored = [], []
-    for data in pair:
-        tape = Tape(answers_from=tapes[0] if tapes else None)
+    for data, ids, own in zip(pair, groups, names, strict=True):
+        tape = Tape(tapes[0] if tapes else None, own)
         tape._ledger = _ledger.Ledger(Cost(1), tape)
         for module in _private_base, _private_search:
             make = partial(lambda tape, cost, *_: _ledger.Ledger(cost, tape), tape)
             monkeypatch.setattr(module, "Ledger", make)
         tape.draw_orders(monkeypatch)
         tapes.append(tape)
-        stored.append(pickle.dumps(fitted := clone(search).fit(*data)))
+        stored.append(pickle.dumps(fitted := clone(search).fit(*data, groups=ids)))
     identical = stored[0] == stored[1]
     assert identical, "an uncharged look at the rows"
     calls = zip(tapes[0].calls, tapes[1].calls, strict=True)
@@ -429,7 +432,9 @@ def test_a_search_reveals_no_more_whichever_part_a_row_is_in(
         search = PrivateSearchCV(
             model, grid, test_size=0.5, random_state=seed, **notion
         )
-        assert 0 < search_audit(search, with_targets(model, pair), monkeypatch) <= 1
+        names = [[np.roll(np.arange(2000), seed)]] * 2  # so row 0 has another place
+        data = with_targets(model, pair)
+        assert 0 < search_audit(search, data, monkeypatch, names=names) <= 1
 
 
 def test_a_searchs_shares_add_up_to_the_whole_and_no_more(monkeypatch):
@@ -588,6 +593,56 @@ def test_sorted_weights_and_keys_reveal_no_more(monkeypatch):
     assert 0 < replay_audit(table, *data, monkeypatch, names=names) <= 1
     data = ((X[:, 1:], X[:, 0]) for X in pair)
     assert 0 < replay_audit(WeightedBySize(), *data, monkeypatch, names=names) <= 1
+
+
+def placing(n, first):
+    """Names for n units, by which the tape puts unit 0 first or last."""
+    keys = np.random.default_rng(0).random(n)
+    return np.roll(np.arange(n), -(keys.argmin() if first else keys.argmax()))
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+@pytest.mark.parametrize("unit", ["row", "person"])
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "roc_auc"])
+@pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
+def test_a_search_of_a_sorted_table_reveals_no_more(
+    notion, scoring, unit, held_out, monkeypatch
+):
+    pair, rows = sorted_neighbours(3000)
+    data, groups = [(X, np.sign(X[:, 1] - 0.5)) for X in pair], (None, None)
+    names = [[placing(3000, held_out)[own]] for own in rows]
+    if unit == "person":  # person 0 gains 200 rows
+        data[1] = [np.concatenate([part, part[[-1] * 200]]) for part in data[1]]
+        rows[1] = np.r_[rows[1], 3000:3200]
+        groups = [own % 3000 // 3 * (own < 3000) for own in rows]
+        names = [[own, placing(1000, held_out)] for own in rows]
+    grid = {"alpha": [0, 1], "max_iter": [2]}
+    search = PrivateSearchCV(MODELS[-3], grid, scoring=scoring, **notion)
+    assert 0 < search_audit(search, data, monkeypatch, groups, names) <= 1
+
+
+@pytest.mark.parametrize("size", [1, 7])
+def test_an_areas_noise_is_no_larger_than_it_must_be(size):
+    # One person goes from the top of class 1 to its bottom, and all else are class 0.
+    people, tapes = _people.People(np.r_[[0] * size, 1:1000]), (Tape(), Tape())
+    y = 1 * (people.codes == 0)
+    for tape, scores in zip(tapes, (y, -y), strict=True):
+        tape._ledger = _ledger.Ledger(Cost(1), tape)
+        private_areas(np.tile(scores, (98, 1)), y, people, tape._ledger)
+    (kind, values, *noise), (_, others, *_) = (tape.calls[0] for tape in tapes)
+    assert 0.97 < true_cost(kind, 1.0 * (values - others), *noise) <= 1
+
+
+def test_a_held_out_row_with_no_prediction_reveals_no_more(monkeypatch):
+    model = PrivateSCORegressor(max_iter=2)
+    for func, inverse in (np.log, np.exp), (np.sqrt, np.square):
+        model = TransformedTargetRegressor(
+            model, func=func, inverse_func=inverse, check_inverse=False
+        )
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    pair = [(np.vstack([[x, 0], X[1:]]), np.exp(X[:, 0])) for x in (0, 1e9)]
+    search, names = PrivateSearchCV(model, {}), [[placing(3000, True)]] * 2
+    assert 0 < search_audit(search, pair, monkeypatch, names=names) <= 1
 
 
 def test_the_replay_audit_catches_rows_left_in_their_order(monkeypatch):

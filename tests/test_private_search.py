@@ -2,7 +2,9 @@
 
 import pickle
 import warnings
+from functools import partial
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +12,7 @@ import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn import preprocessing as pre
 from sklearn.base import clone
 from sklearn.compose import (
@@ -18,13 +21,14 @@ from sklearn.compose import (
     make_column_transformer,
 )
 from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingRegressor
 from sklearn.exceptions import DataConversionWarning
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import Ridge
-from sklearn.metrics import get_scorer
+from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
@@ -35,7 +39,8 @@ from sklearn_robust import (
     PrivateSearchCV,
     RobustMeanBoundedCov,
 )
-from sklearn_robust._private_model import private_error_rates
+from sklearn_robust._private_model import private_areas, private_error_rates
+from sklearn_robust._rows import People
 from sklearn_robust.privacy import (
     BudgetExceededError,
     PrivacyBudget,
@@ -58,6 +63,7 @@ REGRESSOR, CLASSIFIER = (
     PrivateSCOClassifier(classes=["no", "yes"]),
 )
 ALPHAS = {"alpha": [1, 0, 30]}
+BAGGED, THREE = BaggingRegressor(REGRESSOR), PrivateSCOClassifier(classes=[0, 1, 2])
 
 
 def search(estimator=REGRESSOR, grid=ALPHAS, **params):
@@ -125,7 +131,16 @@ def test_a_raw_frame_through_a_safe_pipeline():
     assert fitted.predict_proba(frame).shape == (N, 2)
 
 
-@pytest.mark.parametrize("hold", [sparse.coo_array, np.ndarray.tolist, pd.DataFrame])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        sparse.coo_array,
+        np.ndarray.tolist,
+        pd.DataFrame,
+        pl.DataFrame,
+        partial(da.from_array, chunks=7000),
+    ],
+)
 def test_any_container_gives_the_same_choice(hold):
     expected = search().fit(X, Y)
     assert_allclose(
@@ -147,8 +162,13 @@ def test_any_container_gives_the_same_choice(hold):
                 "estimator": make_pipeline(PrivateHeavyTailedMean(), REGRESSOR),
                 "grid": {},
             },
-            "exactly one",
+            "not the last step",
         ),
+        ({"estimator": BAGGED, "grid": {}, "trusted": [type(BAGGED)]}, "exactly one"),
+        ({"estimator": THREE, "scoring": "roc_auc", "y": COUNTS}, "same two"),
+        ({"groups": np.arange(5)}, "an id for each"),
+        ({"groups": np.zeros(N)}, "empty"),
+        ({"groups": np.arange(N), "grid": {"contamination": [0, 0.1]}}, "single rows"),
         ({"estimator": PrivateSCORegressor(budget=PrivacyBudget(1))}, "divides"),
         ({"grid": {"epsilon": [1, 2]}}, "divides"),
         ({"grid": {"alpha": [0, -1]}}, "alpha"),
@@ -163,10 +183,10 @@ def test_any_container_gives_the_same_choice(hold):
 )
 def test_bad_input_costs_nothing(params, message):
     budget, params = PrivacyBudget(5.0), {"y": Y} | params
-    y = params.pop("y")
+    y, groups = params.pop("y"), params.pop("groups", None)
     unfitted = search(budget=budget, **params)
     with pytest.raises(ValueError, match=message):
-        unfitted.fit(X, y)
+        unfitted.fit(X, y, groups=groups)
     assert budget.n_fits == 0
     assert not hasattr(unfitted, "best_params_")
 
@@ -192,6 +212,9 @@ CATEGORIES = {"categories": [[0.0, 1.0, 2.0]] * 2}
 SAFE = [
     "passthrough",
     pre.FunctionTransformer(np.log1p),
+    pre.FunctionTransformer(np.clip, kw_args={"a_min": None, "a_max": [1.5, 3]}),
+    pre.FunctionTransformer(partial(np.round, decimals=1)),
+    pre.FunctionTransformer(np.nan_to_num),
     pre.Normalizer(),
     pre.Binarizer(),
     pre.PolynomialFeatures(),
@@ -301,6 +324,11 @@ UNION = make_union("passthrough", MissingIndicator(features="all"))
 SPLINES = pre.SplineTransformer(knots=[[0], [9]], handle_missing="zeros")
 
 
+def clipping(limit, **params):
+    limits = {"a_min": -np.inf, "a_max": limit}
+    return pre.FunctionTransformer(np.clip, kw_args=limits, **params)
+
+
 @pytest.mark.parametrize(
     ("steps", "table", "message"),
     [
@@ -321,6 +349,11 @@ SPLINES = pre.SplineTransformer(knots=[[0], [9]], handle_missing="zeros")
         ([make_column_transformer((PROJECTED, [0]))], None, "sparse_threshold"),
         ([SQUARE, BY_DTYPE], None, "Name the columns"),
         ([GaussianRandomProjection()], None, "number of rows"),
+        ([make_pipeline("passthrough"), SQUARE], [[0], [1]], "one missing entry"),
+        ([make_union("passthrough"), SQUARE], [[0], [1]], "one missing entry"),
+        ([clipping(2.5)], pd.DataFrame({"a": [0, 1]}), "validate=True"),
+        ([clipping(np.ones((9, 1)))], None, "by position"),
+        ([pre.FunctionTransformer(partial(np.sort, axis=0))], None, "mix rows"),
     ],
 )
 def test_leaks_that_depend_on_what_comes_in(steps, table, message):
@@ -333,6 +366,9 @@ def test_leaks_that_depend_on_what_comes_in(steps, table, message):
     [
         ("passthrough", pl.DataFrame({"a": [0, 1]})),
         (HashingVectorizer(), ["a text", "another"]),
+        (make_union(HashingVectorizer(), HashingVectorizer(analyzer="char")), ["a"]),
+        (clipping(2.0), pd.DataFrame({"a": [0, 1]})),
+        (clipping(2.5, validate=True), pd.DataFrame({"a": [0, 1]})),
         (UNION, pd.DataFrame({"a": [0, 1], "b": [True, False]})),
         (UNION, pd.DataFrame({"a": [0, 1]}, dtype="Float64")),
         (ENCODER, pd.DataFrame({"a": ["x", "y"]}, dtype="category")),
@@ -441,6 +477,122 @@ def test_no_held_out_row_makes_a_search_raise():
         assert search(logged, {"regressor__alpha": [9, 0]}).fit(A, y).best_index_ == 1
 
 
+def transforming(model, inverse):
+    return TransformedTargetRegressor(
+        model, func=np.positive, inverse_func=inverse, check_inverse=False
+    )
+
+
+def fussy(y):
+    if (np.abs(y) > 99).any():
+        warnings.warn("a far row", stacklevel=1)
+        raise ArithmeticError(y.max())
+    return y
+
+
+@pytest.mark.parametrize("inverse", [np.sinh, fussy])
+def test_a_prediction_outside_a_targets_domain_is_one_rows_loss(inverse):
+    nested = transforming(transforming(REGRESSOR, inverse), np.positive)
+    A, grid = X / 9, {"regressor__regressor__alpha": [9, 0]}
+    clean = search(nested, grid, trusted=[fussy]).fit(A, Y / 9)
+    A[:30] = 1e6
+    found = search(nested, grid, trusted=[fussy]).fit(A, Y / 9)
+    assert found.best_index_ == 1
+    assert_allclose(found.best_score_, clean.best_score_, 0.3)
+
+
+def test_no_step_meets_the_held_out_rows_alone():
+    seen = []
+
+    def spy(Z):
+        seen.append(Z.tobytes())
+        return Z
+
+    pipeline = make_pipeline(pre.FunctionTransformer(spy), REGRESSOR)
+    search(pipeline, {}, trusted=[spy]).fit(X, Y)
+    assert len(set(seen)) == 1
+
+
+def test_scores_are_in_the_units_of_y_through_any_wrappers():
+    logs = pre.FunctionTransformer(np.log, np.exp, check_inverse=False)
+    inner = make_pipeline(pre.FunctionTransformer(np.negative), REGRESSOR)
+    model = TransformedTargetRegressor(inner, transformer=logs, check_inverse=False)
+    model = TransformedTargetRegressor(
+        model, func=np.sqrt, inverse_func=np.square, check_inverse=False
+    )
+    y, scoring = np.exp(Y / 9), "neg_mean_absolute_error"
+    fitted = search(model, {}, rho=1e6, scoring=scoring, test_size=0.5).fit(X, y)
+    assert_allclose(fitted.best_score_, get_scorer(scoring)(fitted, X, y), 0.03)
+
+
+MEAN = PrivateHeavyTailedMean()
+
+
+@pytest.mark.parametrize("trusted", [[], [PrivateHeavyTailedMean]])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        make_pipeline(MEAN, REGRESSOR),
+        make_pipeline(make_pipeline(MEAN), REGRESSOR),
+        make_union(MEAN, MEAN),
+        make_pipeline(make_column_transformer((MEAN, [0])), REGRESSOR),
+        TransformedTargetRegressor(REGRESSOR, transformer=MEAN, check_inverse=False),
+    ],
+)
+def test_only_the_last_step_may_be_private(estimator, trusted):
+    with pytest.raises(ValueError, match="not the last step"):
+        check_pipeline(estimator, trusted=trusted)
+    check_pipeline(make_pipeline(SQUARE, make_pipeline(MEAN)), trusted=trusted)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_search_of_people_protects_them_in_every_fit(routing):
+    # One person has most of the rows, and is best predicted by no model at all.
+    ids = np.minimum(np.arange(3 * N), N)
+    A, y = np.tile(X, (3, 1)), np.r_[Y, -Y, -Y]
+    model = make_pipeline(
+        "passthrough", transforming(make_pipeline(REGRESSOR), np.positive)
+    )
+    name = "transformedtargetregressor__regressor__privatescoregressor__alpha"
+    budget = PrivacyBudget(2.0, unit="person")
+    unfitted = search(model, {name: [30, 0]}, budget=budget, test_size=0.7)
+    with pytest.raises(BudgetExceededError, match="no `groups`"):
+        unfitted.fit(A, y)
+    with config_context(enable_metadata_routing=routing):
+        fitted = unfitted.fit(A, y, groups=ids)
+    assert (fitted.best_index_, budget.n_fits) == (1, 1)
+    assert_allclose(fitted.best_score_, -5 / 3, 0.15)
+    final = fitted.best_estimator_[-1].regressor_[-1]
+    assert fitted.privacy_spent_.unit == final.privacy_spent_.unit == "person"
+
+
+def test_with_no_noise_the_areas_are_scikit_learns():
+    rng = np.random.default_rng(0)
+    people, y = (
+        People(np.arange(300).repeat(rng.integers(1, 9, 300))),
+        COUNTS.clip(max=2),
+    )
+    y = y[: len(people.codes)] - 1  # some have no class
+    scores = (y + rng.standard_normal((3, len(y))) * [[0.5], [2], [9]]).round()
+    ledger = Ledger(Cost(1e18), NumPySampler(rng))
+    weights = 1 / people.sizes[y >= 0]
+    areas = [roc_auc_score(y[y >= 0], s[y >= 0], sample_weight=weights) for s in scores]
+    assert_allclose(1 - private_areas(scores, y, people, ledger).losses, areas, 1e-5)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(N) // 2], ids=["rows", "people"])
+def test_the_area_tells_models_of_a_rare_class_apart(groups):
+    first = make_column_transformer(("passthrough", [2]))
+    pipeline = make_pipeline(first, CLASSIFIER)
+    labels, grid = np.where(Y > 3, "yes", "no"), {"columntransformer": [first, None]}
+    fitted = search(pipeline, grid, scoring="roc_auc", epsilon=2)
+    fitted.fit(pd.DataFrame(X, columns=[*"abc"]), labels, groups=groups)
+    assert fitted.best_index_ == 1
+    areas = [roc_auc_score(labels, s) for s in (X[:, 2], X @ [1, -1, 0.5])]
+    noise = fitted.cv_results_["test_score_noise"].max()
+    assert_allclose(fitted.cv_results_["mean_test_score"], areas, atol=3 * noise + 0.03)
+
+
 @pytest.mark.parametrize("worse", [0.01, 0.05])
 @pytest.mark.parametrize("count", [2, 8])
 def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
@@ -460,6 +612,7 @@ def test_classifiers_that_differ_in_few_rows_get_their_true_gap():
         clone(CLASSIFIER).set_params(alpha=a, random_state=0) for a in grid["alpha"]
     )
     expected = np.diff([fit.fit(X, labels).score(X, labels) for fit in fits])
-    found = search(CLASSIFIER, grid).fit(X, labels).cv_results_["mean_test_score"]
+    searches = (search(CLASSIFIER, grid, random_state=seed) for seed in range(4))
+    found = [own.fit(X, labels).cv_results_["mean_test_score"] for own in searches]
     assert expected < -0.01
-    assert_allclose(np.diff(found), expected, atol=0.015)
+    assert_allclose(np.diff(found) - expected, 0, atol=0.015)

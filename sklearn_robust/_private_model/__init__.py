@@ -4,7 +4,7 @@ from ._algorithm import PrivateModel, private_model
 from ._people import Panel
 from ._plan import Settings
 from ._screen import Screen
-from ._selection import Selection, private_error_rates, private_selection
+from ._selection import Selection, private_areas, private_error_rates, private_selection
 
 __all__ = [
     "Panel",
@@ -12,6 +12,7 @@ __all__ = [
     "Screen",
     "Selection",
     "Settings",
+    "private_areas",
     "private_error_rates",
     "private_model",
     "private_selection",

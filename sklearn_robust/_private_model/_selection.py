@@ -11,11 +11,14 @@ from math import sqrt
 import numpy as np
 
 from .._private_mean import Survey
-from .._rows import Rows
+from .._rows import People, Rows
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity
 from ._quality import CLEAR
 from ._sample import MARGIN, Sample
+
+# A person's one vote is split among their rows in this many parts, so sums are exact.
+PARTS = 2**20
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,42 @@ class Selection:
 
 
 def private_error_rates(errors: Array, ledger: Ledger) -> Selection:
-    """As `private_selection`, for losses of 0 or 1, which need no clipping."""
+    """As `private_selection`, for losses from 0 to 1, which need no clipping."""
     (count, n), share = errors.shape, ledger.left
     sensitivity = Sensitivity(count, sqrt(count))
-    rates = ledger.noisy("score", np.count_nonzero(errors, 1), sensitivity, share) / n
+    totals = np.rint(PARTS * errors.clip(0, 1)).sum(axis=1) / PARTS
+    rates = ledger.noisy("score", totals, sensitivity, share, PARTS) / n
     noise = np.full(count, ledger.deviation(sensitivity, share) / n)
     return Selection(rates.clip(0, 1), noise, int(rates.argmin()))
+
+
+def private_areas(scores: Array, y: Array, people: People, ledger: Ledger) -> Selection:
+    """As `private_selection`, for 1 less the area under each model's ROC curve.
+
+        area = 1/2 + Σ wᵢ wⱼ sign(scoreᵢ − scoreⱼ) / (2 Σ wᵢ Σ wⱼ)
+
+    for the rows i of class 1 and j of class 0. Each person's weights w add up to 1.
+    """
+    count, n, share = len(scores), int(people.codes[-1]) + 1, ledger.left
+    weights = PARTS // people.sizes * (y == np.array([[0], [1]]))
+    leads = [_lead(own, weights) // (2 * n * PARTS) for own in scores]
+    values = np.append(leads, weights.sum(axis=1)) / PARTS
+    sensitivity = Sensitivity(count + 2, sqrt(count + 2))
+    noisy = ledger.noisy("score", values, sensitivity, share, PARTS)
+    noise = ledger.deviation(sensitivity, share)
+    unit = n / noisy[count:].clip(min=max(noise, 1)).prod()
+    losses = 1 / 2 - unit * noisy[:count]
+    return Selection(
+        losses.clip(0, 1), np.full(count, unit * noise), int(losses.argmin())
+    )
+
+
+def _lead(scores: Array, weights: Array) -> int:
+    """Σ wᵢ wⱼ sign(scoreᵢ − scoreⱼ), in Python's integers, which never round."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    negative, positive = (np.bincount(ranks, own).astype(np.int64) for own in weights)
+    below_less_above = 2 * negative.cumsum() - negative - negative.sum()
+    return int(positive.astype(object) @ below_less_above.astype(object))
 
 
 def private_selection(losses: Array, ledger: Ledger) -> Selection:

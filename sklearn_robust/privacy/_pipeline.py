@@ -1,6 +1,7 @@
 """Which steps of a pipeline keep exact facts about the rows, or tie rows together."""
 
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ _UNKNOWN = (
     "is not known to be safe. If it treats each row alone and learns nothing from "
     "these rows, name its class in `trusted`. A step that was fitted on public data "
     "can go in a FrozenEstimator, with that class in `trusted`."
+)
+_EARLIER = (
+    "is private and is not the last step, so its cost is not in the last one's, and it "
+    "may protect rows where that protects people. Drop it: private models center and "
+    "scale the columns themselves."
 )
 _SCALER = "stores statistics of the columns. Drop it: private estimators scale them."
 # What to do in place of a step that always learns.
@@ -108,6 +114,8 @@ _STATELESS = {
     "PolynomialFeatures",
     "SkewedChi2Sampler",
 }
+# Functions of each entry alone that are not ufuncs.
+_ENTRYWISE = np.clip, np.round, np.around, np.nan_to_num
 # These hand X on as it is, or hash it. Any other step may keep its dtype.
 _ANY_DTYPE = {
     "FeatureHasher",
@@ -131,7 +139,7 @@ def check_pipeline(
 
     A private model's guarantee covers a whole pipeline only if the other steps treat
     each row alone, and store nothing about the rows. A step that is not known to do so
-    counts as unsafe.
+    counts as unsafe, and so does a private estimator that is not the last step.
 
     Parameters
     ----------
@@ -165,7 +173,7 @@ def check_pipeline(
     """
     if not hasattr(pipeline, "get_params") or isinstance(pipeline, type):
         raise TypeError(f"`pipeline` must be an estimator; got {pipeline!r}.")
-    lines = [*_faults(pipeline, (), _Context(pipeline, X, [*trusted]))]
+    lines = [*_faults(pipeline, (), True, _Context(pipeline, X, [*trusted]))]
     if _dtype_varies(X) and not all(map(_ignores_dtype, _given_x(pipeline))):
         lines.append(
             "- The first step uses a dtype that one missing entry of X would change. "
@@ -184,15 +192,22 @@ class _Context(NamedTuple):
     trusted: list[Any]
 
 
-def _faults(step: Any, path: tuple[str, ...], context: _Context) -> Iterator[str]:
+def _faults(
+    step: Any, path: tuple[str, ...], last: bool, context: _Context
+) -> Iterator[str]:
     """A line for the step if it is unsafe, and for each unsafe one within it."""
     if step is None or isinstance(step, str):
         return
-    if type(step) not in context.trusted and (fault := _fault(step, context)):
+    fault = None if type(step) in context.trusted else _fault(step, context)
+    if fault := _EARLIER if isinstance(step, Private) and not last else fault:
         name = f"{'__'.join(path)!r} " if path else "The estimator "
         yield f"- {name}({type(step).__name__}) {fault}"
-    for name, part in _parts(step):
-        yield from _faults(part, (*path, name), context)
+    parts = _parts(step)
+    # The one part, if any, whose output is the step's result.
+    final = {"Pipeline": len(parts) - 1, "TransformedTargetRegressor": 0}
+    for i, (name, part) in enumerate(parts):
+        ends = last and i == final.get(_kind(step) or "")
+        yield from _faults(part, (*path, name), ends, context)
 
 
 def _kind(step: Any) -> str | None:
@@ -233,7 +248,7 @@ def _fault(step: Any, context: _Context) -> str | None:
         return None if holds(step) else advice
     if kind in ("FunctionTransformer", "TransformedTargetRegressor"):
         fault = _function_fault([step.func, step.inverse_func], context)
-        return fault or _inverse_fault(step, context)
+        return fault or _arguments_fault(step, context) or _inverse_fault(step)
     if kind == "HashingVectorizer":
         hooks = step.analyzer, step.preprocessor, step.tokenizer
         return _function_fault([*filter(callable, hooks)], context)
@@ -254,7 +269,16 @@ def _dtype_varies(X: Any) -> bool:
 
 
 def _ignores_dtype(step: Any) -> bool:
+    if _kind(step) == "FeatureUnion":  # unless it hands X on to later steps
+        return not any(_idle(part) for _, part in _parts(step) if part != "drop")
     return isinstance(step, Private) or _kind(step) in _ANY_DTYPE
+
+
+def _idle(step: Any) -> bool:
+    """Whether a step is dropped, or leaves its input as it is."""
+    if _kind(step) == "Pipeline":
+        return all(_idle(part) for _, part in _parts(step))
+    return step is None or isinstance(step, str)
 
 
 def _dtypes(X: Any) -> list[Any]:
@@ -275,18 +299,38 @@ def _function_fault(functions: list[Any], context: _Context) -> str | None:
 
 
 def _elementwise(function: Any) -> bool:
-    """Whether it is a compiled ufunc. `frompyfunc` makes one of any Python code."""
+    """`frompyfunc` makes a ufunc of any Python code, so it must be a compiled one."""
+    if type(function) is partial:
+        return not function.args and _elementwise(function.func)
     simple = isinstance(function, np.ufunc) and function.signature is None
-    return simple and function.types != ["O->O"]
+    return function in _ENTRYWISE or (simple and function.types != ["O->O"])
 
 
-def _inverse_fault(step: Any, context: _Context) -> str | None:
-    transformer = getattr(step, "transformer", None)
-    if transformer is not None and type(transformer) not in context.trusted:
+def _arguments_fault(step: Any, context: _Context) -> str | None:
+    """What is wrong with the keywords that an elementwise function is given."""
+    if not _elementwise(step.func):
+        return None
+    function = getattr(step.func, "func", step.func)
+    given = getattr(step.func, "keywords", {}) | (getattr(step, "kw_args", None) or {})
+    if "copy" in given or any(np.ndim(value) > 1 for value in given.values()):
         return (
-            "has a `transformer`, which may refuse one row's prediction. Use `func` "
-            "and `inverse_func`, or name its class in `trusted`."
+            "may work in place, or by position. Give numbers, or one for each column."
         )
+    whole = any(getattr(t, "kind", "f") in "iub" for t in _dtypes(context.X))
+    if function is np.clip and whole and not getattr(step, "validate", True):
+        limits = np.hstack([0, *given.values()]).astype(float)
+        if (limits > np.floor(limits)).any():
+            return (
+                "has a limit with a fraction, so pandas makes floats of integers only "
+                "if some entry is clipped. Use validate=True, or cast X to floats."
+            )
+    return None
+
+
+def _inverse_fault(step: Any) -> str | None:
+    transformer = getattr(step, "transformer", None)
+    if not (transformer is None or hasattr(transformer, "inverse_transform")):
+        return "has a `transformer` with no inverse. Use `func` and `inverse_func`."
     if step.check_inverse and (step.inverse_func or transformer) is not None:
         return "may warn about the rows that it inverts. Use check_inverse=False."
     return None
@@ -320,7 +364,7 @@ def _density_varies(step: Any, context: _Context) -> bool:
 def _given_x(step: Any) -> Iterator[Any]:
     """A step, and those within it that get its input as it is."""
     yield step
-    parts = [p for _, p in _parts(step) if not (p is None or isinstance(p, str))]
+    parts = [p for _, p in _parts(step) if not _idle(p)]
     for part in parts[: 1 if _kind(step) == "Pipeline" else None]:
         yield from _given_x(part)
 

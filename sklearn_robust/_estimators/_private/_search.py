@@ -12,15 +12,29 @@ from joblib import parallel_config
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 from scipy.stats import rankdata
+from sklearn import config_context
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ..._private_model import Selection, private_error_rates, private_selection
+from ..._private_model import (
+    Selection,
+    private_areas,
+    private_error_rates,
+    private_selection,
+)
 from ..._random import make_rng
-from ..._rows import check_rows, pinned
+from ..._rows import (
+    People,
+    check_rows,
+    in_memory,
+    on_host,
+    pinned,
+    reordered,
+    secret_order,
+)
 from ..._sklearn import (
     HasMethods,
     Interval,
@@ -30,12 +44,17 @@ from ..._sklearn import (
     safe_indexing,
 )
 from ..._typing import Array, Seed
-from ...privacy import PrivacyBudget, PrivacyWarning, Release, check_pipeline
+from ...privacy import (
+    PrivacyBudget,
+    PrivacySpent,
+    Release,
+    check_pipeline,
+)
 from ...privacy._internal import Cost, Ledger, Private, make_sampler
 from .._common import Versioned, all_or_nothing
 from ._base import PrivateEstimator
-from ._linear import PrivateLinearModel
-from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, RowLosses
+from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, Scoring
+from ._wrappers import Unwrapped, model_in, private_steps, to_model
 
 # The trials' share of the cost. They need only be ranked, and the final fit is used.
 TRIALS_SHARE = 0.4
@@ -80,12 +99,13 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
     rho : float, default=None
         If given, the search is ρ-zCDP, and `epsilon` is ignored.
     scoring : str, default=None
-        For a classifier, "accuracy" or "neg_log_loss". For a regressor,
-        "neg_mean_squared_error", which ranks as R² does, "neg_mean_absolute_error" or
-        "neg_mean_poisson_deviance". None is the first of each.
+        For a classifier, "accuracy", "neg_log_loss" or, with two classes, "roc_auc".
+        For a regressor, "neg_mean_squared_error", which ranks as R² does,
+        "neg_mean_absolute_error" or "neg_mean_poisson_deviance". None is the first of
+        each.
     test_size : float in (0, 1), default=0.2
-        The share of the rows that is held out at random. There is one split, as each
-        further fold would cost privacy.
+        The share of the rows, or of the people, that is held out at random. There is
+        one split, as each further fold would cost privacy.
     trusted : collection of classes and functions, default=()
         As in `check_pipeline`.
     budget : PrivacyBudget, default=None
@@ -163,7 +183,9 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         self.random_state = random_state
 
     @fit_context(prefer_skip_nested_validation=False)
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, *, groups: ArrayLike | None = None
+    ) -> Self:
         """Try each candidate, and release the best. Each call spends the privacy again.
 
         Parameters
@@ -173,6 +195,10 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             anything is spent.
         y : array-like of shape (n_samples,)
             Their private targets.
+        groups : array-like of shape (n_samples,), default=None
+            The person that each row belongs to. The guarantee then covers all of a
+            person's rows, which are held out together, and each person counts alike in
+            the scores. The set of people is public.
 
         Returns
         -------
@@ -183,63 +209,74 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         with (
             all_or_nothing(self) as fitted,
             parallel_config(backend="sequential"),
+            config_context(enable_metadata_routing=False),  # as `to_model` names them
             np.errstate(all="ignore"),
             special.errstate(all="ignore"),
         ):
-            fitted._fit(X, y)
+            fitted._fit(X, y, groups)
         return self
 
-    def _fit(self, X: Any, y: Any) -> None:
+    def _fit(self, X: Any, y: Any, groups: Any) -> None:
         cost = Cost.of(self.epsilon, self.delta, self.rho)
         if self.budget is not None:
             self.budget._check(cost)
         grid = list(ParameterGrid(self.param_grid))
-        X, y = pinned(X, y)
-        if sparse.issparse(X):  # SciPy's own conversion would tie the rows together
-            X = check_rows(X, finite=False)
+        X, y, groups = pinned(X, y, groups)
         rng = make_rng(self.random_state)
         candidates = [_repeatable(self._candidate(params, X), rng) for params in grid]
-        row_losses = self._row_losses(candidates)
-        each = TRIALS_SHARE / len(grid)
-        for candidate in candidates:
-            with suppress(_Validated):
-                self._paying(candidate, each, budget=_DryRun(rho=1)).fit(X, y)
-        if not is_classifier(candidates[0]):  # a wrapper may accept more than a score
-            _targets(candidates[0], y)
-        X, y = indexable(X, y)
-        n = num_samples(y)
-        held_out = rng.permutation(n) < round(self.test_size * n)
-        if held_out.all() or not held_out.any():
+        scoring, each = self._scoring(candidates), TRIALS_SHARE / len(grid)
+        X, y, people = self._shuffled(X, y, groups)
+        ids, unit = (None, "row") if groups is None else (people.codes, "person")
+        n = len(people.firsts)
+        if not 0 < round(self.test_size * n) < n:
             raise ValueError(f"With n_samples={n}, `test_size` leaves one part empty.")
-        train, test = (
-            [safe_indexing(part, np.flatnonzero(rows)) for part in (X, y)]
-            for rows in (~held_out, held_out)
-        )
+        cut = int(people.firsts[round(self.test_size * n)])
+        for candidate in candidates:
+            given, model = Unwrapped.of(candidate, X, y), model_in(candidate)
+            with suppress(_Validated):
+                dry = self._paying(model, each, budget=_DryRun(rho=1))
+                dry.fit(given.X, given.y, groups=ids)
+        if not is_classifier(model):  # a wrapper may accept more than a score
+            _targets(model, y)
         seeds: list[int | None] = [None] * (len(grid) + 2)
         if self.random_state is not None:
             seeds = rng.integers(2**32, size=len(seeds)).tolist()
         ledger = Ledger(cost, make_sampler(seeds.pop(), stacklevel=5))
         if self.budget is not None:
-            self.budget._charge(cost)
+            self.budget._charge(cost, unit)
 
-        losses = []
+        values = []
         for candidate in candidates:
-            # A trial is noisier than the final fit, so its warnings would mislead.
-            with warnings.catch_warnings(action="ignore", category=PrivacyWarning):
-                trial = self._paying(candidate, each, seeds.pop()).fit(*train)
-            losses.append(row_losses(trial, test[0], _targets(trial, test[1])))
-        accuracy = row_losses is OF_CLASSIFIERS["accuracy"]
-        select = private_error_rates if accuracy else private_selection
+            # A trial's warnings would mislead, and a held-out row's would show it.
+            with warnings.catch_warnings(action="ignore"):
+                trial = self._paying(model_in(candidate), each, seeds.pop())
+                given = Unwrapped.of(candidate, X, y)
+                output = _held_out(trial, scoring.method, given, ids, cut)
+                targets = _targets(trial, y)[:cut]
+            values.append(scoring.losses(output, targets) if scoring.losses else output)
         with ledger.reserving(1 - TRIALS_SHARE):
-            found = select(np.array(losses), ledger)
-        best = self._paying(candidates[found.best], 1 - TRIALS_SHARE, seeds.pop()).fit(
-            X, y
-        )
-        self.best_estimator_ = best
-        self._record(grid, found, float(accuracy), ledger)
+            held_out = People(people.codes[:cut])
+            found, perfect = _compared(
+                scoring, np.array(values), targets, held_out, ledger
+            )
+        best = self._paying(candidates[found.best], 1 - TRIALS_SHARE, seeds.pop())
+        self.best_estimator_ = best.fit(X, y, **to_model(best, groups=ids))
+        self._record(grid, found, perfect, ledger.spent(self.delta, unit))
+
+    def _shuffled(self, X: Any, y: Any, groups: Any) -> tuple[Any, Any, People]:
+        """The rows in a secret order. With no `groups`, each is a person."""
+        if sparse.issparse(X):  # SciPy's own conversion would tie the rows together
+            X = check_rows(X, finite=False)
+        X, y = indexable(X, in_memory(y, "y", masked=True))
+        n = num_samples(X)
+        if groups is None:
+            people, order = People(np.arange(n)), secret_order(n, self.random_state)
+        else:
+            people, order = People.shuffled(groups, n, self.random_state)
+        return reordered(X, order), None if y is None else reordered(y, order), people
 
     def _record(
-        self, grid: list[Any], found: Selection, perfect: float, ledger: Ledger
+        self, grid: list[Any], found: Selection, perfect: float, spent: PrivacySpent
     ) -> None:
         scores = perfect - found.losses
         self.best_index_ = found.best
@@ -254,7 +291,6 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             "test_score_noise": found.noise,
             "rank_test_score": rankdata(-ranked, "min"),
         }
-        spent = ledger.spent(self.delta)
         fits = {
             "trials": Release("fit", 0.0, 0.0, len(grid), TRIALS_SHARE),
             "refit": Release("fit", 0.0, 0.0, 1, 1 - TRIALS_SHARE),
@@ -273,7 +309,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         part: dict[str, float | None] = {"rho": cost.rho * share}
         if cost.epsilon is not None:
             part = {"epsilon": cost.epsilon * share, "rho": None}
-        model = _model_in(candidate)
+        model = model_in(candidate)
         model.set_params(delta=self.delta, random_state=seed, budget=budget, **part)
         return candidate
 
@@ -281,10 +317,10 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         """The estimator with some parameters, if the search can vouch for it."""
         base = clone(self.estimator)
         candidate = base.set_params(**clone(params, safe=False))
-        for step in _private_steps(candidate):
+        for step in private_steps(candidate):
             step.set_params(random_state=None)
         check_pipeline(candidate, X, trusted=self.trusted)
-        model = _model_in(candidate)
+        model = model_in(candidate)
         named = {name.rpartition("__")[2] for name in params}
         if model.budget is not None or named & {"epsilon", "delta", "rho"}:
             raise ValueError(
@@ -293,16 +329,18 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             )
         return candidate
 
-    def _row_losses(self, candidates: list[BaseEstimator]) -> RowLosses:
+    def _scoring(self, candidates: list[BaseEstimator]) -> Scoring:
         if not candidates:
             raise ValueError("`param_grid` holds no candidate.")
-        kinds = {is_classifier(candidate) for candidate in candidates}
+        models: list[Any] = [model_in(candidate) for candidate in candidates]
+        kinds = {is_classifier(step) for step in candidates + models}
         choices = OF_CLASSIFIERS if True in kinds else OF_REGRESSORS
         name = self.scoring or next(iter(choices))
-        needed = "predict_proba" if name == "neg_log_loss" else "predict"
-        suited = all(hasattr(candidate, needed) for candidate in candidates)
-        if len(kinds) > 1 or name not in choices or not suited:
+        suited = len(kinds) == 1 and name in choices
+        if not (suited and all(hasattr(m, choices[name].method) for m in models)):
             raise ValueError(f"scoring={name!r} doesn't suit every candidate.")
+        if name == "roc_auc" and len({c for m in models for c in m.classes}) > 2:
+            raise ValueError("scoring='roc_auc' needs the same two `classes` in all.")
         return choices[name]
 
     def predict(self, X: ArrayLike) -> Array:
@@ -359,23 +397,28 @@ def _repeatable(candidate: BaseEstimator, rng: np.random.Generator) -> BaseEstim
     return candidate
 
 
-def _private_steps(estimator: Any) -> list[Any]:
-    steps = estimator, *estimator.get_params(deep=True).values()
-    return [step for step in steps if isinstance(step, Private)]
+def _held_out(model: Any, method: str, given: Unwrapped, ids: Any, cut: int) -> Array:
+    """A method's output on the rows before a cut, of a model fitted to the others."""
+    X, y = (safe_indexing(part, slice(cut, None)) for part in (given.X, given.y))
+    model.fit(X, y, groups=None if ids is None else ids[cut:])
+    X = safe_indexing(given.X, slice(cut))
+    if ids is not None:  # BLAS rounds by position, which one person's rows shift
+        X = sparse.csr_array(on_host(check_rows(X)))
+    return given.restored(getattr(model, method)(X))
 
 
-def _model_in(estimator: Any) -> PrivateLinearModel:
-    """The one private step, whose cost is the only one that the search counts."""
-    found = _private_steps(estimator)
-    if len(found) != 1 or not isinstance(found[0], PrivateLinearModel):
-        raise ValueError(
-            "The estimator must hold exactly one private step, a PrivateSCORegressor "
-            "or a PrivateSCOClassifier."
-        )
-    return found[0]
+def _compared(
+    scoring: Scoring, values: Array, y: Array, people: People, ledger: Ledger
+) -> tuple[Selection, float]:
+    """The released losses, and the score of a model with none."""
+    if scoring.losses is None:
+        return private_areas(values, y, people, ledger), 1.0
+    losses = (people.averaging() @ values.T).T
+    if scoring is OF_CLASSIFIERS["accuracy"]:
+        return private_error_rates(losses, ledger), 1.0
+    return private_selection(losses, ledger), 0.0
 
 
-def _targets(fitted: Any, y: Any) -> Array:
+def _targets(model: Any, y: Any) -> Array:
     """Validated targets, or the positions of labels."""
-    rows = np.empty((num_samples(y), 0))
-    return _model_in(fitted)._targets(y, rows)
+    return model._targets(y, np.empty((num_samples(y), 0)))
