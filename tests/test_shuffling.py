@@ -13,7 +13,14 @@ from scipy.stats import chisquare
 from sklearn.linear_model import LinearRegression
 
 from sklearn_robust import PrivateHeavyTailedMean, PrivateSCORegressor
-from sklearn_robust._rows import People, _pinning, _shuffling, reordered, secret_order
+from sklearn_robust._rows import (
+    People,
+    _pinning,
+    _shuffling,
+    pinned,
+    reordered,
+    secret_order,
+)
 from sklearn_robust.privacy import PrivacyBudget
 
 X = np.arange(3003.0).reshape(-1, 3)
@@ -70,6 +77,18 @@ def test_a_cluster_keeps_its_rows_in_chunks_that_follow_from_the_shape():
         copies = [reordered(da.from_array(X, (k, -1)), ORDER) for k in (100, 701)]
         assert copies[0].chunks == copies[1].chunks
         assert_array_equal(copies[0].compute(), X[ORDER])
+
+
+def test_rows_that_a_new_worker_computes_in_another_order_are_refused():
+    lazy = da.from_array(X, (400, -1)).map_blocks(
+        lambda rows: np.random.default_rng().permutation(rows), meta=X[:0]
+    )
+    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+        rows, y = pinned(lazy[:, :2], lazy[:, 2])
+        assert_array_equal(rows.compute()[:, 1] + 1, y)
+        client.restart_workers([*client.nthreads()])
+        with pytest.raises(RuntimeError, match="another order"):
+            rows.compute()
 
 
 def test_a_full_disk_costs_nothing(monkeypatch):

@@ -9,6 +9,7 @@ from shutil import disk_usage
 from tempfile import TemporaryFile, gettempdir
 from typing import Any
 from uuid import uuid4
+from zlib import crc32
 
 import numpy as np
 
@@ -39,10 +40,11 @@ def pinned(X: Any, *companions: Any) -> tuple[Any, ...]:
     if on_cluster(X) or fits_in_memory(array.nbytes):  # a cluster spills by itself
         fresh = (_renamed(part) for part in (array, *companions))
         # Rows may have changed chunks since their sizes were declared.
-        return tuple(
+        kept = tuple(
             part.compute_chunk_sizes() if is_dask(part) else part
             for part in dask.persist(*fresh, traverse=False)
         )
+        return _sealed(*kept) if on_cluster(X) else kept
     copy = in_a_file(array.shape, array.dtype)
     checked = array.map_blocks(_as_declared, meta=array._meta)
     writing = da.store(checked, copy, lock=False, compute=False)
@@ -104,6 +106,30 @@ def _renamed(part: Any) -> Any:
     if not is_dask(part):
         return part
     return part.map_blocks(np.asanyarray, name=f"pinned-{uuid4().hex}", meta=part._meta)
+
+
+def _sealed(X: Any, *companions: Any) -> tuple[Any, ...]:
+    """A cluster computes a lost chunk again, and it must then come out the same."""
+    import dask
+    import dask.array as da
+
+    sums = X.map_blocks(_checksum, chunks=(1,) * X.ndim, dtype=np.uint32)
+    sums, *others = dask.compute(sums, *companions, traverse=False)
+    X = X.map_blocks(_unchanged, da.from_array(sums, 1), chunks=X.chunks, meta=X._meta)
+    return X.persist(), *others
+
+
+def _checksum(chunk: Array) -> Array:
+    return np.full((1,) * chunk.ndim, crc32(chunk.tobytes()), np.uint32)
+
+
+def _unchanged(chunk: Array, checksum: Array) -> Array:
+    if _checksum(chunk) != checksum:
+        raise RuntimeError(
+            "A worker was lost, and its rows of X came back changed or in another "
+            "order, as a merge's may. Write X to storage, and read it from there."
+        )
+    return chunk
 
 
 def _as_declared(chunk: Array, block_info: Any = None) -> Array:
