@@ -5,6 +5,7 @@ import json
 import pickle
 import pickletools
 import pkgutil
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,12 @@ from sklearn.linear_model import Ridge
 
 import sklearn_robust as robust
 from sklearn_robust.datasets import make_contaminated
-from sklearn_robust.privacy import BudgetExceededError, PrivacyBudget
+from sklearn_robust.privacy import (
+    BudgetExceededError,
+    PrivacyBudget,
+    PrivacySpent,
+    Release,
+)
 
 X = make_contaminated(3000, 4, attack="far", random_state=0)[0]
 PRIVATE = {"epsilon": 30, "contamination": 0.1}
@@ -96,6 +102,34 @@ def test_a_budget_keeps_its_record(store, tmp_path):
         loaded.fit(X)
 
 
+@pytest.mark.parametrize("store", STORES)
+def test_a_stored_budget_is_still_charged(store, tmp_path):
+    budget = PrivacyBudget(rho=2, path=tmp_path / "budget.db")
+    store(robust.PrivateHeavyTailedMean(rho=0.5, budget=budget), tmp_path).fit(X)
+    assert budget.spent_rho == 0.5
+
+
+@pytest.mark.parametrize("kind", [PrivacyBudget, PrivacySpent, Release])
+def test_pickles_name_the_privacy_classes_by_their_public_path(kind):
+    path = f"csklearn_robust.privacy\n{kind.__name__}\n".encode()
+    assert pickle.dumps(kind, protocol=0).startswith(path)
+    assert pickle.loads(path + b".") is kind
+
+
+def test_a_budgets_file_of_format_1_still_works(tmp_path):
+    path = shutil.copy(Path(__file__).parent / "stored" / "budget-1.db", tmp_path)
+    budget = PrivacyBudget(3.0, delta=1e-7, unit="person", path=path)
+    budget.charge(rho=0.01)
+    history = pd.DataFrame(budget.history())
+    assert [*history.estimator[:2]] == [
+        "PrivateHeavyTailedMean",
+        "PrivateSCOClassifier",
+    ]
+    assert (history.parameters[0]["bounds"], history.label[2]) == ([-5, 5], "a count")
+    assert_allclose(history.rho, [0.02, 0.05, 0.005, 0.01])
+    assert_allclose(history.selection_delta, [0, 1e-16, 0, 0])
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parent.glob("stored/*.pkl")), ids=lambda p: p.stem
@@ -107,6 +141,7 @@ def test_what_a_release_stored_still_works(path):
             assert_allclose(getattr(estimator, method)(*arguments), expected, atol=1e-5)
         if budget := getattr(estimator, "budget", None):
             assert budget.reopen().spent_rho >= 4 * estimator.privacy_spent_.rho
+            assert [charge["rho"] for charge in budget.history()[:4]] == [1e3] * 4
         assert vars(clone(estimator)).keys() <= vars(estimator).keys()
         refitted = clone(estimator).fit(X, y)
         assert [name for name in names if not hasattr(refitted, name)] == []

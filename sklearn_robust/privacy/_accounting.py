@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import exp, log, log1p
+from math import exp, inf, log, log1p
 from numbers import Real
 from typing import Self
 
@@ -15,23 +15,41 @@ PROBABILITY = Interval(Real, 0, 1, closed="neither")
 # The search for a Rényi order runs over log(order − 1). Every order gives a valid
 # bound, so missing the best one can only waste privacy.
 LOG_ORDERS = (-30.0, 30.0)
+# The shares of δ that a fit gives to selecting labels, and that a budget keeps for a
+# thousand such fits. A threshold grows only like √log(1/δ), so they can be small enough
+# to take no visible ρ from anything else.
+SELECTION_SHARE, RESERVED_SHARE = 1e-9, 1e-6
 
 
 @dataclass(frozen=True)
 class Cost:
-    """A guarantee: pure ε-DP if `epsilon` is not None, and ρ-zCDP in any case."""
+    """A guarantee: pure ε-DP if `epsilon` is not None, and ρ-zCDP in any case.
+
+    The exception is a chance of `selection_delta` that one row's own label shows.
+    """
 
     rho: float
     epsilon: float | None = None
+    selection_delta: float = 0.0
 
     @classmethod
-    def of(cls, epsilon: float, delta: float, rho: float | None) -> Self:
-        """What an estimator's parameters ask for."""
+    def of(
+        cls, epsilon: float, delta: float, rho: float | None, selects: bool = False
+    ) -> Self:
+        """What an estimator's parameters ask for, if it `selects` labels or not."""
+        part = SELECTION_SHARE * float(delta) * selects
         if rho is not None:
-            return cls(float(rho))
+            return cls(float(rho), None, part)
         if delta == 0:
             return cls(float(epsilon) * float(epsilon) / 2, float(epsilon))
-        return cls(rho_from_epsilon(epsilon, delta))
+        return cls(rho_from_epsilon(epsilon, float(delta) - part), None, part)
+
+    def epsilon_at(self, delta: float) -> float:
+        """The ε of the guarantee at a given δ."""
+        if self.epsilon is not None:
+            return self.epsilon
+        rest = float(delta) - self.selection_delta
+        return epsilon_from_rho(self.rho, rest) if rest > 0 else inf
 
 
 @validate_params(

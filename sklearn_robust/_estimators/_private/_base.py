@@ -73,6 +73,8 @@ class PrivateEstimator(Private, Reporting):
     scale: ArrayLike
     budget: PrivacyBudget | None
     random_state: Seed
+    # The public function that the estimator works for, which a budget's history names.
+    _function: str | None = None
 
     def _check_budget(self) -> None:
         if self.budget is not None:
@@ -132,7 +134,8 @@ class PrivateEstimator(Private, Reporting):
         cost = Cost.of(self.epsilon, self.delta, self.rho)
         ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
         if self.budget is not None:
-            self.budget._charge(cost, unit)
+            name = self._function or type(self).__name__
+            self.budget._charge(cost, unit, name, self.get_params(deep=False))
         # Under the user's error settings, an underflow could speak of one row.
         with (
             take_threads(None) as threads,

@@ -93,6 +93,7 @@ def private_group_means(
         budget=budget,
         random_state=random_state,
     )
+    mean._function = "private_group_means"
     mean._check_budget()
     X, by = pinned(X, by)
     names, labels = np.asarray(as_stored(keys)), np.asarray(as_stored(by))

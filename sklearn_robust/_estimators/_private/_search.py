@@ -69,7 +69,7 @@ class _DryRun(PrivacyBudget):
     def _check(self, cost: Cost) -> None:
         """It refuses nothing until the charge."""
 
-    def _charge(self, cost: Cost, unit: str = "row") -> None:
+    def _charge(self, *_: Any, **__: Any) -> None:
         raise _Validated
 
 
@@ -243,7 +243,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             seeds = rng.integers(2**32, size=len(seeds)).tolist()
         ledger = Ledger(cost, make_sampler(seeds.pop(), stacklevel=5))
         if self.budget is not None:
-            self.budget._charge(cost, unit)
+            self.budget._charge(cost, unit, type(self).__name__, self.get_params(False))
 
         values = []
         for candidate in candidates:
