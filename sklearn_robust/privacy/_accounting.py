@@ -34,9 +34,19 @@ class Cost:
 
     @classmethod
     def of(
-        cls, epsilon: float, delta: float, rho: float | None, selects: bool = False
+        cls,
+        epsilon: float | None,
+        delta: float,
+        rho: float | None,
+        selects: bool = False,
     ) -> Self:
         """What an estimator's parameters ask for, if it `selects` labels or not."""
+        if epsilon is not None and rho is not None:
+            raise ValueError(
+                f"Give the cost as `epsilon` or as `rho`, and not both; got "
+                f"epsilon={epsilon} and rho={rho}. Set the other to None."
+            )
+        epsilon = 1.0 if epsilon is None else epsilon
         part = SELECTION_SHARE * float(delta) * selects
         if rho is not None:
             return cls(float(rho), None, part)

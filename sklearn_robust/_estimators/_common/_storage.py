@@ -106,6 +106,10 @@ def _from_format_2(state: State) -> None:
         if (steps := metric.pop("steps", None)) is not None:
             metric["scale"] = steps
 
+    # A private estimator with a `rho` ignored its `epsilon`.
+    if state.get("rho") is not None:
+        state["epsilon"] = None
+
     # No cell was wild.
     if "support_" in state and "n_features_in_" in state:
         shape = len(state["support_"]), state["n_features_in_"]

@@ -52,7 +52,7 @@ class PrivateEstimator(Private, Reporting):
     """Checks the budget, validates the input, and only then charges and looks."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "epsilon": [_PRIVACY_PARAMETER],
+        "epsilon": [_PRIVACY_PARAMETER, None],
         "delta": [Interval(Real, 0, 1, closed="left")],
         "rho": [_PRIVACY_PARAMETER, None],
         "contamination": [Interval(Real, 0, 0.5, closed="left")],
@@ -65,7 +65,7 @@ class PrivateEstimator(Private, Reporting):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    epsilon: float
+    epsilon: float | None
     delta: float
     rho: float | None
     contamination: float
@@ -77,8 +77,9 @@ class PrivateEstimator(Private, Reporting):
     _function: str | None = None
 
     def _check_budget(self) -> None:
+        cost = Cost.of(self.epsilon, self.delta, self.rho)
         if self.budget is not None:
-            self.budget._check(Cost.of(self.epsilon, self.delta, self.rho))
+            self.budget._check(cost)
 
     def _given_units(self, d: int) -> tuple[Array | None, Array | None]:
         """`center` and `scale` as vectors, or None where they are to be estimated."""

@@ -26,13 +26,13 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
 
     Parameters
     ----------
-    epsilon : float, default=1.0
-        The ε of differential privacy. It is not a share of bad rows, as it is in the
-        robust estimators.
+    epsilon : float, default=None
+        The ε of differential privacy, which is 1 unless it or `rho` is given. It is not
+        a share of bad rows, as it is in the robust estimators.
     delta : float in [0, 1), default=1e-6
         The δ of differential privacy. With 0, the fit is pure ε-DP.
     rho : float, default=None
-        If given, the fit is ρ-zCDP, and `epsilon` is ignored.
+        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
     classes : array-like of shape (n_classes,), default=None
         The public labels. A row with any other is silently ignored. With None they are
         read from y, which reveals them, and raises a PrivacyWarning.
@@ -134,7 +134,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
 
     def __init__(
         self,
-        epsilon: float = 1.0,
+        epsilon: float | None = None,
         *,
         delta: float = 1e-6,
         rho: float | None = None,

@@ -33,7 +33,7 @@ def private_group_means(
     by: ArrayLike,
     *,
     keys: ArrayLike,
-    epsilon: float = 1.0,
+    epsilon: float | None = None,
     delta: float = 1e-6,
     rho: float | None = None,
     level: float = 0.95,

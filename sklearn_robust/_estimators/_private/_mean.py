@@ -71,13 +71,13 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
 
     Parameters
     ----------
-    epsilon : float, default=1.0
-        The ε of differential privacy. It is not a share of bad rows, as it is in the
-        robust estimators.
+    epsilon : float, default=None
+        The ε of differential privacy, which is 1 unless it or `rho` is given. It is not
+        a share of bad rows, as it is in the robust estimators.
     delta : float in [0, 1), default=1e-6
         The δ of differential privacy. With 0, the fit is pure ε-DP.
     rho : float, default=None
-        If given, the fit is ρ-zCDP, and `epsilon` is ignored.
+        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
     contamination : float in [0, 0.5), default=0.0
         An upper bound on the share of poisoned rows. Above zero, a private filter drops
         groups that stand apart, inside the same budget. If `fit` is given `sources`,
@@ -156,7 +156,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
 
     def __init__(
         self,
-        epsilon: float = 1.0,
+        epsilon: float | None = None,
         *,
         delta: float = 1e-6,
         rho: float | None = None,

@@ -26,13 +26,13 @@ class PrivateSCORegressor(PrivateLinearModel, LinearRegressor):
 
     Parameters
     ----------
-    epsilon : float, default=1.0
-        The ε of differential privacy. It is not a share of bad rows, as it is in the
-        robust estimators.
+    epsilon : float, default=None
+        The ε of differential privacy, which is 1 unless it or `rho` is given. It is not
+        a share of bad rows, as it is in the robust estimators.
     delta : float in [0, 1), default=1e-6
         The δ of differential privacy. With 0, the fit is pure ε-DP.
     rho : float, default=None
-        If given, the fit is ρ-zCDP, and `epsilon` is ignored.
+        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
     loss : {"squared_error", "huber", "quantile", "poisson", "gamma", "tweedie"} or \
 object, \
 default="squared_error"
@@ -141,7 +141,7 @@ default="squared_error"
 
     def __init__(
         self,
-        epsilon: float = 1.0,
+        epsilon: float | None = None,
         *,
         delta: float = 1e-6,
         rho: float | None = None,

@@ -92,12 +92,13 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         `epsilon`, `delta`, `rho` and `random_state`, and seeds its other random steps.
     param_grid : dict or list of dicts
         As in GridSearchCV. The more candidates, the noisier each one's trial.
-    epsilon : float, default=1.0
-        The ε of differential privacy, for the whole search.
+    epsilon : float, default=None
+        The ε of differential privacy for the whole search, which is 1 unless it or
+        `rho` is given.
     delta : float in [0, 1), default=1e-6
         The δ of differential privacy. With 0, the search is pure ε-DP.
     rho : float, default=None
-        If given, the search is ρ-zCDP, and `epsilon` is ignored.
+        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
     scoring : str, default=None
         For a classifier, "accuracy", "neg_log_loss" or, with two classes, "roc_auc".
         For a regressor, "neg_mean_squared_error", which ranks as R² does,
@@ -162,7 +163,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         estimator: BaseEstimator,
         param_grid: dict[str, Any] | list[dict[str, Any]],
         *,
-        epsilon: float = 1.0,
+        epsilon: float | None = None,
         delta: float = 1e-6,
         rho: float | None = None,
         scoring: str | None = None,
@@ -306,7 +307,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
     ) -> Any:
         """A copy whose model takes a share of the search's cost."""
         cost, candidate = Cost.of(self.epsilon, self.delta, self.rho), clone(candidate)
-        part: dict[str, float | None] = {"rho": cost.rho * share}
+        part: dict[str, float | None] = {"epsilon": None, "rho": cost.rho * share}
         if cost.epsilon is not None:
             part = {"epsilon": cost.epsilon * share, "rho": None}
         model = model_in(candidate)
