@@ -133,7 +133,7 @@ def test_many_given_classes_raise_no_warning(recwarn):
 )
 def test_a_refusal_names_its_cause_and_costs_nothing(model, name, value, message):
     budget = PrivacyBudget(rho=1.0)
-    model = clone(model).set_params(rho=1.0, budget=budget)
+    model = clone(model).set_params(epsilon=None, rho=1.0, budget=budget)
     with pytest.raises((TypeError, ValueError), match=f"{name} .*{message}"):
         model.fit(**{"X": X, "y": LABELS, name: value})
     assert budget.n_fits == 0

@@ -11,7 +11,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from tempfile import TemporaryFile
 
 import array_api_strict
@@ -111,13 +111,38 @@ class Tape:
     def argmax(self, *call):
         return self._run("argmax", *call)
 
+    def sift(self, *call):
+        return self._run("sift", *call)
 
-def true_cost(kind, change, scale, pure):
+
+def true_cost(call, other):
     """The ε, or the ρ, of one mechanism on one pair of inputs."""
+    (kind, values, scale, pure), (_, others, *noise) = call, other
+    assert noise == [scale, pure]
+    if kind == "sift":
+        shared = values.keys() & others.keys()
+        return sum((values[key] - others[key]) ** 2 for key in shared) / (2 * scale**2)
+    change = 1.0 * (values - others)
     if kind == "argmax":
         epsilon = np.ptp(change) / scale
         return epsilon if pure else epsilon**2 / 8
     return np.abs(change).sum() / scale if pure else change @ change / (2 * scale**2)
+
+
+def true_delta(tape, other):
+    """The chance that a label shows which the other tape's rows lack."""
+    total = 0
+    for (kind, counts, *noise), call in zip(tape.calls, other.calls, strict=True):
+        for key in counts.keys() - call[1].keys() if kind == "sift" else ():
+            (scale, least), steps = noise, np.arange(-9999, 10_000)
+            weights = np.exp(-0.5 * (steps / scale) ** 2)
+            total += weights[counts[key] + steps >= least].sum() / weights.sum()
+    return total
+
+
+def check_deltas(first, second, spent):
+    worst = max(true_delta(first, second), true_delta(second, first))
+    assert worst <= spent.selection_delta, "a label shows too often"
 
 
 def replay_audit(
@@ -144,11 +169,10 @@ def replay_audit(
     total = spent.epsilon if estimator.delta == 0 else spent.rho
     assert sum(release.share for release in spent.releases.values()) <= 1 + 1e-12
     assert charges.min() > 0, "uncharged"
+    check_deltas(first, second, spent)
     used = 0
     for call, other, charge in zip(first.calls, second.calls, charges, strict=True):
-        (kind, values, *noise), (_, other_values, *other_noise) = call, other
-        assert noise == other_noise
-        share = true_cost(kind, (values - other_values) * 1.0, *noise) / total
+        share = true_cost(call, other) / total
         assert share <= charge + 1e-15, "a release leaks too much"
         used += share
     return used
@@ -415,8 +439,9 @@ def search_audit(search, pair, monkeypatch, groups=(None, None), names=((), ()))
     identical = stored[0] == stored[1]
     assert identical, "an uncharged look at the rows"
     calls = zip(tapes[0].calls, tapes[1].calls, strict=True)
-    used = sum(true_cost(a[0], 1.0 * (a[1] - b[1]), *a[2:]) for a, b in calls)
+    used = sum(true_cost(*both) for both in calls)
     spent = fitted.privacy_spent_
+    check_deltas(*tapes, spent)
     return used / (spent.rho if search.delta else spent.epsilon)
 
 
@@ -629,8 +654,7 @@ def test_an_areas_noise_is_no_larger_than_it_must_be(size):
     for tape, scores in zip(tapes, (y, -y), strict=True):
         tape._ledger = _ledger.Ledger(Cost(1), tape)
         private_areas(np.tile(scores, (98, 1)), y, people, tape._ledger)
-    (kind, values, *noise), (_, others, *_) = (tape.calls[0] for tape in tapes)
-    assert 0.97 < true_cost(kind, 1.0 * (values - others), *noise) <= 1
+    assert 0.97 < true_cost(*(tape.calls[0] for tape in tapes)) <= 1
 
 
 def test_a_held_out_row_with_no_prediction_reveals_no_more(monkeypatch):
@@ -656,7 +680,7 @@ def test_a_row_that_moves_between_passes_is_still_clipped():
     X = np.random.default_rng(0).standard_normal((4000, 2))
     X[7, 0] = 1e9
     design = Design(as_rows(shuffling(X), precise=True), Basis(True))
-    ledger = _ledger.Ledger(Cost.of(1, 1e-6, 1e9), _noise.make_sampler(0))
+    ledger = _ledger.Ledger(Cost(1e9), _noise.make_sampler(0))
     gradients = Gradients(design, np.ones((1, 4000)))
     total, _ = _gradient_sum.private_sum(gradients, 1.0, ledger, "gradient", 1.0)
     assert np.linalg.norm(total) <= 4000
@@ -737,6 +761,66 @@ def test_one_missing_label_changes_no_other(series, monkeypatch):
     y = [classes[int(x > 0)] for x in X[:, 0]]
     pair = (X, series(y)), (X, series([None, *y[1:]]))
     assert replay_audit(PrivateSCOClassifier(classes=classes), *pair, monkeypatch) <= 1
+
+
+def labelled(own, holder=list, rest=(0, 1)):
+    """Rows whose first has a label of its own, and in which a third class is rare."""
+    X = np.random.default_rng(0).standard_normal((3000, 2))
+    y = [rest[-1] if i < 150 else rest[int(x > 0)] for i, x in enumerate(X[:, 0])]
+    return X, holder([own, *y[1:]])
+
+
+@pytest.mark.parametrize(
+    "notion", [{}, {"rho": 1e9}, {"rho": 0.1, "delta": 0.5}], ids=str
+)
+@pytest.mark.parametrize(
+    ("holder", "rest", "labels"),
+    [
+        (list, (0, 1, 2), [0, 1, 2, 7, True, 1.0, -0.0, 0.5, "1", None, [1], {}]),
+        (np.array, ("a", "b", "c"), ["a", "c", "a much longer label", "another"]),
+        (np.array, (0, 1), [0, 0.5, np.nan]),  # which changes the array's dtype
+        (pd.Series, (0, 1), [1, None, "text"]),
+        (partial(pl.Series, dtype=pl.Categorical), ("a", "b"), ["b", "rare", None]),
+    ],
+)
+def test_no_selection_of_labels_reveals_more(holder, rest, labels, notion, monkeypatch):
+    model = PrivateSCOClassifier(max_iter=1, **notion)
+    for pair in pairwise([*labels, labels[0]]):
+        data = (labelled(own, holder, rest) for own in pair)
+        assert replay_audit(model, *data, monkeypatch) <= 1
+
+
+def test_a_persons_many_labels_reveal_no_more(monkeypatch):
+    (X, y), ids = labelled(0), np.arange(3000)
+    many = np.vstack([X[:600], X]), [*range(2, 302), *[999] * 300, *y]
+    groups, names = (ids, np.r_[[0] * 600, ids]), ([ids], [np.r_[3000:3600, ids]])
+    model = PrivateSCOClassifier(2.0, max_iter=1)
+    assert 0 < replay_audit(model, (X, y), many, monkeypatch, None, groups, names) <= 1
+    search = PrivateSearchCV(model, {"alpha": [0, 1]}, epsilon=2.0)
+    assert 0 < search_audit(search, [(X, y), many], monkeypatch, groups, names) <= 1
+
+
+def test_a_search_that_selects_labels_reveals_no_more(monkeypatch):
+    model = PrivateSCOClassifier(max_iter=1)
+    search = PrivateSearchCV(model, {"alpha": [0, 1]}, epsilon=2.0)
+    for held_out, own in product([True, False], [1, "rare"]):
+        names, pair = [[placing(3000, held_out)]] * 2, [labelled(0), labelled(own)]
+        assert 0 < search_audit(search, pair, monkeypatch, names=names) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "faulty", "own", "message"),
+    [
+        ("threshold", lambda scale, _: round(7 * scale), 7, "shows too often"),
+        ("histogram_sensitivity", lambda _: _ledger.Sensitivity(1, 1.4), 1, "too much"),
+    ],
+)
+def test_the_replay_audit_catches_a_faulty_selection(
+    name, faulty, own, message, monkeypatch
+):
+    monkeypatch.setattr(_ledger, name, faulty)
+    with pytest.raises(AssertionError, match=message):
+        replay_audit(PrivateSCOClassifier(), labelled(0), labelled(own), monkeypatch)
 
 
 def test_one_unsorted_sparse_row_changes_no_other(monkeypatch):

@@ -136,7 +136,7 @@ def test_the_three_notions_are_reported():
 
     assert_allclose(report(), (1, 1e-6, 0.024356), rtol=1e-4)
     assert report(epsilon=2, delta=0) == (2, 0, 2)
-    assert_allclose(report(epsilon=99, rho=0.024356), (1, 1e-6, 0.024356), rtol=1e-4)
+    assert_allclose(report(rho=0.024356), (1, 1e-6, 0.024356), rtol=1e-4)
     assert report(rho=0.5, delta=0) == (np.inf, 0, 0.5)
 
 

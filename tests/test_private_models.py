@@ -124,7 +124,7 @@ def test_radius_constrains_the_coefficients(precondition):
 def test_the_papers_algorithm_meets_its_rate(alpha):
     truth, d = np.full(4, 0.25), 4
     model = regressor(
-        rho=0.005, clip="coordinate", clip_radius="theory", precondition=False
+        None, rho=0.005, clip="coordinate", clip_radius="theory", precondition=False
     ).set_params(center=0, scale=1, fit_intercept=False, radius=1.0, alpha=alpha)
     risks, bounds = [], []
     for n in 500, 8000:
@@ -257,9 +257,8 @@ def test_labels_outside_the_classes_are_ignored():
     assert first.score(X, names) > 0.65
 
 
-def test_reading_the_labels_gives_a_warning():
-    with pytest.warns(PrivacyWarning, match="Give the public labels"):
-        assert_array_equal(classifier(4.0, None).fit(X, THREE).classes_, [0, 1, 2])
+def test_common_labels_are_selected_with_no_warning():
+    assert_array_equal(classifier(4.0, None).fit(X, THREE).classes_, [0, 1, 2])
 
 
 @pytest.mark.parametrize(

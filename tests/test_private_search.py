@@ -155,7 +155,7 @@ def test_any_container_gives_the_same_choice(hold):
             {"estimator": make_pipeline(pre.StandardScaler(), REGRESSOR), "grid": {}},
             "Drop",
         ),
-        ({"estimator": PrivateSCOClassifier()}, "classes"),
+        ({"estimator": PrivateSCOClassifier(), "delta": 0}, "classes"),
         ({"estimator": Ridge()}, "not known to be safe"),
         (
             {
@@ -277,12 +277,12 @@ def test_each_step_is_named_with_its_alternative():
         (SimpleImputer(), [0]), (pre.OneHotEncoder(), [1])
     )
     with pytest.raises(ValueError, match="would break") as caught:
-        check_pipeline(make_pipeline(columns, PrivateSCOClassifier()))
+        check_pipeline(make_pipeline(columns, PrivateSCOClassifier(random_state=0)))
     lines = [line for line in str(caught.value).splitlines() if "density" not in line]
     assert "'columntransformer__simpleimputer'" in lines[1]
     assert "strategy='constant'" in lines[1]
     assert "public `categories`" in lines[2]
-    assert "`classes`" in lines[3]
+    assert "random_state=None" in lines[3]
 
 
 @pytest.mark.parametrize(

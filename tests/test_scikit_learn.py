@@ -39,7 +39,7 @@ ESTIMATORS = [
     RobustCovariance(),
     PrivateSCORegressor(),
     PrivateSCORegressor(loss="poisson"),
-    PrivateSCOClassifier(),
+    PrivateSCOClassifier(1e4),  # so that labels of a few rows are selected
     RobustSCORegressor(),
     RobustSCOClassifier(),
     RobustSCOClassifier(loss="hinge"),

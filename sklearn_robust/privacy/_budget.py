@@ -346,7 +346,9 @@ class PrivacyBudget:
         with self._record(write=True) as charges:
             self._require_room([*charges, cost])
             time = datetime.now(UTC).isoformat(timespec="seconds")
-            charges.append(Charge(*astuple(cost), time, name, public, unit, label))
+            charges.append(
+                Charge._make([*astuple(cost), time, name, public, unit, label])
+            )
 
     def __sklearn_clone__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ from ._accounting import Cost
 from ._ledger import Ledger, Sensitivity, histogram_sensitivity
 from ._noise import make_sampler
 from ._pipeline import Private
+from ._selection import least_count, private_levels
 
 __all__ = [
     "Cost",
@@ -11,5 +12,7 @@ __all__ = [
     "Private",
     "Sensitivity",
     "histogram_sensitivity",
+    "least_count",
     "make_sampler",
+    "private_levels",
 ]

@@ -1,15 +1,15 @@
 """The mechanisms of one fit. Each turns a share of its cost into a noise scale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from math import inf, log, sqrt
+from math import ceil, log, sqrt
 
 import numpy as np
-from scipy.special import log_ndtr
+from scipy.special import log_ndtr, ndtri
 
 from .._typing import Array, Progress, silent
-from ._accounting import Cost, epsilon_from_rho
+from ._accounting import Cost
 from ._noise import Sampler
 from ._spent import PrivacySpent, Release
 
@@ -33,6 +33,15 @@ def histogram_sensitivity(count: float) -> Sensitivity:
     return Sensitivity(l1=2 * count, l2=sqrt(2 * count))
 
 
+def threshold(scale: float, delta: float) -> int:
+    """What a count of 1 reaches, with Gaussian noise, with a chance of at most δ.
+
+    Discrete noise reaches a whole number no more often than normal noise reaches the
+    one below. OpenDP's own map leaves that step out, and so understates δ.
+    """
+    return 2 + ceil(-ndtri(delta) * scale)
+
+
 class Ledger:
     """Runs mechanisms for shares of a cost, and refuses to go over it."""
 
@@ -41,7 +50,7 @@ class Ledger:
     ) -> None:
         self._cost, self._sampler, self._progress = cost, sampler, progress
         self.pure = cost.epsilon is not None
-        self._latest, self._reserved = "", 0.0
+        self._latest, self._reserved, self._delta_used = "", 0.0, 0.0
         self._releases: dict[str, Release] = {}
 
     @property
@@ -114,12 +123,30 @@ class Ledger:
         self._charge(name, Release("noisy_max", 1.0, scale, 1, share))
         return self._sampler.argmax(_finite(scores), scale, self.pure)
 
+    def noisy_threshold(
+        self, name: str, counts: Mapping[str, int], share: float, delta_share: float
+    ) -> dict[str, int]:
+        """The keys that show in a histogram to which each unit adds 1, with counts.
+
+        It takes `delta_share` of the cost's `selection_delta` too.
+        """
+        delta = delta_share * self._cost.selection_delta
+        self._delta_used += delta_share
+        if delta <= 0 or self._delta_used > 1 + ROUNDING:
+            raise RuntimeError(f"The release {name!r} would overspend the fit's delta.")
+        sensitivity = histogram_sensitivity(1)
+        scale = self._scale(sensitivity, share)
+        self._charge(name, Release("threshold", sensitivity.l2, scale, 1, share))
+        # Sorted, as the order in which keys were met would speak of single rows.
+        ordered = dict(sorted(counts.items()))
+        shown = self._sampler.sift(ordered, scale, threshold(scale, delta))
+        return dict(sorted(shown.items()))
+
     def spent(self, delta: float, unit: str = "row") -> PrivacySpent:
         """The record of the fit, with its ε at a given δ."""
-        epsilon, rho = self._cost.epsilon, self._cost.rho
-        if epsilon is None:
-            epsilon = epsilon_from_rho(rho, delta) if delta else inf
-        return PrivacySpent(epsilon, float(delta), rho, dict(self._releases), unit)
+        cost, releases = self._cost, dict(self._releases)
+        guarantee = cost.epsilon_at(delta), float(delta), cost.rho
+        return PrivacySpent(*guarantee, releases, unit, cost.selection_delta)
 
     def _scale(self, sensitivity: Sensitivity, share: float) -> float:
         if self._cost.epsilon is not None:

@@ -22,6 +22,9 @@ class Sampler(Protocol):
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
         """The position of the highest score after noise."""
 
+    def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
+        """The counts that are at `least` some number after Gaussian noise."""
+
 
 def make_sampler(seed: Seed, stacklevel: int = 7) -> Sampler:
     """OpenDP's samplers, unless a seed asks for noise that can be repeated."""
@@ -54,6 +57,9 @@ class OpenDPSampler:
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
         return int(self.selector(scale, pure)(scores.tolist()))
 
+    def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
+        return self.sifter(scale, least)(counts)
+
     def adder(self, scale: float, pure: bool) -> Any:
         """OpenDP's measurement behind `add`."""
         dp = self._dp
@@ -68,6 +74,13 @@ class OpenDPSampler:
         measure = dp.max_divergence() if pure else dp.zero_concentrated_divergence()
         return dp.m.make_noisy_max(self._floats, metric, measure, scale)
 
+    def sifter(self, scale: float, least: int) -> Any:
+        """OpenDP's measurement behind `sift`."""
+        dp = self._dp
+        domain = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
+        metric = dp.l02inf_distance(dp.absolute_distance(T=float))
+        return dp.m.make_gaussian_threshold(domain, metric, scale, least)
+
 
 class NumPySampler:
     """The same distributions from a seeded generator, for tests and experiments."""
@@ -81,3 +94,7 @@ class NumPySampler:
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
         draw = self._rng.standard_exponential if pure else self._rng.gumbel
         return int(np.argmax(scores + scale * draw(size=len(scores))))
+
+    def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
+        noisy = {key: round(self._rng.normal(n, scale)) for key, n in counts.items()}
+        return {key: n for key, n in noisy.items() if n >= least}

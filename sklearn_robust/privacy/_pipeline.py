@@ -235,8 +235,6 @@ def _parts(step: Any) -> list[tuple[str, Any]]:
 def _fault(step: Any, context: _Context) -> str | None:
     """What is wrong with the step itself."""
     if isinstance(step, Private) and type(step).__module__ == "sklearn_robust":
-        if getattr(step, "classes", ()) is None:
-            return "stores the labels that occur. Give the public ones as `classes`."
         if getattr(step, "random_state", None) is not None:
             return "has noise that its seed can remove. Use random_state=None."
         return None

@@ -10,10 +10,11 @@ class Release:
     Attributes
     ----------
     mechanism : str
-        "gaussian", "laplace" or "noisy_max". In a search, "fit" stands for whole fits,
-        and has no sensitivity or scale.
+        "gaussian", "laplace", "noisy_max", or "threshold" for Gaussian counts that show
+        only if they are large. In a search, "fit" stands for whole fits, and has no
+        sensitivity or scale.
     sensitivity : float
-        Of one call: in L2 for "gaussian", L1 for "laplace", and L∞ for "noisy_max".
+        Of one call: in L1 for "laplace", L∞ for "noisy_max", and otherwise L2.
     scale : float
         The scale parameter of the noise, in the last call.
     n_calls : int
@@ -41,6 +42,9 @@ class PrivacySpent:
         Each release, by name.
     unit : {"row", "person"}
         What neighbours differ in: one row, or all the rows of one of `groups`.
+    selection_delta : float
+        The part of `delta` that went to selecting labels. If it is not zero, `rho`
+        holds except with this probability.
     """
 
     epsilon: float
@@ -48,3 +52,4 @@ class PrivacySpent:
     rho: float
     releases: dict[str, Release] = field(repr=False)
     unit: str = "row"
+    selection_delta: float = 0.0

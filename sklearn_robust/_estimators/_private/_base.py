@@ -28,6 +28,7 @@ from ..._typing import Array, Seed
 from ...privacy import PrivacyBudget, PrivacyWarning
 from ...privacy._internal import Cost, Ledger, Private, make_sampler
 from .._common import Reporting
+from ._labels import require_selection
 
 # Beyond these, a noise scale would overflow or vanish. As plain floats, the limits
 # would themselves overflow when compared with a float32.
@@ -116,13 +117,19 @@ class PrivateEstimator(Private, Reporting):
 
     @contextmanager
     def _spending(
-        self, X: Any, labels: ArrayLike | None, size: int, unit: str = "row"
+        self,
+        X: Any,
+        labels: ArrayLike | None,
+        size: int,
+        unit: str = "row",
+        selects: bool = False,
     ) -> Iterator[tuple[Rows, Ledger, Sources | None, Array]]:
         """Charge the budget in full, lend the rows, and record what was released.
 
         `size` is the number of entries that each source's release would have. X has
         one row for each `unit`. The rows come in a secret order, which is lent last, as
-        all that goes with them must be put in it too.
+        all that goes with them must be put in it too. A fit that `selects` labels has
+        some δ for that.
         """
         if labels is not None and unit != "row":
             raise ValueError("Give `sources` or `groups`, and not both.")
@@ -131,8 +138,10 @@ class PrivateEstimator(Private, Reporting):
         if labels is not None:
             names, codes = _checked_sources(labels, X.shape[0], size)
             sources = Sources(codes[order], float(self.contamination))
+        cost = Cost.of(self.epsilon, self.delta, self.rho, selects)
+        if selects:
+            require_selection(cost, X.shape[0])
         X = reordered(X, order)
-        cost = Cost.of(self.epsilon, self.delta, self.rho)
         ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
         if self.budget is not None:
             name = self._function or type(self).__name__

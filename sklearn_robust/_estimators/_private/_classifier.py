@@ -1,19 +1,17 @@
 """Differentially private linear classification."""
 
-import warnings
 from collections.abc import Collection
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._rows import boolean_columns, check_labels, check_rows, find_classes, pinned
-from ..._sco import CLASSIFICATION_LOSSES
+from ..._rows import boolean_columns, check_labels, check_rows, pinned
+from ..._sco import CLASSIFICATION_LOSSES, Loss
 from ..._sklearn import StrOptions, fit_context
 from ..._typing import Array, Seed
-from ...privacy import PrivacyBudget, PrivacyWarning
+from ...privacy import PrivacyBudget
 from .._common import LinearClassifier
-from ._labels import as_stored, positions
+from ._labels import as_stored, positions, public_classes
 from ._linear import PrivateLinearModel
 
 
@@ -21,8 +19,8 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     """Differentially private linear classifier that needs no bounds and no scaler.
 
     It is logistic regression or a linear SVM, fitted as :class:`PrivateSCORegressor`
-    is. With `classes` given and ``random_state=None``, the guarantee covers everything
-    in the fitted estimator. It does not cover predictions or scores on private rows.
+    is. With ``random_state=None``, the guarantee covers everything in the fitted
+    estimator. It does not cover predictions or scores on private rows.
 
     Parameters
     ----------
@@ -34,8 +32,10 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     rho : float, default=None
         The ρ of zCDP, in place of `epsilon`. Giving both is an error.
     classes : array-like of shape (n_classes,), default=None
-        The public labels. A row with any other is silently ignored. With None they are
-        read from y, which reveals them, and raises a PrivacyWarning.
+        The public labels. With None, they are those that y's boolean, categorical or
+        enum dtype declares. Otherwise they are selected privately, which needs a
+        `delta`, takes 4% or 29% of the cost, and at ε = 1 may miss a label of under
+        160 rows. A row with any other label, or none, is ignored.
     loss : {"log_loss", "hinge"}, default="log_loss"
         With more than two classes, the log loss is multinomial, and the hinge loss sets
         each class against the rest.
@@ -121,7 +121,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     >>> from sklearn.datasets import make_classification
     >>> from sklearn_robust import PrivateSCOClassifier
     >>> X, y = make_classification(20_000, random_state=0)
-    >>> PrivateSCOClassifier(epsilon=1.0, classes=[0, 1]).fit(X, y).score(X, y) > 0.8
+    >>> PrivateSCOClassifier(epsilon=1.0).fit(X, y).score(X, y) > 0.8
     True
     """
 
@@ -212,34 +212,17 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
             fitted._check_budget()
             X, y, sources, groups = pinned(X, y, sources, groups)
             array = check_rows(X, fitted, reset=True)
-            fitted.classes_ = fitted._classes(y, array)
-            loss = CLASSIFICATION_LOSSES[self.loss](len(fitted.classes_))
             booleans = boolean_columns(X, array.shape[1])
-            model = fitted._fit_model(
-                array, booleans, fitted._targets(y, array), loss, sources, groups
-            )
+            targets, loss = check_labels(as_stored(y), array), None
+            if (classes := public_classes(self.classes, y)) is not None:
+                fitted.classes_ = classes
+                targets, loss = positions(targets, classes), fitted._loss()
+            model = fitted._fit_model(array, booleans, targets, loss, sources, groups)
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 
-    def _classes(self, y: ArrayLike, X: Any) -> Array:
-        if self.classes is not None:
-            given = [*self.classes]
-            if np.array(given).tolist() != given:
-                raise TypeError("`classes` must be all numbers or all strings.")
-            # Twice each, or scikit-learn warns that so many may be a regression target.
-            return find_classes(np.array(given * 2), "`classes`")
-        # Only the distinct labels, so that no warning depends on how often one occurs.
-        labels = check_labels(y, X)
-        distinct = np.array([*dict.fromkeys(labels.tolist())] * 2, labels.dtype)
-        classes = find_classes(distinct, "y")
-        warnings.warn(
-            "The labels were read from y, so `classes_` can reveal a row that has a "
-            "rare one. Give the public labels as `classes`.",
-            PrivacyWarning,
-            stacklevel=4,
-        )
-        return classes
+    def _loss(self) -> Loss:
+        return CLASSIFICATION_LOSSES[self.loss](len(self.classes_))
 
     def _targets(self, y: ArrayLike, X: Any) -> Array:
-        labels = y if self.classes is None else as_stored(y)
-        return positions(check_labels(labels, X), self.classes_)
+        return positions(check_labels(as_stored(y), X), self.classes_)

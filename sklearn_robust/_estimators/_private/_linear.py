@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ from ..._typing import Array
 from ...privacy import PrivacyWarning
 from .._common import LinearModel
 from ._base import MODERATE, NO_FILTER, PrivateEstimator
+from ._labels import positions, selected_classes
 
 _TOO_FEW = {
     "filter": NO_FILTER,
@@ -31,7 +33,8 @@ _TOO_FEW = {
 }
 _PROBLEMS = {
     "labels": "By a released count, over a tenth of the rows have a label that is not "
-    "in `classes`, and were ignored. Check the labels' spelling and type.",
+    "in `classes`, and were ignored. Check the labels' spelling and type, or give "
+    "`classes` if some were too rare to be selected.",
     "quality": "This model may be no better than a constant: its released `quality_` "
     "is {0.value:.2f} ± {0.noise:.2f}. If the columns do predict the target, raise "
     "`epsilon`, use fewer of them, relax any penalty, or drop loose `bounds`.",
@@ -92,17 +95,23 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
     def _targets(self, y: ArrayLike, X: Any) -> Array:
         """The validated targets, or the labels' positions."""
 
+    @abstractmethod
+    def _loss(self) -> Loss:
+        """What is minimised."""
+
     def _fit_model(
         self,
         X: Any,
         booleans: Array,
         y: Array,
-        loss: Loss,
+        loss: Loss | None,
         labels: ArrayLike | None,
         groups: ArrayLike | None,
         weights: Array | None = None,
     ) -> PrivateModel:
-        settings, size = self._settings(booleans), loss.n_outputs * (X.shape[1] + 1)
+        """With no `loss`, y holds raw labels, whose classes are yet to be selected."""
+        settings = self._settings(booleans)
+        size = (loss.n_outputs if loss else 1) * (X.shape[1] + 1)
         panel, unit = None, "row"
         if groups is not None:
             if self.contamination:
@@ -118,9 +127,13 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
             panel, unit = Panel.of(groups, X, y, size, self.random_state), "person"
             X, y = panel.X[panel.people.firsts], panel.y[panel.people.firsts]
         weights = np.ones(len(y)) if weights is None else weights / weights.max()
-        with self._spending(X, labels, size, unit) as spending:
+        with self._spending(X, labels, size, unit, loss is None) as spending:
             rows, ledger, sources, order = spending
             y, weights = y[order], weights[order]
+            if loss is None:
+                self.classes_ = selected_classes(y, ledger)
+                y, loss = positions(y, self.classes_), self._loss()
+                panel = panel and replace(panel, y=positions(panel.y, self.classes_))
             terms = weights / weights.mean(), loss, ledger, settings, sources, panel
             model = private_model(rows, y, *terms)
         too_few = [_TOO_FEW[name] for name in model.problems if name in _TOO_FEW]

@@ -28,6 +28,7 @@ from ..._private_model import (
 from ..._random import make_rng
 from ..._rows import (
     People,
+    check_labels,
     check_rows,
     in_memory,
     on_host,
@@ -44,15 +45,11 @@ from ..._sklearn import (
     safe_indexing,
 )
 from ..._typing import Array, Seed
-from ...privacy import (
-    PrivacyBudget,
-    PrivacySpent,
-    Release,
-    check_pipeline,
-)
+from ...privacy import PrivacyBudget, Release, check_pipeline
 from ...privacy._internal import Cost, Ledger, Private, make_sampler
 from .._common import Versioned, all_or_nothing
 from ._base import PrivateEstimator
+from ._labels import as_stored, public_classes, require_selection, selected_classes
 from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, Scoring
 from ._wrappers import Unwrapped, model_in, private_steps, to_model
 
@@ -133,7 +130,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         The guarantee. The shares of its "trials" and of its scores are spent on
         different rows, and so count once.
     classes_ : ndarray of shape (n_classes,)
-        A classifier's labels.
+        A classifier's labels. If they must be selected, that is done once, first.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -225,6 +222,12 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         X, y, groups = pinned(X, y, groups)
         rng = make_rng(self.random_state)
         candidates = [_repeatable(self._candidate(params, X), rng) for params in grid]
+        models: list[Any] = [*map(model_in, candidates)]
+        unlabelled = [m for m in models if getattr(m, "classes", ()) is None]
+        declared = public_classes(None, y) if unlabelled else None
+        selects = bool(unlabelled) and declared is None
+        for model in unlabelled:  # any two will do until they are selected
+            model.classes = [0, 1] if declared is None else declared.tolist()
         scoring, each = self._scoring(candidates), TRIALS_SHARE / len(grid)
         X, y, people = self._shuffled(X, y, groups)
         ids, unit = (None, "row") if groups is None else (people.codes, "person")
@@ -235,10 +238,13 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         for candidate in candidates:
             given, model = Unwrapped.of(candidate, X, y), model_in(candidate)
             with suppress(_Validated):
-                dry = self._paying(model, each, budget=_DryRun(rho=1))
+                dry = self._paying(model, cost, each, budget=_DryRun(rho=1))
                 dry.fit(given.X, given.y, groups=ids)
         if not is_classifier(model):  # a wrapper may accept more than a score
             _targets(model, y)
+        if selects:
+            cost = Cost.of(self.epsilon, self.delta, self.rho, selects)
+            require_selection(cost, n)
         seeds: list[int | None] = [None] * (len(grid) + 2)
         if self.random_state is not None:
             seeds = rng.integers(2**32, size=len(seeds)).tolist()
@@ -246,23 +252,37 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         if self.budget is not None:
             self.budget._charge(cost, unit, type(self).__name__, self.get_params(False))
 
-        values = []
+        if selects:
+            labels = check_labels(as_stored(y), people.codes)[people.firsts]
+            classes = selected_classes(labels, ledger).tolist()
+            for model in unlabelled:
+                model.classes = classes
+            scoring = self._scoring(candidates)
+
+        trials, refit = TRIALS_SHARE * ledger.left, (1 - TRIALS_SHARE) * ledger.left
+        values, each = [], trials / len(grid)
         for candidate in candidates:
             # A trial's warnings would mislead, and a held-out row's would show it.
             with warnings.catch_warnings(action="ignore"):
-                trial = self._paying(model_in(candidate), each, seeds.pop())
+                trial = self._paying(model_in(candidate), cost, each, seeds.pop())
                 given = Unwrapped.of(candidate, X, y)
                 output = _held_out(trial, scoring.method, given, ids, cut)
                 targets = _targets(trial, y)[:cut]
             values.append(scoring.losses(output, targets) if scoring.losses else output)
-        with ledger.reserving(1 - TRIALS_SHARE):
+        with ledger.reserving(refit):
             held_out = People(people.codes[:cut])
             found, perfect = _compared(
                 scoring, np.array(values), targets, held_out, ledger
             )
-        best = self._paying(candidates[found.best], 1 - TRIALS_SHARE, seeds.pop())
+        best = self._paying(candidates[found.best], cost, refit, seeds.pop())
         self.best_estimator_ = best.fit(X, y, **to_model(best, groups=ids))
-        self._record(grid, found, perfect, ledger.spent(self.delta, unit))
+        self._record(grid, found, perfect)
+        fits = {
+            "trials": Release("fit", 0.0, 0.0, len(grid), trials),
+            "refit": Release("fit", 0.0, 0.0, 1, refit),
+        }
+        spent = ledger.spent(self.delta, unit)
+        self.privacy_spent_ = replace(spent, releases=spent.releases | fits)
 
     def _shuffled(self, X: Any, y: Any, groups: Any) -> tuple[Any, Any, People]:
         """The rows in a secret order. With no `groups`, each is a person."""
@@ -276,9 +296,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             people, order = People.shuffled(groups, n, self.random_state)
         return reordered(X, order), None if y is None else reordered(y, order), people
 
-    def _record(
-        self, grid: list[Any], found: Selection, perfect: float, spent: PrivacySpent
-    ) -> None:
+    def _record(self, grid: list[Any], found: Selection, perfect: float) -> None:
         scores = perfect - found.losses
         self.best_index_ = found.best
         self.best_params_, self.best_score_ = (
@@ -292,21 +310,17 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
             "test_score_noise": found.noise,
             "rank_test_score": rankdata(-ranked, "min"),
         }
-        fits = {
-            "trials": Release("fit", 0.0, 0.0, len(grid), TRIALS_SHARE),
-            "refit": Release("fit", 0.0, 0.0, 1, 1 - TRIALS_SHARE),
-        }
-        self.privacy_spent_ = replace(spent, releases=spent.releases | fits)
 
     def _paying(
         self,
         candidate: BaseEstimator,
+        cost: Cost,
         share: float,
         seed: int | None = None,
         budget: PrivacyBudget | None = None,
     ) -> Any:
         """A copy whose model takes a share of the search's cost."""
-        cost, candidate = Cost.of(self.epsilon, self.delta, self.rho), clone(candidate)
+        candidate = clone(candidate)
         part: dict[str, float | None] = {"epsilon": None, "rho": cost.rho * share}
         if cost.epsilon is not None:
             part = {"epsilon": cost.epsilon * share, "rho": None}
