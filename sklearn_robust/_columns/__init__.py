@@ -1,5 +1,6 @@
 """The column stage of every robust estimator. Start at `_stage`."""
 
+from ._box import Box
 from ._bulk import (
     column_medians,
     mean_and_deviation,
@@ -16,7 +17,8 @@ from ._missing import (
 )
 from ._stage import Columns, fenced, in_emptied_columns, past_fences, screen
 from ._survey import is_nines
-from ._ties import FEW, TIERS, WHOLE
+from ._tails import FEW
+from ._ties import TIERS, WHOLE
 
 __all__ = [
     "APART_SLACK",
@@ -24,6 +26,7 @@ __all__ = [
     "MAX_INCOMPLETE_COLUMNS",
     "TIERS",
     "WHOLE",
+    "Box",
     "Columns",
     "Normal",
     "column_medians",

@@ -48,7 +48,11 @@ SKEW_POWER, MAX_ROOM = 2.0, 16.0
 
 @dataclass(frozen=True)
 class Bulk:
-    """`quartile` is the distance from the median to the nearer one: zero if tied."""
+    """`quartile` is the distance from the median to the nearer one: zero if tied.
+
+    `shoulders` are the distances at which its two tails begin. One is infinite if its
+    tail is too light to need the box.
+    """
 
     center: Array
     quartile: Array
@@ -58,10 +62,13 @@ class Bulk:
     skew: Array
     least: Array
     greatest: Array
+    shoulders: Array
 
     @classmethod
     def of(cls, sample: Rows, epsilon: float) -> Self:
-        return cls(*sample.sorted_columns(partial(_measure, epsilon)))
+        found = sample.sorted_columns(partial(_measure, epsilon))
+        fields = [*found[:-2], found[-2:]]
+        return cls(*fields)
 
 
 def median_sample_size(epsilon: float) -> int:
@@ -115,7 +122,12 @@ def _measure(epsilon: float, columns: Array) -> Array:
     columns -= centers[:, None]
     k = int((n - 1) * (1 / 2 - np.clip(CLEARANCE * epsilon, *TIED_SHARE)))
     quartiles = np.minimum(-columns[:, k], columns[:, -1 - k])
-    skews, bends = _skews(columns, float(np.clip(CLEARANCE * epsilon, *SHOULDER)))
+    share = float(np.clip(CLEARANCE * epsilon, *SHOULDER))
+    skews, bends = _skews(columns, share)
+    k = int((n - 1) * share)
+    shoulders = np.maximum([-columns[:, k], columns[:, -1 - k]], spans)
+    tails = -columns[:, :k].sum(axis=1), columns[:, n - k :].sum(axis=1)
+    shoulders[2 * (tails - k * shoulders) <= n * sqrt(epsilon) * shoulders] = np.inf
     chance = CHANCE_SKEW / sqrt(n)
     # In a log-normal column the two agree. One that is merely bounded has little bend.
     excess = np.fmax(np.minimum(skews, bends) - max(POISON_SKEW, chance), 0)
@@ -131,7 +143,8 @@ def _measure(epsilon: float, columns: Array) -> Array:
         means[long], deviations[long] = _moments(inner, near.sum(axis=1).clip(1))
     # No column needs more room than its own tail takes.
     room = np.fmin(np.exp(SKEW_POWER * excess), whole / deviations).clip(1, MAX_ROOM)
-    return np.stack([centers, quartiles, spans, units * deviations, room, skews, *ends])
+    fields = centers, quartiles, spans, units * deviations, room, skews
+    return np.stack([*fields, *ends, *shoulders])
 
 
 def _skews(columns: Array, share: float) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from scipy import sparse
 from .._rows import LARGEST, Block, IncompleteRows, Rows, dense, map_entries
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN
+from ._box import Box
 from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
 from ._survey import SIGNS, Survey, exactly_about, is_nines
 from ._ties import TIERS
@@ -40,6 +41,7 @@ class Columns:
     skew : the logarithm of the ratio of its two shoulders, unless chance could give it.
     varies : whether it is not constant, once the wild cells are out.
     plausible : how far out a wild cell may yet be honest, as a tier or a rare amount.
+    box : how far its tails may carry its mean. Columns that share a unit have none.
     fences : the lower and the upper limits of the cells that are not wild.
     wild : the others, in a boolean CSR array of the shape of X.
     """
@@ -51,6 +53,7 @@ class Columns:
     skew: Array
     varies: Array
     plausible: Array
+    box: Box | None
     fences: Array
     wild: Any
 
@@ -155,8 +158,9 @@ def screen(
     tied = survey.bulk.quartile <= survey.rounding
     plausible = np.where(grain > 0, 2 * grain * TIERS**2, np.where(tied, np.inf, 0))
     skew = survey.bulk.skew.copy()
+    box = Box.of(survey, scale, epsilon) if unit is None else None
     return Columns(
-        center, scale, grain / scale, floor, skew, varies, plausible, fences, wild
+        center, scale, grain / scale, floor, skew, varies, plausible, box, fences, wild
     )
 
 

@@ -20,6 +20,8 @@ ALARM = 1e-3
 # A cell within a gap cancels this many beyond it. Wild cells that are spread widely
 # leave only a dip, but even a tail like x^(−½) keeps more cells than that in it.
 CANCELLED = 2.0
+# Fewer cells than this say nothing of their own size.
+FEW = 5
 # More than the natural logarithm of the ratio of any two floats.
 LOG_RANGE = 2048
 

@@ -10,22 +10,23 @@ from math import log
 from typing import Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._rows import Rows
 from .._typing import Array
-from ._bulk import REACH
-from ._tails import ALARM, GAP, Tails
+from ._tails import ALARM, FEW, GAP, Tails
 
 # A sample with fewer cells than this off a tie says too little, so all rows are read.
 ENOUGH = 64
-# Fewer cells than this say nothing of their own size.
-FEW = 5
 # Off a tie, prices and counts come in tiers. A wild cell is this many steps out.
 TIERS = 30.0
 # A value that this share of the cells off a tie have is one of the column's levels.
 LEVEL_SHARE = 1 / 32
-# The cells off a tie get this power of their skew as room, as log-normal ones need.
-ROOM_POWER = 1.5
+# Most amounts grow with their rank no faster than log-normal ones with this σ.
+# Under this rank they say nothing, since an amount can be as near to zero as it likes.
+LOG_SPREAD, LEAST_RANK = 1.3, 0.1
+# If they vary, their root mean square counts up to this many steps, as a count's does.
+ROOM = 1.5
 # A whole multiple of a level, to the precision of float32.
 WHOLE = 1e-4
 # A column's only other value is a category up to this size, and an error beyond it.
@@ -39,7 +40,8 @@ class Ties:
     Both are zero for a column that is constant or not tied. `count` is the number of
     those cells, and `alike` says whether they have one size. `sides` says whether any
     of them lie under the tie, and over it. `tier` is the size from which a further tier
-    would be measured, if they are mostly levels.
+    would be measured, if they are mostly levels. `shoulder` is the larger of that and
+    the step, or infinite if no cell lies past them.
     """
 
     step: Array
@@ -48,6 +50,7 @@ class Ties:
     alike: Array
     sides: Array
     tier: Array
+    shoulder: Array
 
     @classmethod
     def of(
@@ -61,12 +64,13 @@ class Ties:
         columns, offsets, masses = _off_ties(rows, sample, limits)
         cells = Tails.of(columns, np.abs(offsets), masses, rows.d)
         cells = _innermost(cells, most, unit)
-        step, listed = _steps(cells, most, unit)
+        level = cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
+        step, listed = _steps(cells, level, most, unit)
         # Beside a whole number, levels are prices or terms, however far apart.
         assert rows.center is not None
         listed &= rows.center % 1 == 0
-        room = np.where(listed, np.inf, _room(cells, step, most))
-        levels = cells.where(_is_level(cells))
+        room = np.where(listed, np.inf, (step / cells.quantile(1 / 4)).clip(1, ROOM))
+        levels = cells.where(level)
         tier = np.where(
             listed, levels.quantile(1), step * (2 * levels.sum() > cells.sum())
         )
@@ -81,7 +85,10 @@ class Ties:
         ordinary, sides = np.abs(offsets) <= step[columns], np.zeros((2, rows.d), bool)
         sides[1 * (offsets[ordinary] > 0), columns[ordinary]] = True
         alike = cells.sum(np.abs(steps - 1) > WHOLE) < FEW
-        return cls(step, deviation, count, alike, sides, tier)
+        shoulder = np.maximum(step, tier)
+        tailed = np.bincount(columns, np.abs(offsets) > shoulder[columns], rows.d) > 0
+        shoulder = np.where(tailed, shoulder, np.inf)
+        return cls(step, deviation, count, alike, sides, tier, shoulder)
 
     def widths(self, unit: Array, nines: Array) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be.
@@ -107,25 +114,18 @@ def _innermost(cells: Tails, most: float, unit: Array) -> Tails:
     return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
 
 
-def _is_level(cells: Tails) -> Array:
-    return cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
-
-
-def _lowest(cells: Tails) -> Array:
-    """Each column's lowest level. Even a single 1 is one, as in a dummy."""
-    return cells.least(cells.size, _is_level(cells) | (np.abs(cells.size - 1) <= WHOLE))
-
-
-def _steps(cells: Tails, most: float, unit: Array) -> tuple[Array, Array]:
+def _steps(cells: Tails, level: Array, most: float, unit: Array) -> tuple[Array, Array]:
     """The upper quartile of the sizes, held down where poison may have set it.
 
     With it comes whether the sizes are a few levels, which are not those of a count.
     """
-    level, lowest, upper = _is_level(cells), _lowest(cells), cells.quantile(3 / 4)
-    spread = np.where(cells.where(level).quantile(3 / 4) == upper, REACH**2, REACH)
-    step = np.minimum(upper, spread * cells.quantile(1 / 4))
+    # The sizes below it show how large it can be, and poison only raises their ranks.
+    ranks = cells.within / (cells.within + cells.beyond.clip(0))
+    growth = np.exp(LOG_SPREAD * (ndtri(3 / 4) - ndtri(ranks)).clip(0))
+    step = cells.least(cells.size * growth, ranks >= LEAST_RANK)
 
     # Poison that is spread out forms no level, nor a multiple of the lowest.
+    lowest = cells.least(cells.size, level | (np.abs(cells.size - 1) <= WHOLE))
     multiples = cells.size / lowest[cells.tail]
     whole = level | (np.abs(multiples - multiples.round().clip(1)) <= WHOLE)
     step = np.minimum(step, cells.where(whole).quantile(3 / 4))
@@ -134,26 +134,15 @@ def _steps(cells: Tails, most: float, unit: Array) -> tuple[Array, Array]:
     inner, outer = cells.where(multiples <= GAP), cells.where(multiples > GAP)
     width = outer.quantile(1) - outer.quantile(0)
     cluster = (width <= (1 + WHOLE) * inner.quantile(1)) & (outer.sum() <= most)
-    # Nor is anything past a gap, if a quarter of the cells lie before it.
-    parted = outer.quantile(0) >= GAP * inner.quantile(1)
-    parted &= (3 * inner.sum() >= outer.sum()) & (outer.sum() <= most)
-    step = np.where(cluster | parted, np.minimum(step, inner.quantile(3 / 4)), step)
+    step = np.where(cluster, np.minimum(step, inner.quantile(3 / 4)), step)
 
     # But poison can't have set more cells than `most`, nor shrink a dummy's step.
-    sure = cells.least(cells.size, cells.beyond <= most)
-    step = np.fmax(step, np.fmin(sure, upper) * (cells.sum() > most))
-    highest = -cells.least(-cells.size, level)
-    step = np.maximum(np.nan_to_num(step, posinf=0), np.minimum(highest, unit))
+    sure = np.fmin(cells.least(cells.size, cells.beyond <= most), cells.quantile(3 / 4))
+    step = np.nan_to_num(np.fmax(step, sure * (cells.sum() > most)), posinf=0)
+    highest = -cells.least(-cells.size, level & (cells.within - cells.repeats <= most))
+    step = np.maximum(step, np.minimum(highest, unit))
     listed = (cells.sum(~level) < FEW) & (np.abs(lowest - 1) > WHOLE)
-    return step, listed & (highest > 0) & ~(cluster & (width > 0))
-
-
-def _room(cells: Tails, step: Array, most: float) -> Array:
-    """How many steps the cells' root mean square may be, given their skew."""
-    lower, middle = cells.quantile(1 / 4), cells.quantile(1 / 2)
-    # A count's first levels are far apart whatever its tail, so they need more cells.
-    telling = (_lowest(cells) > lower) | (cells.sum() > 2 * most)
-    return np.where(telling, np.fmax(np.fmin(middle, step) / lower, 1), 1) ** ROOM_POWER
+    return step, listed & (cells.sum(level) > 0) & ~(cluster & (width > 0))
 
 
 def _off_ties(rows: Rows, sample: Rows, limits: Array) -> tuple[Array, Array, Array]:

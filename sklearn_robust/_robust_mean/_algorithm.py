@@ -94,6 +94,9 @@ def estimate(
     loop.run()
     if should_clip(loop):
         clip_instead(loop, rng)
+    if assumed.box is not None and pruned.bad and max_shift < np.inf:
+        near, counts = raw.where(pruned.near), loop.masses * loop.noise.row_ess_ratios
+        loop.hold(assumed.box.overshoot(near, loop.masses, counts, max_shift))
     return _result(loop, raw, epsilon)
 
 

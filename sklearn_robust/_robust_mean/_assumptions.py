@@ -5,6 +5,7 @@ from math import sqrt
 
 from scipy.special import chdtr, chdtri, entr
 
+from .._columns import Box
 from .._typing import Array
 
 # The Tracy-Widom law's 99.99% point: how far clean rows' top eigenvalue may stray.
@@ -25,7 +26,8 @@ class Assumptions:
     normal's. `trusted` holds good rows that played no part in making the view.
     `n_scaling` counts the rows behind its column scales, if it estimated any. If good
     rows may have `uneven_lengths`, a long one is to be clipped and not dropped. `floor`
-    is the variance that each column's tail or rare cells may have, unseen in its bulk.
+    is the variance that each column's tail or rare cells may have, unseen in its bulk,
+    and the `box` limits how far they carry its mean.
     """
 
     sigma: float | None = None
@@ -34,6 +36,7 @@ class Assumptions:
     n_scaling: int | None = None
     uneven_lengths: bool = False
     floor: Array | float = 0.0
+    box: Box | None = None
 
     @property
     def bounded(self) -> bool:

@@ -108,6 +108,17 @@ class Reweighting:
         self.allowed = max(self.allowed, self.spectrum.top)
         self.n_iter += other.n_iter
 
+    def hold(self, scores: Array) -> None:
+        """Hold back the rows with positive scores, highest first, down to the floor."""
+        rows = np.flatnonzero(scores)
+        rows = rows[np.argsort(-scores[rows])]
+        rows = rows[self.masses[rows].cumsum() <= self.masses.sum() - self.pruned.floor]
+        if len(rows):
+            self.masses = self.masses.copy()
+            self.masses[rows] = 0
+            self.spectrum = self._spectrum(self.masses / self.masses.sum())
+            self.allowed = max(self.allowed, self.spectrum.top)
+
     @property
     def over_bound(self) -> bool:
         """Whether the inliers have more variance than the assumptions allow."""

@@ -120,7 +120,9 @@ class BoundedCovEstimator(RobustEstimator):
         assumed = Assumptions(sigma, uneven_lengths=sigma is None and self._may_clip)
         if sigma is None if self.standardize == "auto" else self.standardize:
             n_scaling = scale_sample_size(raw, self.epsilon)
-            assumed = replace(assumed, n_scaling=n_scaling, floor=columns.floor)
+            assumed = replace(
+                assumed, n_scaling=n_scaling, floor=columns.floor, box=columns.box
+            )
             return standardized(columns), assumed
         return Metric(columns.center), assumed
 

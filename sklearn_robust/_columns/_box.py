@@ -1,0 +1,62 @@
+"""The *box*: how far each column's own tails may carry its mean.
+
+A limit on the length of the mean's shift lets one column take all of it, and a planted
+tail also widens its column's scale s. But it can't move the *shoulder* q, at which the
+tail begins. So the cells past a shoulder may add only
+
+    Σ wᵢ (xᵢ − q)₊ ≤ √ε s,   with s taken to lie between q and 2q.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Self
+
+import numpy as np
+
+from .._rows import Rows
+from .._typing import Array
+from ._survey import SIGNS, Survey, exactly_about
+from ._tails import FEW, Tails
+
+# The most shoulders that a scale counts as. Medical bills need about this many.
+HEAVIEST = 2.0
+
+
+@dataclass(frozen=True)
+class Box:
+    """The `shoulders` under and over each `center`, and what their tails may add."""
+
+    center: Array
+    shoulders: Array
+    allowed: Array
+
+    @classmethod
+    def of(cls, survey: Survey, scale: Array, epsilon: float) -> Self:
+        bulk, ties = survey.bulk, survey.ties
+        tied, own = ties.step > 0, bulk.shoulders
+        scale = np.where(tied, scale, scale.clip(own, HEAVIEST * own))
+        shoulders = np.where(tied, ties.shoulder, np.where(survey.varies, own, np.inf))
+        return cls(bulk.center, shoulders, sqrt(epsilon) * scale)
+
+    def overshoot(
+        self, raw: Rows, masses: Array, counts: Array, max_shift: float
+    ) -> Array:
+        """Zero for each row that fits, and its tail's sum over the limit otherwise.
+
+        Each row `counts` as so many independent ones.
+        """
+        found = np.zeros(raw.n)
+        if np.isinf(self.shoulders).all():
+            return found
+        cells = exactly_about(raw, self.center).cells_outside(*SIGNS * self.shoulders)
+        sides, sizes = cells.col + raw.d * (cells.data > 0), np.abs(cells.data)
+        order = np.lexsort((sizes, sides))
+        rows, sides, sizes = cells.row[order], sides[order], sizes[order]
+        excess = (sizes - self.shoulders.flat[sides]) / self.allowed.flat[sides]
+        adds = excess * (masses[rows] / masses.sum())
+        sums = Tails(sides, sizes, adds, 2 * raw.d).within
+        over = (sums > max(max_shift, 1)) & (adds > 0)
+        # A few cells widen no scale, so the row stage has judged them as they are.
+        over &= np.bincount(sides, over * counts[rows])[sides] >= FEW
+        np.maximum.at(found, rows[over], sums[over])
+        return found
