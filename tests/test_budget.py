@@ -143,6 +143,18 @@ def test_other_limits_are_refused(limits, path):
         PrivacyBudget(**limits, path=path)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [{"delta": -0.0}, {"moment": np.longdouble(2)}, {"scale": np.ones(2, "g")}],
+    ids=["negative zero", "long double", "long doubles"],
+)
+def test_odd_numbers_are_charged_and_read_back(params, budget_of):
+    budget = budget_of(rho=1)
+    mean(budget, **params).fit(X)
+    ((name, value),) = params.items()
+    assert_allclose(budget.history()[0]["parameters"][name], value)
+
+
 def foreign(path):
     path.unlink()
     execute(path, "PRAGMA journal_mode = WAL; CREATE TABLE charges (rho)")

@@ -47,7 +47,7 @@ class Cost:
                 f"epsilon={epsilon} and rho={rho}. Set the other to None."
             )
         epsilon = 1.0 if epsilon is None else epsilon
-        part = SELECTION_SHARE * float(delta) * selects
+        part = SELECTION_SHARE * float(delta) if selects else 0.0
         if rho is not None:
             return cls(float(rho), None, part)
         if delta == 0:

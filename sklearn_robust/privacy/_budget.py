@@ -395,7 +395,9 @@ def _public(parameters: dict[str, Any]) -> str:
     """As JSON. A seed would undo the noise, and an object's repr could hold rows."""
 
     def plain(value: object) -> object:
-        array = isinstance(value, np.ndarray | np.number | np.bool)
+        if isinstance(value, np.floating):  # `tolist` leaves a long double as it is
+            return float(value)
+        array = isinstance(value, np.ndarray | np.integer | np.bool)
         return np.asarray(value).tolist() if array else type(value).__name__
 
     kept = {k: v for k, v in parameters.items() if k not in ("budget", "random_state")}
