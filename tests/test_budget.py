@@ -26,6 +26,7 @@ from sklearn_robust import (
 from sklearn_robust.privacy import (
     BudgetExceededError,
     PrivacyBudget,
+    _budget_file,
     _ledger,
     epsilon_from_rho,
 )
@@ -254,6 +255,23 @@ def test_the_file_holds_nothing_from_the_rows_and_no_seed(path):
     assert {key for key in first if first[key] != second[key]} <= {"number", "time"}
     assert b"secret" not in path.read_bytes()
     assert str(seed).encode() not in path.read_bytes()
+
+
+def test_a_fit_reads_the_file_once_and_its_pickle_holds_no_history(path, monkeypatch):
+    budget = PrivacyBudget(rho=0.3, path=path)
+    budget.charge(rho=0.1, label="an earlier release")
+    reads, read = [], _budget_file._read
+    monkeypatch.setattr(_budget_file, "_read", lambda db: reads.append(1) or read(db))
+    stored = pickle.dumps(mean(budget).fit(X))
+    assert len(reads) == 1
+    assert b"an earlier release" not in stored
+
+    PrivacyBudget(path=path).charge(rho=0.1)  # which `budget` has not seen
+    with pytest.raises(BudgetExceededError, match="over the budget"):
+        mean(budget).fit(X)
+    for spent in budget, pickle.loads(stored).budget:
+        with pytest.raises(BudgetExceededError, match="over the budget"):
+            mean(spent, rho=0.2).fit("no rows")
 
 
 def test_worker_processes_charge_the_same_file(path):

@@ -29,7 +29,7 @@ ROUNDING = 1 + 1e-12
 
 
 class BudgetExceededError(RuntimeError):
-    """A fit was refused, before its rows were read, because its budget can't pay."""
+    """A fit was refused, before it released anything, as its budget can't pay."""
 
 
 class PrivacyBudget:
@@ -97,7 +97,7 @@ class PrivacyBudget:
             raise ValueError("Give exactly one of `epsilon` and `rho`.")
         self._limits, self._lock = Limits(**given), Lock()
         self._owner: int | None = os.getpid()
-        self._charges: list[Charge] = []
+        self._charges: list[Charge] = []  # or, of a file, those last seen in it
         self._path = None if path is None else Path(path).expanduser().resolve()
         self._id, self._seen = "", 0
         if self._path is None:
@@ -110,7 +110,7 @@ class PrivacyBudget:
                     f"The budget at {self._path} has other limits, which can't be "
                     f"changed: {_arguments(stored)}. To open it, give only `path`."
                 )
-            self._limits, self._seen = stored, len(charges)
+            self._limits, self._charges, self._seen = stored, charges, len(charges)
 
     @property
     def epsilon(self) -> float | None:
@@ -309,21 +309,21 @@ class PrivacyBudget:
                     "older copy, so it no longer holds what was spent."
                 )
             yield charges
-        self._seen = len(charges)
+        self._charges, self._seen = charges, len(charges)
 
     def _read(self) -> list[Charge]:
         with self._record() as charges:
             return [*charges]
 
     def _check(self, cost: Cost) -> None:
-        """Raise unless this process can pay for a fit."""
+        """Refuse a fit early, by the charges last seen. `_charge` sees them all."""
         if self._path is None and self._owner != os.getpid():
             raise BudgetExceededError(
                 "This is a copy of a PrivacyBudget, in a worker process or from a "
                 "pickle, so a charge would never reach the original. Give the budget a "
                 "`path`, or use n_jobs=1. To go on with a pickled one, call `reopen`."
             )
-        self._require_room([*self._read(), cost])
+        self._require_room([*(self._charges or self._read()), cost])
 
     def _charge(
         self,
@@ -363,7 +363,7 @@ class PrivacyBudget:
         return {
             "limits": self._limits[:3],
             "unit": self._limits.unit,
-            "charges": [*map(tuple, self._charges)],
+            "charges": [] if self._path else [*map(tuple, self._charges)],
             "file": self._path and (str(self._path), self._id, self._seen),
         }
 
