@@ -24,6 +24,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingRegressor
 from sklearn.exceptions import DataConversionWarning
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+from sklearn.feature_selection import SelectFromModel
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
@@ -543,6 +544,29 @@ def test_only_the_last_step_may_be_private(estimator, trusted):
     with pytest.raises(ValueError, match="not the last step"):
         check_pipeline(estimator, trusted=trusted)
     check_pipeline(make_pipeline(SQUARE, make_pipeline(MEAN)), trusted=trusted)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        make_pipeline(SelectFromModel(REGRESSOR), REGRESSOR),
+        make_pipeline(FrozenEstimator(make_pipeline(MEAN)), REGRESSOR),
+        make_pipeline(BAGGED),
+    ],
+)
+def test_trust_hides_no_private_step(estimator):
+    with pytest.raises(ValueError, match="holds a private estimator"):
+        check_pipeline(estimator, trusted=[type(estimator[0])])
+
+
+@pytest.mark.parametrize("keywords", [{"where": [True, False]}, {"out": np.zeros(N)}])
+def test_a_function_may_not_skip_entries_or_keep_them(keywords):
+    for step in (
+        pre.FunctionTransformer(np.exp, kw_args=keywords),
+        pre.FunctionTransformer(partial(np.exp, **keywords)),
+    ):
+        with pytest.raises(ValueError, match="in place"):
+            check_pipeline(make_pipeline(step, REGRESSOR))
 
 
 @pytest.mark.parametrize("routing", [False, True])

@@ -3,7 +3,7 @@
 from ._accounting import Cost
 from ._ledger import Ledger, Sensitivity, histogram_sensitivity
 from ._noise import make_sampler
-from ._pipeline import Private
+from ._pipeline import Private, private_steps
 from ._selection import least_count, private_levels
 
 __all__ = [
@@ -15,4 +15,5 @@ __all__ = [
     "least_count",
     "make_sampler",
     "private_levels",
+    "private_steps",
 ]

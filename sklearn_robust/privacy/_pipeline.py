@@ -18,6 +18,10 @@ _EARLIER = (
     "may protect rows where that protects people. Drop it: private models center and "
     "scale the columns themselves."
 )
+_HIDDEN = (
+    "holds a private estimator, whose costs would not be added up. There must be "
+    "exactly one, as the last step."
+)
 _SCALER = "stores statistics of the columns. Drop it: private estimators scale them."
 # What to do in place of a step that always learns.
 _LEARNERS = {
@@ -132,6 +136,16 @@ class Private:
     _hides_values = True
 
 
+def private_steps(step: Any) -> list[Any]:
+    """The private estimators that a step is, or holds at any depth."""
+    if isinstance(step, Private):
+        return [step]
+    if isinstance(step, type) or not hasattr(step, "get_params"):
+        return []
+    values = step.get_params().values()  # a FrozenEstimator's go only one level deep
+    return [*{id(s): s for value in values for s in private_steps(value)}.values()]
+
+
 def check_pipeline(
     pipeline: BaseEstimator, X: Any = None, *, trusted: Collection[Any] = ()
 ) -> None:
@@ -152,7 +166,8 @@ def check_pipeline(
     trusted : collection of classes and functions, default=()
         Classes of steps, and functions of FunctionTransformers, that you vouch for.
         NumPy's elementwise functions need no mention. The steps within a trusted
-        Pipeline or ColumnTransformer are still checked.
+        Pipeline or ColumnTransformer are still checked, and no other trusted step may
+        hold a private estimator.
 
     Raises
     ------
@@ -199,10 +214,12 @@ def _faults(
     if step is None or isinstance(step, str):
         return
     fault = None if type(step) in context.trusted else _fault(step, context)
+    parts = _parts(step)
+    if not (parts or isinstance(step, Private)) and private_steps(step):
+        fault = fault or _HIDDEN
     if fault := _EARLIER if isinstance(step, Private) and not last else fault:
         name = f"{'__'.join(path)!r} " if path else "The estimator "
         yield f"- {name}({type(step).__name__}) {fault}"
-    parts = _parts(step)
     # The one part, if any, whose output is the step's result.
     final = {"Pipeline": len(parts) - 1, "TransformedTargetRegressor": 0}
     for i, (name, part) in enumerate(parts):
@@ -310,7 +327,9 @@ def _arguments_fault(step: Any, context: _Context) -> str | None:
         return None
     function = getattr(step.func, "func", step.func)
     given = getattr(step.func, "keywords", {}) | (getattr(step, "kw_args", None) or {})
-    if "copy" in given or any(np.ndim(value) > 1 for value in given.values()):
+    # With `where`, the skipped entries hold whatever was in memory, such as other rows.
+    in_place = given.keys() & {"copy", "out", "where"}
+    if in_place or any(np.ndim(value) > 1 for value in given.values()):
         return (
             "may work in place, or by position. Give numbers, or one for each column."
         )

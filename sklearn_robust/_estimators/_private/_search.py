@@ -46,12 +46,12 @@ from ..._sklearn import (
 )
 from ..._typing import Array, Seed
 from ...privacy import PrivacyBudget, Release, check_pipeline
-from ...privacy._internal import Cost, Ledger, Private, make_sampler
+from ...privacy._internal import Cost, Ledger, Private, make_sampler, private_steps
 from .._common import Versioned, all_or_nothing
 from ._base import PrivateEstimator
 from ._labels import as_stored, public_classes, require_selection, selected_classes
 from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, Scoring
-from ._wrappers import Unwrapped, model_in, private_steps, to_model
+from ._wrappers import Unwrapped, model_in, to_model
 
 # The trials' share of the cost. They need only be ranked, and the final fit is used.
 TRIALS_SHARE = 0.4

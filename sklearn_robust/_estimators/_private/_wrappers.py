@@ -16,19 +16,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 
 from ..._typing import Array
-from ...privacy._internal import Private
 from ._linear import PrivateLinearModel
 
 
-def private_steps(estimator: Any) -> list[Any]:
-    steps = estimator, *estimator.get_params(deep=True).values()
-    return [step for step in steps if isinstance(step, Private)]
-
-
 def model_in(estimator: Any) -> PrivateLinearModel:
-    """The one private step, whose cost is the only one that the search counts."""
+    """The last step, which `check_pipeline` allows to be the only private one."""
     model = _layers(estimator)[-1]
-    if private_steps(estimator) != [model] or not isinstance(model, PrivateLinearModel):
+    if not isinstance(model, PrivateLinearModel):
         raise ValueError(
             "The estimator must hold exactly one private step, a PrivateSCORegressor "
             "or a PrivateSCOClassifier, at the end of any Pipelines and "
