@@ -106,8 +106,9 @@ default="squared_error"
         The steps taken.
     privacy_spent_ : PrivacySpent
         `epsilon`, `delta`, `rho`, and each of the `releases` by name.
-    weights_ : ndarray of shape (n_samples,)
-        Each clipped gradient's share of their mean: 1/n, unless `sources` differ.
+    weights_ : ndarray of shape (n_samples,) or None
+        Each clipped gradient's share of their mean, which is 1/n. With `groups`, it has
+        an entry for each person. With `sources` it is None: see `source_weights_`.
     source_weights_ : dict or None
         With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
     n_features_in_ : int
