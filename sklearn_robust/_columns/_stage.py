@@ -111,7 +111,9 @@ class Columns:
             found = completed(Y, white.matrix, white.mean @ white.matrix)[np.isnan(Y)]
             return found.clip(-PREDICTING_REACH, PREDICTING_REACH)
 
-        offsets = self.scale[cells.col] * rows.where(marked).map_rows(predict)
+        offsets = (self.scale * self.varies)[cells.col] * rows.where(marked).map_rows(
+            predict
+        )
         return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
 
     def doubt(self, raw: Rows) -> Array:
@@ -204,7 +206,8 @@ def _survey_again(
     if np.count_nonzero(~clean) <= first.most and clean.any():
         survey = Survey.of(raw.where(clean), epsilon, rng)
         # Unless they are the whole of some category.
-        if (survey.varies == first.varies)[wild.sum(axis=0) == 0].all():
+        tied = (first.bulk.quartile <= first.rounding) & (wild.sum(axis=0) == 0)
+        if (survey.ends == first.ends)[:, tied].all():
             return survey
     return Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
 

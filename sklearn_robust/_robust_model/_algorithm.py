@@ -21,7 +21,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._columns import Columns, is_nines, screen
+from .._columns import Columns, in_emptied_columns, is_nines, screen
 from .._rows import Rows
 from .._sco import Classification, Fit, KnownLoss, Problem, solve
 from .._typing import Array, Progress
@@ -154,7 +154,7 @@ def _reweight(
 
     # Step 2: test for groups.
     scores = _scores(trimmed)
-    inliers, fit = _without_groups(trimmed, scores * distances, rng)
+    inliers, fit = _without_groups(trimmed, scores, distances, rng)
 
     # Step 3: give back.
     shares = mallows * trimmed_shares(table, scores)
@@ -174,16 +174,22 @@ def _scores(trimmed: Trimmed) -> Array:
 
 
 def _without_groups(
-    trimmed: Trimmed, scores: Array, rng: np.random.Generator
+    trimmed: Trimmed, scores: Array, distances: Array, rng: np.random.Generator
 ) -> tuple[Array, Fit]:
     """Shares of 0 for the rows in harmful groups and 1 for the rest, and their fit."""
     table = trimmed.table
     inliers = np.ones(len(scores))
     fit = solve(table.problem, table.masses, rough=False)
     few = outliers(table, rng)
-    views = _views(trimmed, scores, fit)
+    views = _views(trimmed, scores * distances, fit)
     if groups := [few] if few.any() else find_groups(table, views):
         inliers = without_harmful(table, groups, fit, proven=bool(few.any()))
+    if not table.classifying:
+        # Nothing else tells a category's coefficient, so its ordinary rows stay.
+        rows, out = table.problem.rows, inliers == 0
+        inliers += in_emptied_columns(rows, table.steps, table.masses, out) & (
+            distances <= 1
+        )
     if not inliers.all():
         fit = solve(table.problem, table.masses * inliers, rough=False)
     return inliers, fit

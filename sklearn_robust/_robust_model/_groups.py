@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._columns import FEW, TIERS, WHOLE, count_plausible, in_emptied_columns
+from .._columns import FEW, TIERS, WHOLE, count_plausible
 from .._robust_mean import DOMINANCE, Tail
 from .._rows import Block, Rows, map_entries
 from .._sco import Fit
@@ -93,7 +93,9 @@ def _off_grid(table: Table, rows: Rows) -> Array:
 
     off, ones, twos = rows.sum_blocks(counts, table.masses)
     dummies = (ones >= FEW) & (twos == 0) & (off <= count_plausible(table.bad))
-    return rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies)) > 0
+    # Where poison has set a step, honest cells are off the grid, but in few columns.
+    odd = rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies))
+    return odd > table.quantile(odd, 1 - count_plausible(table.bad) / table.total)
 
 
 def without_harmful(
@@ -114,12 +116,6 @@ def without_harmful(
             norms = table.problem.rows.norms()
             proven = np.median(norms[group]) > table.quantile(norms, 1 - table.epsilon)
         noise = 0 if proven else chance_excess(table, fit, table.masses[group].sum())
-        emptied = in_emptied_columns(
-            table.problem.rows, table.steps, table.masses, group
-        )
-        if emptied.any() and not table.classifying:
-            # The few cells that it leaves overfit their coefficient, and seem harmed.
-            noise += OVERFITTED
         # The rare levels of a tied target always stand apart, and may do so much harm.
         tied = table.epsilon * table.floor(fit.loss)
         if not others.any() or _is_harmless(
