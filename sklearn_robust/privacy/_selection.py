@@ -3,6 +3,7 @@
 from ast import literal_eval
 from collections import Counter
 from collections.abc import Iterable
+from itertools import repeat
 from math import sqrt
 from typing import Any
 
@@ -20,22 +21,35 @@ UNEXPLAINED = 1.5
 
 
 def private_levels(
-    values: Iterable[object], ledger: Ledger, name: str, part: float = 1.0
+    values: Iterable[object],
+    ledger: Ledger,
+    name: str,
+    part: float = 1.0,
+    delta: float | None = None,
+    sizes: Iterable[int] | None = None,
 ) -> list[Any]:
     """The booleans, numbers and strings that show among one value for each unit.
 
-    This takes a `part` of the cost's `selection_delta`, and that part of each look.
+    The commonest come first. This takes a `part` of each look, and as much of the
+    cost's `selection_delta` unless that share is given as `delta`. With `sizes`, each
+    value stands for so many units.
     """
-    counts, shown = Counter(map(_spelling, values)), set[str]()
+    counts, shown = Counter[str](), dict[str, int]()
+    for value, size in zip(values, repeat(1) if sizes is None else sizes, strict=False):
+        if size:  # a value that no unit has must have no chance to show
+            counts[_spelling(value)] += size
+    each = (part if delta is None else delta) / len(LOOKS)
     for look in LOOKS:
-        noisy = ledger.noisy_threshold(name, counts, part * look, part / len(LOOKS))
-        shown |= noisy.keys()
+        noisy = ledger.noisy_threshold(name, counts, part * look, each)
+        shown |= noisy
         noise = ledger.deviation(histogram_sensitivity(1), part * look)
         unexplained = counts.total() - sum(noisy.values())
         if unexplained <= UNEXPLAINED * noise * sqrt(len(noisy)):
             break
     # Read back from the release, so that no row's own object or dtype is kept.
-    return [*map(literal_eval, sorted(shown - {"None"}))]
+    return [
+        literal_eval(key) for key, _ in Counter(shown).most_common() if key != "None"
+    ]
 
 
 def least_count(cost: Cost) -> int:

@@ -1,7 +1,7 @@
 """What estimators of more than one family share."""
 
 from ..._rows import MAX_NAMED
-from ._bounds import check_bounds
+from ._bounds import check_bounds, given_limits
 from ._centering import Centerer
 from ._fitting import Reporting, all_or_nothing
 from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
@@ -26,6 +26,7 @@ __all__ = [
     "all_or_nothing",
     "answer_for_old_modules",
     "check_bounds",
+    "given_limits",
     "named_columns",
     "publish",
 ]

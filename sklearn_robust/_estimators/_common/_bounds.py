@@ -1,4 +1,4 @@
-"""The `bounds` of a robust mean: what a user knows that each column can hold."""
+"""`bounds`: what a user knows that each column can hold."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,8 +14,14 @@ from ._nan_policy import named_columns
 
 
 def check_bounds(bounds: Any, estimator: BaseEstimator, rows: Rows) -> Array:
+    """As X holds them, or a float32 cell at its limit could round to outside it."""
+    limits = given_limits(bounds, estimator, rows.d)
+    with np.errstate(over="ignore"):
+        return limits.astype(replace(rows, precise=False).exact_dtype).astype(float)
+
+
+def given_limits(bounds: Any, estimator: BaseEstimator, d: int) -> Array:
     """The lower limits and the upper ones, from a pair or from a dict of pairs."""
-    d = rows.d
     limits = np.full((2, d), [[-np.inf], [np.inf]])
     if isinstance(bounds, Mapping):
         for key, pair in bounds.items():
@@ -25,11 +31,10 @@ def check_bounds(bounds: Any, estimator: BaseEstimator, rows: Rows) -> Array:
     if (wrong := ~(limits[0] <= limits[1])).any():
         raise ValueError(
             f"In `bounds`, the lower limit of {named_columns(estimator, wrong)} is NaN "
-            "or over its upper one."
+            "or over its upper one. A pair holds all the lower limits and then all the "
+            "upper ones."
         )
-    # As X holds them, or a float32 cell at its limit could round to outside it.
-    with np.errstate(over="ignore"):
-        return limits.astype(replace(rows, precise=False).exact_dtype).astype(float)
+    return limits
 
 
 def _sides(pair: Any, estimator: BaseEstimator, d: int) -> Array:

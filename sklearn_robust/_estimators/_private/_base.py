@@ -1,7 +1,7 @@
 """What every private estimator shares: its parameters, and how a fit is paid for."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from numbers import Real
 from typing import Any, ClassVar
@@ -27,8 +27,7 @@ from ..._sklearn import Interval, StrOptions
 from ..._typing import Array, Seed
 from ...privacy import PrivacyBudget, PrivacyWarning
 from ...privacy._internal import Cost, Ledger, Private, make_sampler
-from .._common import Reporting
-from ._labels import require_selection
+from .._common import Reporting, given_limits
 
 # Beyond these, a noise scale would overflow or vanish. As plain floats, the limits
 # would themselves overflow when compared with a float32.
@@ -94,17 +93,9 @@ class PrivateEstimator(Private, Reporting):
         check_names(value, self, name)
         return None if isinstance(value, str) else check_vector(value, d, name).copy()
 
-    def _given_bounds(self, pair: Any, d: int, *, finite: bool = True) -> Array:
+    def _given_bounds(self, given: Any, d: int, *, finite: bool = True) -> Array:
         """The lower limits and the upper ones, which may have to be `finite`."""
-        labelled = hasattr(pair, "columns") or isinstance(pair, Mapping)
-        if labelled or len(pair) != 2 or any(side is None for side in pair):
-            raise ValueError(
-                "`bounds` must be a pair: the lower and the upper limits, each a "
-                "number or one for each column."
-            )
-        for side in pair:
-            check_names(side, self, "bounds")
-        bounds = np.array([check_vector(side, d, "bounds", False) for side in pair])
+        bounds = given_limits(given, self, d)
         if finite and not np.isfinite(bounds).all():
             raise ValueError("A mean's `bounds` must be finite. Loose ones do no harm.")
         low, high = bounds / 2
@@ -128,8 +119,8 @@ class PrivateEstimator(Private, Reporting):
 
         `size` is the number of entries that each source's release would have. X has
         one row for each `unit`. The rows come in a secret order, which is lent last, as
-        all that goes with them must be put in it too. A fit that `selects` labels has
-        some δ for that.
+        all that goes with them must be put in it too. A fit that `selects` labels or
+        levels has some δ for that.
         """
         if labels is not None and unit != "row":
             raise ValueError("Give `sources` or `groups`, and not both.")
@@ -139,8 +130,6 @@ class PrivateEstimator(Private, Reporting):
             names, codes = _checked_sources(labels, X.shape[0], size)
             sources = Sources(codes[order], float(self.contamination))
         cost = Cost.of(self.epsilon, self.delta, self.rho, selects)
-        if selects:
-            require_selection(cost, X.shape[0])
         X = reordered(X, order)
         ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
         if self.budget is not None:

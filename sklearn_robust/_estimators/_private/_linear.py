@@ -18,9 +18,10 @@ from ..._sco import Loss
 from ..._sklearn import Interval, StrOptions
 from ..._typing import Array
 from ...privacy import PrivacyWarning
+from ...privacy._internal import Cost
 from .._common import LinearModel
 from ._base import MODERATE, NO_FILTER, PrivateEstimator
-from ._labels import positions, selected_classes
+from ._labels import positions, require_selection, selected_classes
 
 _TOO_FEW = {
     "filter": NO_FILTER,
@@ -127,6 +128,9 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
             panel, unit = Panel.of(groups, X, y, size, self.random_state), "person"
             X, y = panel.X[panel.people.firsts], panel.y[panel.people.firsts]
         weights = np.ones(len(y)) if weights is None else weights / weights.max()
+        if loss is None:
+            cost = Cost.of(self.epsilon, self.delta, self.rho, selects=True)
+            require_selection(cost, len(y))
         with self._spending(X, labels, size, unit, loss is None) as spending:
             rows, ledger, sources, order = spending
             y, weights = y[order], weights[order]
