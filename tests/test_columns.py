@@ -15,6 +15,7 @@ from statsmodels.datasets import fair, randhie
 
 from sklearn_robust import (
     Reweighted,
+    RobustCellFilter,
     RobustCovariance,
     RobustMeanBoundedCov,
     RobustMeanSubGaussian,
@@ -115,6 +116,30 @@ def test_a_code_is_found_in_a_column_too_wide_to_show_a_gap():
     assert_array_equal(mean(X).outlying_cells_.toarray(), wild)
 
 
+@pytest.mark.parametrize("code", [-999, 9999])
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_a_code_is_found_among_a_columns_honest_values(code, holder):
+    rng = RNG(0)
+    honest = np.c_[rng.normal(2e4, 3e4, 3000).round(), kpi(n=3000)[:, 2]]
+    X = spoiled(honest, 0.05, code)[0]
+    wild = np.equal(X, code)
+    assert_array_equal(mean(holder(X)).outlying_cells_.toarray(), wild)
+    assert_array_equal(RobustCellFilter().fit(X).cell_support(X)[:, 0], ~wild[:, 0])
+    # With no other column to show that it is a code, it may be a price.
+    assert mean(holder(X[:, :1])).outlying_cells_.nnz == 0
+
+
+@pytest.mark.parametrize("attack", ["exponential", "uniform"])
+@pytest.mark.parametrize("size", [5, 10, 20, 40])
+@pytest.mark.parametrize("column", [0, 3])
+def test_a_planted_tail_gains_little_from_a_columns_room(attack, size, column):
+    rng, honest = RNG(0), kpi(0.3, n=3000)
+    X = np.c_[honest, honest[:, [2]] + rng.standard_normal((3000, 8))]
+    X[:285, column] += size * honest[:, column].std() * getattr(rng, attack)(size=285)
+    error = mean(X).location_[column] - honest[:, column].mean()
+    assert abs(error) < 1.3 * honest[:, column].std()
+
+
 @pytest.mark.parametrize("column", range(3))
 @pytest.mark.parametrize(
     "recoded",
@@ -201,7 +226,7 @@ def test_real_tables(table, share):
 def test_honest_tails_are_seldom_wild(law, n):
     rng = RNG(0)
     X = rng.pareto(2, (n, 250)) if law == "pareto" else getattr(rng, law)(size=(n, 250))
-    assert np.count_nonzero(mean(X).outlying_cells_.sum(axis=0)) <= 5
+    assert np.count_nonzero(mean(X).outlying_cells_.sum(axis=0)) <= 3
 
 
 def test_missing_entries_and_wild_cells_together():
@@ -328,6 +353,23 @@ def test_a_rare_dummys_coefficient(n_codes):
     model = regression(X, y)
     assert_allclose(model.coef_, least_squares(X[n_codes:], y[n_codes:]))
     assert (model.explain(X).argmax(axis=1) == 0).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n_rare", [30, 90])
+@pytest.mark.parametrize("cause", ["slope", "noise"])
+def test_a_category_that_varies_more_keeps_its_coefficient(cause, n_rare, seed):
+    rng = RNG(seed)
+    X = np.c_[rng.standard_normal((1000, 2)), np.arange(1000) < n_rare]
+    extra = X[:, 0] if cause == "slope" else rng.standard_normal(1000)
+    y = X @ [1, 1, 9] + 3 * X[:, 2] * extra + 0.3 * rng.standard_normal(1000)
+    assert_allclose(regression(X, y).coef_[2], 9, atol=1.5)
+
+
+def test_a_column_of_nothing_but_wild_cells_has_no_coefficient():
+    X, y = correlated_table()
+    X[:, 3], X[:, 5] = np.outer([1e4, 1], np.arange(3000) < 4)
+    assert_allclose(regression(X, y).coef_[3], 0, atol=1e-9)
 
 
 @pytest.mark.parametrize("lowest", [0, 1])

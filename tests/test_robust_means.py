@@ -62,6 +62,16 @@ def test_heavy_tails(tails, attack, sigma, request):
     assert error_ratio(RobustMeanBoundedCov(sigma=sigma, random_state=0), *data) < 1.25
 
 
+def test_hundreds_of_bad_columns_cost_no_good_row():
+    X = np.random.default_rng(0).standard_normal((3000, 600))
+    wild = np.eye(3000, 600, dtype=bool) & (np.arange(600) < 300)
+    estimator = RobustMeanSubGaussian(random_state=0).fit(X + 150 * wild)
+    left_out = estimator.outlying_cells_.toarray() | ~estimator.support_[:, None]
+    assert left_out[wild].all()
+    assert not left_out[300:].any()
+    assert_allclose(estimator.location_, X.mean(axis=0, where=~left_out))
+
+
 def test_hundreds_of_bad_directions_take_few_rounds():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((3000, 600))

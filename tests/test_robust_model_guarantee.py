@@ -65,6 +65,12 @@ def test_a_target_that_is_mostly_zero_keeps_its_events():
     assert (model.stop_reason_, model.support_.all()) == ("nothing_detectable", True)
 
 
+def test_an_exact_line_in_timestamps_loses_no_row():
+    stamps = 1.7e12 + 3.6e6 * np.arange(24.0)[:, None]
+    model = regressor(loss="quantile").fit(stamps, 5 + np.arange(24) / 2)
+    assert model.support_.all()
+
+
 @pytest.mark.parametrize("shape", [(20, 5), (50, 3)])
 def test_small_normal_tables_keep_the_efficiency_of_least_squares(shape):
     rng, errors, dropped = np.random.default_rng(0), [], []

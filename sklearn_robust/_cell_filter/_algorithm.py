@@ -43,6 +43,7 @@ class CellRule:
     ----------
     center, fences : each column's median, and the limits of the cells that aren't wild.
     lowest : its least honest value. Under that, a code such as −999 is wild too.
+    codes : any code that lies among its honest values, or NaN.
     columns, copula : the positions of those that predict each other, and their fit.
     cutoff : the largest honest deviation.
     """
@@ -50,6 +51,7 @@ class CellRule:
     center: Array
     fences: Array
     lowest: Array
+    codes: Array
     columns: Array
     copula: dict[str, Any] | None = None
     cutoff: float = np.inf
@@ -70,7 +72,7 @@ class CellRule:
             reach = NEW_REACH * np.maximum(ends + np.outer([1, -1], center), unit)
             fences = (center + [[-1], [1]] * reach).clip(*stage.fences)
             lowest = -ends[0]
-        rule = cls(center, fences, lowest, np.flatnonzero(stage.varies))
+        rule = cls(center, fences, lowest, stage.codes, np.flatnonzero(stage.varies))
         wild, d = rule._wild(raw), len(rule.columns)
         if not 0 < d <= min(MAX_INCOMPLETE_COLUMNS, raw.n / ROWS_PER_COLUMN):
             return rule, wild
@@ -108,10 +110,11 @@ class CellRule:
 
     def _wild(self, raw: Rows) -> Any:
         def is_code(x: Array, j: Array) -> Array:
-            return (x < np.minimum(self.lowest[j], 0)) & is_nines(x)
+            low = (x < np.minimum(self.lowest[j], 0)) & is_nines(x)
+            return low | (x == self.codes[j])
 
-        codes = _cells(raw, lambda X: map_columns(X, is_code))
-        return codes + past_fences(raw, self.center, self.fences).tocsr().astype(bool)
+        codes = raw.cells_where(lambda X: map_columns(X, is_code)).astype(bool)
+        return codes.tocsr() + past_fences(raw, self.center, self.fences).astype(bool)
 
     def _suspects(self, raw: Rows, wild: Any) -> Any:
         """The deviations that any cutoff could flag, in a CSR array."""
@@ -175,17 +178,6 @@ def _cutoff(suspects: Array, count: float, degrees: float) -> float:
     return max(float(limits[passed.max(initial=0)]), SUSPECT)
 
 
-def _cells(raw: Rows, test: Callable[[Block], Block]) -> Any:
-    """The cells that pass a test which zero fails, in a boolean CSR array."""
-
-    def find(X: Block, places: Array) -> Array:
-        rows, columns = test(X).nonzero()
-        return np.stack([places[rows], columns])
-
-    rows, columns = raw.map_rows(find, np.arange(raw.n)).astype(int)
-    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), raw.X.shape)
-
-
 def _missing(raw: Rows) -> Any:
     """The cells that are NaN. Infinity raises scikit-learn's usual error."""
 
@@ -193,7 +185,7 @@ def _missing(raw: Rows) -> Any:
         assert_all_finite(entries, allow_nan=True, input_name="X")
         return np.isnan(entries)
 
-    return _cells(raw, lambda X: map_entries(X, is_nan))
+    return raw.cells_where(lambda X: map_entries(X, is_nan)).astype(bool).tocsr()
 
 
 def _without(raw: Rows, cells: Any) -> Rows:

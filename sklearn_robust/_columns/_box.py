@@ -7,7 +7,7 @@ tail begins. So the cells past a shoulder may add only
     Σ wᵢ (xᵢ − q)₊ ≤ √ε s,   with s taken to lie between q and 2q.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Self
 
@@ -37,6 +37,14 @@ class Box:
         scale = np.where(tied, scale, scale.clip(own, HEAVIEST * own))
         shoulders = np.where(tied, ties.shoulder, np.where(survey.varies, own, np.inf))
         return cls(bulk.center, shoulders, sqrt(epsilon) * scale)
+
+    def given(self, spread: Array) -> Self:
+        """Without the limits that no rows with this root mean square can reach."""
+        with np.errstate(all="ignore"):
+            safe = (
+                spread / self.allowed <= 4 * self.shoulders / spread
+            )  # (x − q)₊ ≤ x²/4q
+        return replace(self, shoulders=np.where(safe, np.inf, self.shoulders))
 
     def overshoot(
         self, raw: Rows, masses: Array, counts: Array, max_shift: float

@@ -43,7 +43,8 @@ class Columns:
     plausible : how far out a wild cell may yet be honest, as a tier or a rare amount.
     box : how far its tails may carry its mean. Columns that share a unit have none.
     fences : the lower and the upper limits of the cells that are not wild.
-    wild : the others, in a boolean CSR array of the shape of X.
+    codes : a value between them that is wild all the same, or NaN.
+    wild : all the wild cells, in a boolean CSR array of the shape of X.
     """
 
     center: Array
@@ -55,6 +56,7 @@ class Columns:
     plausible: Array
     box: Box | None
     fences: Array
+    codes: Array
     wild: Any
 
     def wild_in(self, raw: Rows) -> Any:
@@ -147,9 +149,12 @@ def screen(
     fences = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
     wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
     survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+    codes = np.full(raw.d, np.nan)
     if np.isfinite(found := survey.fences(unit)).any():
         fences = SIGNS * np.fmin(SIGNS * fences, SIGNS * found)
         wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
+        codes, coded = survey.inner_codes(fences)
+        wild += _in_places_of(raw, coded)
         survey = _survey_again(raw, wild, survey, epsilon, rng)
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
@@ -162,7 +167,17 @@ def screen(
     skew = survey.bulk.skew.copy()
     box = Box.of(survey, scale, epsilon) if unit is None else None
     return Columns(
-        center, scale, grain / scale, floor, skew, varies, plausible, box, fences, wild
+        center,
+        scale,
+        grain / scale,
+        floor,
+        skew,
+        varies,
+        plausible,
+        box,
+        fences,
+        codes,
+        wild,
     )
 
 

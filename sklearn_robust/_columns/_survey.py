@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
+from scipy.stats import mode
 
-from .._rows import Block, IncompleteRows, Rows, group_sums, map_entries
+from .._rows import Block, IncompleteRows, Rows, group_sums, map_columns, map_entries
 from .._typing import Array
 from ._bulk import Bulk, scale_sample_size
 from ._counts import count_plausible, good_mass
@@ -115,6 +117,33 @@ class Survey:
         # A code at the median has no tail, and passes as one that stands alone.
         sure = (count >= RECURRING) | (count == tails.sum())
         return np.where(sure.reshape(codes.shape), codes, np.inf)
+
+    def inner_codes(self, fences: Array) -> tuple[Array, Any]:
+        """Each column's code within its fences, or NaN, and those cells in COO form.
+
+        It is the table's commonest wild row of nines, unless that is 99, which is
+        also a price, an age and a percentile.
+        """
+        wild = self.nines & (SIGNS * self.ends > SIGNS * fences) & (self.ends != 99)
+        codes, d = np.full(self.rows.d, np.nan), self.rows.d
+        if wild.any():
+            code = mode(self.ends[wild]).mode
+            inside = (
+                SIGNS * code <= np.minimum(SIGNS * self.ends, SIGNS * fences)
+            ).all(0)
+            codes[inside] = code
+        if np.isnan(codes).all():
+            return codes, sparse.coo_array((self.rows.n, d))
+        cells = self.rows.raw().cells_where(
+            partial(map_columns, function=lambda x, j: x == codes[j])
+        )
+        counts = np.bincount(cells.col, self.rows.masses[cells.row], d) * (
+            self.rows.n / self.rows.mass
+        )
+        sure = (counts >= RECURRING) & (counts <= self.most)
+        cells.data *= sure[cells.col]
+        cells.eliminate_zeros()
+        return np.where(sure, codes, np.nan), cells
 
     def _own(self) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be."""

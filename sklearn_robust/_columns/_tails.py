@@ -102,7 +102,9 @@ class Tails:
         """
         net = self.past - CANCELLED * (self.beyond - self.past)
         ratios = np.maximum(self.ratios, GAP)
-        gaps = (2 * net * np.log(ratios) >= -log(ALARM)) & (self.beyond <= most)
+        # The gap before the last m cells is one of many, so it gets 1/m² of the alarms.
+        needed = np.log(self.beyond.clip(1) ** 2 / ALARM)
+        gaps = (2 * net * np.log(ratios) >= needed) & (self.beyond <= most)
         gaps &= self.size * ratios >= nearest[self.tail]
         clearest = gaps & (-net == self.least(-net, gaps)[self.tail])
         # The cells within a dip may be honest, so the fence is no nearer than its end.

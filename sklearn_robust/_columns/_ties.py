@@ -61,6 +61,11 @@ class Ties:
         A mass of `most` may be wild, or poison. So that poison just off a tie can't
         make honest cells look far, none is far that is within a few times the `unit`.
         """
+        if np.isinf(limits).all():
+            none = np.zeros(rows.d)
+            return cls(
+                none, none, none, none > 0, np.array([none, none]) > 0, none, limits
+            )
         columns, offsets, masses = _off_ties(rows, sample, limits)
         cells = Tails.of(columns, np.abs(offsets), masses, rows.d)
         cells = _innermost(cells, most, unit)
@@ -147,8 +152,6 @@ def _steps(cells: Tails, level: Array, most: float, unit: Array) -> tuple[Array,
 
 def _off_ties(rows: Rows, sample: Rows, limits: Array) -> tuple[Array, Array, Array]:
     """The columns and offsets of cells off the ties, and the mass of each."""
-    if np.isinf(limits).all():
-        return np.empty(0, int), np.empty(0), np.empty(0)
     seen = sample.cells_outside(-limits, limits)
     columns, offsets, masses = seen.col, seen.data, np.full(seen.nnz, rows.n / sample.n)
     rare = np.isfinite(limits) & (np.bincount(columns, minlength=rows.d) < ENOUGH)

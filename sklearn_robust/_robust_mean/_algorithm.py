@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import count_plausible
+from .._columns import Box, count_plausible
 from .._rows import Rows
 from .._typing import Array, Progress, silent
 from ._assumptions import Assumptions
@@ -95,9 +95,17 @@ def estimate(
     if should_clip(loop):
         clip_instead(loop, rng)
     if assumed.box is not None and pruned.bad and max_shift < np.inf:
-        near, counts = raw.where(pruned.near), loop.masses * loop.noise.row_ess_ratios
-        loop.hold(assumed.box.overshoot(near, loop.masses, counts, max_shift))
+        _hold_in_box(loop, assumed.box, raw, metric)
     return _result(loop, raw, epsilon)
+
+
+def _hold_in_box(loop: Reweighting, box: Box, raw: Rows, metric: Metric) -> None:
+    if np.isinf(box.shoulders).all():
+        return
+    squares = loop.spectrum.top + loop.backend.lift(loop.spectrum.mean[None])[0] ** 2
+    box = box.given(loop.pruned.unit * np.sqrt(squares) * metric.column_stretch)
+    near, counts = raw.where(loop.pruned.near), loop.masses * loop.noise.row_ess_ratios
+    loop.hold(box.overshoot(near, loop.masses, counts, loop.max_shift))
 
 
 def _result(loop: Reweighting, raw: Rows, epsilon: float) -> RobustMean:

@@ -14,6 +14,7 @@ from math import lgamma, log
 import numpy as np
 from scipy.optimize import brentq
 
+from .._columns import in_emptied_columns
 from .._sco import Design, Fit, Hinge, KnownLoss, Logistic, solve
 from .._typing import Array
 from ._table import Table
@@ -22,6 +23,8 @@ from ._trim import Trimmed
 # A trimmed row may well be bad, so its residual may grow by this factor for nothing. It
 # may also be good, so a model that extrapolates wildly to it must not pass.
 RESIDUAL_GROWTH = 1.5
+# Two standard deviations of normal residuals, in units of their median size.
+OWN_SPREAD = 3.0
 # A rough fit to noiseless rows leaves about this much risk.
 EXACT = 1e-6
 # The level of each test. Noise then passes for bad rows in about 5% of small tables.
@@ -111,7 +114,12 @@ class ShiftLimit:
             # Trimming scales up a classifier's scores, which moves no boundary.
             raw = raw * (self._size(self.trimmed.raw) / (self._size(raw) or 1))
         after = table.losses(self._loss, raw)
-        moved = (np.sqrt(after) - RESIDUAL_GROWTH * np.sqrt(before)).clip(0) ** 2
+        usual = np.sqrt(before)
+        if (own := self._emptied).any():
+            # The trimmed fit knows nothing of these, so go by their own spread.
+            spread = OWN_SPREAD * np.sqrt(np.median(after[own]))
+            usual[own] = usual[own].clip(spread)
+        moved = (np.sqrt(after) - RESIDUAL_GROWTH * usual).clip(0) ** 2
         rises = np.where(
             (self.shares > 1 / 2) | (after < before), after - before, moved
         )
@@ -136,6 +144,12 @@ class ShiftLimit:
         elif min(table.masses[own].sum() for own in table.strata) < 2 * table.bad:
             risk *= RARE_CLASS
         return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
+
+    @cached_property
+    def _emptied(self) -> Array:
+        """The trimmed rows of the categories that trimming took most of."""
+        table, out = self.table, (self.shares <= 1 / 2) & (not self.table.classifying)
+        return in_emptied_columns(table.problem.rows, table.steps, table.masses, out)
 
     def _size(self, raw: Array) -> float:
         return self.table.mean(np.abs(raw).sum(axis=0), self.shares)

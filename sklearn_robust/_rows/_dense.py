@@ -256,13 +256,20 @@ class Rows(Blocks):
 
         A row with more than `most` of them is passed over.
         """
-        crowded = most < self.d
+
+        def test(Y: Block) -> Block:
+            beyond = outside(Y, low, high)
+            if most >= self.d:
+                return beyond
+            return map_entries(beyond, np.logical_and, beyond.sum(axis=1) <= most)
+
+        return self.cells_where(test)
+
+    def cells_where(self, test: Callable[[Block], Block]) -> Any:
+        """The entries of Y that pass a test which zero fails, in COO form."""
 
         def find(Y: Block, places: Array) -> Array:
-            beyond = outside(Y, low, high)
-            if crowded:
-                beyond = map_entries(beyond, np.logical_and, beyond.sum(axis=1) <= most)
-            rows, columns = positions(beyond)
+            rows, columns = positions(test(Y))
             values = Y[rows, columns] if len(rows) else rows
             return np.stack([places[rows], columns, values])
 
