@@ -1,6 +1,7 @@
 """Every import from scikit-learn's private modules, so that one file follows them."""
 
 from sklearn.base import _fit_context as fit_context
+from sklearn.decomposition._pca import _infer_dimension as infer_dimension
 from sklearn.utils import _safe_indexing as safe_indexing
 from sklearn.utils._array_api import _convert_to_numpy as to_numpy
 from sklearn.utils._array_api import (
@@ -11,6 +12,7 @@ from sklearn.utils._indexing import _safe_assign as safe_assign
 from sklearn.utils._param_validation import (
     HasMethods,
     Interval,
+    RealNotInt,
     StrOptions,
     validate_params,
 )
@@ -30,9 +32,11 @@ __all__ = [
     "CallbackSupportMixin",
     "HasMethods",
     "Interval",
+    "RealNotInt",
     "StrOptions",
     "fit_context",
     "get_namespace_and_device",
+    "infer_dimension",
     "max_precision_float_dtype",
     "num_samples",
     "safe_assign",

@@ -135,14 +135,14 @@ def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
         RobustMeanBoundedCov(sigma=1.0, bounds={0: (1, None)}),
         RobustOutlierDetector(),
         RobustCovariance(),
-        RobustPCA(1, max_shift=np.inf),
+        RobustPCA(2),
         RobustSCORegressor(),
     ],
     ids=str,
 )
 def test_every_kind_has_the_same_wild_cells(estimator, share, kind, tmp_path):
     X, y = (honest[150:] for honest in table(*NARROW))
-    X = np.column_stack([X, np.full(len(X), 7.0)]) * [1, 3, 1, 1, 1, 1, 1]
+    X = np.column_stack([X, np.full(len(X), 7.0)])
     wild = np.random.default_rng(1).random(X.shape) < share
     # In the full column, the wild cells are ones that a sparse array doesn't store.
     X = np.where(wild, [0, *[-1e9] * 6], X)

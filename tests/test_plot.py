@@ -11,10 +11,12 @@ from sklearn_robust import (
     RobustCellFilter,
     RobustMeanSubGaussian,
     RobustOutlierDetector,
+    RobustPCA,
 )
 from sklearn_robust.datasets import make_contaminated
 from sklearn_robust.plot import (
     CellDisplay,
+    OutlierMapDisplay,
     RemovalDisplay,
     SpectrumDisplay,
     WorstCaseDisplay,
@@ -100,3 +102,39 @@ def test_a_cell_can_be_too_low_for_its_row_and_high_for_its_column():
     table[0] = 0.2, 2.2, 2.2, np.nan
     display = CellDisplay.from_estimator(RobustCellFilter().fit(table), table)
     assert_allclose(display.signs, [[-1, 0, 0, np.nan]])
+
+
+@pytest.mark.parametrize("whiten", [False, True])
+def test_outlier_map(whiten):
+    rows = np.random.default_rng(0).normal(size=(3000, 10)) * [9, 5, *[1] * 8]
+    rows[:3] = 0
+    rows[[0, 2], 0], rows[[1, 2], 5] = 36, 7
+    rows[3:150, 6:] += 8
+    pca = RobustPCA(2, whiten=whiten, random_state=0).fit(rows)
+    display = OutlierMapDisplay.from_estimator(pca, rows)
+    Z = (rows - pca.mean_) @ pca.components_.T
+    within = np.sqrt(Z**2 @ (1 / pca.explained_variance_))
+    off = np.linalg.norm(rows - pca.mean_ - Z @ pca.components_, axis=1)
+    kept, removed = (dots.get_offsets() for dots in display.ax_.collections)
+    assert_allclose(kept, np.c_[within, off][pca.support_])
+    assert_allclose(removed, np.c_[within, off][~pca.support_])
+    vertical, horizontal = display.ax_.lines
+    past = np.c_[within > vertical.get_xdata()[0], off > horizontal.get_ydata()[0]]
+    assert past[:3].tolist() == [[True, False], [False, True], [True, True]]
+    assert past[3:150, 1].all()
+    assert_allclose(past[150:].mean(axis=0), 0.025, atol=0.01)
+
+
+def test_outlier_map_with_gaps_and_every_component():
+    rows = X[GOOD][:200, :3].copy()
+    rows[0, 0] = np.nan
+    pca = RobustPCA(nan_policy="omit", random_state=0).fit(rows)
+    display = OutlierMapDisplay.from_estimator(pca, rows)
+    assert np.isfinite(display.score_distances).all()
+    assert not display.orthogonal_distances.any()
+    with pytest.raises(ValueError, match="the 200 rows that were fitted"):
+        OutlierMapDisplay.from_estimator(pca, rows[:10])
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        OutlierMapDisplay.from_estimator(pca, rows, quantile=95)
+    with pytest.raises(TypeError, match="RobustPCA"):
+        OutlierMapDisplay.from_estimator(MODEL, FRAME)

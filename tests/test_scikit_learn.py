@@ -45,7 +45,8 @@ ESTIMATORS = [
     RobustSCOClassifier(loss="hinge"),
 ]
 OMITTING = [
-    kind(nan_policy="omit") for kind in (RobustMeanBoundedCov, RobustCovariance)
+    kind(nan_policy="omit")
+    for kind in (RobustMeanBoundedCov, RobustCovariance, RobustPCA)
 ]
 FILTERS = [RobustCellFilter(), RobustCellFilter(impute=True)]
 SCALER = Reweighted(StandardScaler())

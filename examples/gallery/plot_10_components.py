@@ -11,6 +11,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 from sklearn_robust import RobustPCA
+from sklearn_robust.plot import OutlierMapDisplay
 
 clean = load_digits().data
 X = clean.copy()
@@ -26,4 +27,10 @@ for axes, (name, fit) in zip(grid, fits.items(), strict=True):
     axes[0].set_ylabel(name)
     for ax, component in zip(axes, fit.components_, strict=True):
         ax.imshow(component.reshape(8, 8), cmap="RdBu", vmin=-0.5, vmax=0.5)
+plt.show()
+
+# %%
+# The outlier map shows how far the stamped digits lie from the robust subspace.
+
+OutlierMapDisplay.from_estimator(fits["RobustPCA"], X)
 plt.show()

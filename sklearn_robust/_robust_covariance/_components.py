@@ -9,141 +9,145 @@ from dataclasses import dataclass
 from math import sqrt
 
 import numpy as np
+from sklearn.utils.extmath import svd_flip
 
 from .._columns import Columns
-from .._robust_mean import Pruned, prune
+from .._robust_mean import prune
 from .._rows import LARGEST, Rows
 from .._typing import Array, Progress, silent
-from ..sdp._internal import Spectrum, highest_kept, make_backend, new_directions
+from ..sdp._internal import highest_kept, new_directions
 from ._algorithm import robust_scatter
+from ._axes import OVERSAMPLES, ROUNDING, AxisFinder
 
-# Axes beyond those asked for, as in scikit-learn's randomized solver.
-OVERSAMPLES = 10
-# The subspace may grow to a few times this size, which the covariance must take.
-MAX_COMPONENTS = 256
-# A variance under this share of the last component's can't affect the components.
-RTOL = 0.01
+# Rows are judged along this many components at most. The subspace may grow to a few
+# times this size, which the covariance must take.
+MAX_JUDGED = 256
+# A variance under this share of the last component's can hardly turn the components.
+NEGLIGIBLE = 0.1
 # Less than the covariance's. Components don't depend on the scale, so they lose little
 # by trimming, and a small shift can turn a weak one.
 SHIFT_UNIT = 2.0
-# What is left of a row's squared length is rounding error under this share of it.
-ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
-class RobustComponents:
-    """The top `axes` of rows with these `masses`, of effective sample size `n`.
+class Components:
+    """The top `axes` of rows with these `masses`, and how the reweighting ended.
 
-    `variances` and the `total` over all axes are in units of `unit` squared.
+    `variances`, and the `rest` along all other axes, are in units of `unit` squared.
     """
 
     masses: Array
-    n: float
     mean: Array
     axes: Array
     variances: Array
-    total: float
-    unit: float
-    n_iter: int
-    stop_reason: str
+    rest: float
+    unit: float = 1.0
+    n_iter: int = 0
+    stop_reason: str = ""
 
 
 def robust_components(
-    raw: Rows,
+    rows: Rows,
     columns: Columns,
-    k: int,
+    wanted: int | float | str,
     epsilon: float,
     *,
     max_shift: float,
     max_iter: int,
     rng: np.random.Generator,
     progress: Progress = silent,
-) -> RobustComponents:
-    """The top k principal axes of rows of which an ε share may be bad."""
-    centered = columns.imputed(raw, rng).about(columns.center)
+) -> Components:
+    """The top principal axes of complete rows, of which an ε share may be bad.
+
+    `wanted` is their number, the share of the variance that they explain, or "mle".
+    """
+    centered = rows.about(columns.center)
     # The deviations of columns whose variance lies mostly in a tail or in rare cells.
     tails = columns.scale * np.sqrt(columns.floor) * (columns.floor > 1 / 2)
     pruned = prune(centered, epsilon, tails.max())
-    floors = (tails / pruned.unit) ** 2
-    rows, near = centered.where(pruned.near), pruned.near
-    rows = rows if pruned.unit == 1 else rows.divided_by(pruned.unit)
-    backend = make_backend(rows, rng)
+    tails, near, view = tails / pruned.unit, pruned.near, centered.where(pruned.near)
+    view = view if pruned.unit == 1 else view.divided_by(pruned.unit)
+    finder, masses = AxisFinder(view, pruned.norms, rng), rows.masses * near
+    k, values, axes = finder.choose(masses[near], wanted)
 
-    def top(masses: Array) -> Spectrum:
-        weights = masses[near] / masses[near].sum()
-        return backend.spectrum(weights, k + OVERSAMPLES, centered=True, rtol=RTOL)
-
-    masses, basis = raw.masses * near, np.empty((0, backend.rows.d))
-    spectrum, Z = top(masses), np.empty((0, rows.n))
+    basis, Z = np.empty((0, rows.d)), np.empty((0, view.n))
     n_iter, converged = 0, False
     while not converged and n_iter < max_iter:
-        wanted = spectrum.over(RTOL * spectrum.values[:k][-1])[: k + OVERSAMPLES]
-        added = new_directions(wanted, basis)
-        basis, Z = (
-            np.vstack([basis, added]),
-            np.vstack([Z, backend.rows.project(added)]),
+        judged = min(k, MAX_JUDGED)
+        last = values[:judged][-1]
+        added = new_directions(
+            axes[values >= NEGLIGIBLE * last][: judged + OVERSAMPLES], basis
         )
-        table = Rows(_with_rest(Z, pruned), threads=raw.threads, caps=raw.caps)
+        basis, Z = np.vstack([basis, added]), np.vstack([Z, view.project(added)])
+        # The same coordinates for any storage of X, whatever the solver's rounding.
+        turn = _principal(Z, masses[near])[1].T
+        turn, basis = svd_flip(turn, turn.T @ basis, u_based_decision=False)
+        Z, table = turn.T @ Z, np.full((rows.n, len(Z) + 1), LARGEST)
+        table[near, :-1], floors = _coordinates(Z, basis * tails, last, view)
+        table[near, -1] = finder.distances(masses[near], basis, Z)
+        floors = np.append(floors, np.max(tails**2 * (1 - np.sum(basis**2, axis=0))))
+        # Whitening would magnify what ties and skew leave along the thin axes.
+        floors = floors.clip(0) + NEGLIGIBLE * last
         found = robust_scatter(
-            table,
+            Rows(table, threads=rows.threads, caps=rows.caps),
             epsilon,
             None,
             max_shift=max_shift,
             max_iter=max_iter,
             rng=rng,
             unit=SHIFT_UNIT,
-            floor=_floors(backend.lift(basis), floors) if floors.any() else 0.0,
+            floor=floors if tails.any() else 0.0,
         )
-        inside = np.linalg.eigvalsh(found.covariance[:-1, :-1])[::-1][:k].clip(0)
         earlier, masses = masses, found.masses * near
+        inside = _principal(Z, masses[near])[0]
         if found.stop_reason == "shift_limited":
-            masses *= _short(table, pruned.floor, inside[-1] * found.n)
+            # A row this far from the subspace would make a component by itself. One
+            # that is a column's step from it, which is two deviations, may be honest.
+            reach = max(sqrt(inside[:judged][-1] * found.n / 2), 2 * sqrt(floors[-1]))
+            least = highest_kept(table[:, -1], pruned.floor, rows.caps)
+            masses *= table[:, -1] <= max(reach, least)
         if not (converged := np.array_equal(masses, earlier)):
-            spectrum = top(masses)
+            k, values, axes = finder.choose(masses[near], wanted)
+            top = values[: min(k, MAX_JUDGED)]
+            gains = (1 - ROUNDING) * top - np.pad(inside, (0, len(top)))[: len(top)]
             # New weights also bring new noise, which the last axis measures.
-            gains = (1 - RTOL) * spectrum.values[: len(inside)] - inside
-            converged = gains.max() <= spectrum.values[-1] / 2
+            noise = values[: len(top) + OVERSAMPLES][-1]
+            converged = gains.max() <= noise / 2
         n_iter += 1
         progress(f"round {n_iter}: reweighted the rows in {len(basis)} directions")
 
-    weights = masses[near] / masses.sum()
-    total = weights @ pruned.norms**2 - spectrum.mean @ spectrum.mean
-    # Past the rows' rank, any orthogonal axes will do.
-    axes = backend.lift(spectrum.over(rows.d * np.finfo(float).eps * spectrum.top)[:k])
-    missing = 0, k - len(axes)
-    return RobustComponents(
-        masses=masses,
-        n=found.n,
-        mean=rows.mean(weights),
-        axes=np.linalg.qr(np.pad(axes, (missing, (0, 0))).T).Q.T,
-        variances=np.pad(spectrum.values[: len(axes)].clip(0), missing),
-        total=float(total),
+    return Components(
+        masses,
+        view.mean(masses[near] / masses.sum()),
+        *finder.summary(masses[near], k, values, axes),
         unit=pruned.unit,
         n_iter=n_iter,
         stop_reason=found.stop_reason if converged else "max_iter",
     )
 
 
-def _with_rest(Z: Array, pruned: Pruned) -> Array:
-    """A table of the coordinates, and last each row's distance from their subspace."""
-    norms = pruned.norms
-    rest = 1 - np.sum(Z * Z, axis=0) / np.where(norms > 0, norms**2, 1)
-    table = np.full((len(pruned.near), len(Z) + 1), LARGEST)
-    table[pruned.near] = np.vstack([Z, norms * np.sqrt(rest * (rest > ROUNDING))]).T
-    return table
+def _coordinates(
+    Z: Array, tails: Array, last: float, rows: Rows
+) -> tuple[Array, Array]:
+    """The coordinates in which rows are judged, and the variance floor of each.
 
-
-def _floors(axes: Array, floors: Array) -> Array:
-    """The columns' variance floors along some axes, and last the most left off them."""
-    return np.append(
-        axes**2 @ floors, np.max(floors * (1 - np.sum(axes**2, 0)), initial=0)
-    )
-
-
-def _short(table: Rows, floor: float, squares: float) -> Array:
-    """The rows but those so far from the subspace that each would make a component.
-
-    `squares` is the last component's sum of squares. A mass of `floor` always stays.
+    `tails` has a column for each of X's: the deviations that its floor gives the axes.
     """
-    rest = table.X[:, -1]
-    return rest <= max(sqrt(squares / 2), highest_kept(rest, floor, table.caps))
+    # Axes that dwarf the `last` variance are scaled down, or they would hide poison.
+    bulk = [highest_kept(np.abs(z), rows.mass / 2, rows.caps) for z in Z]
+    sizes = NEGLIGIBLE * np.maximum(bulk, np.linalg.norm(tails, axis=1))
+    scales = np.maximum(sizes / sqrt(last or np.inf), 1)[:, None]
+    Z, tails = Z / scales, tails / scales
+    # A category that is spread over m axes has only 1/m of its floor along each. So
+    # turn to axes along which the floors are uncorrelated, and break ties by rank.
+    ranks = np.diag(ROUNDING * last * np.arange(len(Z)))
+    turn = svd_flip(np.linalg.eigh(tails @ tails.T + ranks)[1], None)[0]
+    return Z.T @ turn, np.sum((turn.T @ tails) ** 2, axis=1)
+
+
+def _principal(Z: Array, masses: Array) -> tuple[Array, Array]:
+    """The principal variances and axes of some coordinates, with no small one lost."""
+    weights = masses / masses.sum()
+    root = np.linalg.qr((Z.T - Z @ weights) * np.sqrt(weights)[:, None], "r")
+    _, deviations, axes = np.linalg.svd(root)
+    return deviations**2, axes

@@ -6,6 +6,7 @@ is the part of that cap which a fit leaves it, and its *share* is mass over cap.
 *Weights* are masses scaled to sum to 1.
 """
 
+from ._blocks import BLOCK_SIZE
 from ._dense import Rows
 from ._device import is_foreign, like, to_host
 from ._encoding import numeric_view
@@ -53,6 +54,7 @@ from ._validation import (
 )
 
 __all__ = [
+    "BLOCK_SIZE",
     "LARGEST",
     "MAX_NAMED",
     "Block",

@@ -23,12 +23,18 @@ NEGLIGIBLE = 1e-13
 
 
 def top_eigenpairs(
-    apply: Callable[[Array], Array], start: Array, *, rtol: float, above: float
+    apply: Callable[[Array], Array],
+    start: Array,
+    *,
+    rtol: float,
+    above: float,
+    settled: Callable[[Array, Array], bool] | None = None,
 ) -> tuple[Array, Array, bool]:
     """Ritz values and vectors in falling order, and whether the assurance holds.
 
     `start` is a Gaussian block. Stops once a step raises the top value by under
-    `rtol`, and skips the assurance if that value has already passed `above`.
+    `rtol`, and skips the assurance if that value has already passed `above`. With
+    `settled`, the values and the lengths of their residuals decide in place of `rtol`.
     """
     width, d = start.shape
     assuring_steps = _assuring_steps(width, d)
@@ -45,6 +51,10 @@ def top_eigenpairs(
         block = new_directions(image, basis)
         assured = step >= assuring_steps or not len(block)
         steady = step >= MIN_STEPS and top - previous <= rtol * top
+        if settled is not None:
+            # Only the last block's image reaches out of the basis.
+            residuals = (block @ image.T) @ vectors[-len(image) :, ::-1]
+            steady = settled(values[::-1], np.linalg.norm(residuals, axis=0))
         if not len(block) or (steady and (assured or top > above)):
             break
     count = max(width, MIN_PAIRS)

@@ -110,6 +110,12 @@ def _from_format_2(state: State) -> None:
     if state.get("rho") is not None:
         state["epsilon"] = None
 
+    # PCA's scores ignored `whiten`, and its least variance was larger.
+    if "noise_variance_" in state:
+        variances = np.append(state["explained_variance_"], state["noise_variance_"])
+        variances = variances.clip(np.finfo(float).eps * variances[0] or 1.0)
+        state["_variances"] = state["_scoring_variances"] = variances
+
     # No cell was wild.
     if "support_" in state and "n_features_in_" in state:
         shape = len(state["support_"]), state["n_features_in_"]
