@@ -1,9 +1,13 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from imblearn.pipeline import make_pipeline
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.ensemble import IsolationForest
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
@@ -177,18 +181,8 @@ def test_explain_names_the_columns(trusted):
     assert detector.explain(pl.from_pandas(frame)).columns == [*"abcdef"]
 
 
-CENTRAL = pytest.mark.xfail(reason="it is part of the most compact half", strict=True)
-
-
 @pytest.mark.parametrize(
-    ("along", "seed"),
-    [
-        (2.5, 1),
-        (-2.5, 1),
-        (0, 0),
-        (0, 1),
-        *(pytest.param(0, s, marks=CENTRAL) for s in (2, 3)),
-    ],
+    ("along", "seed"), [(2.5, 1), (-2.5, 1), (0, 0), (0, 1), (0, 2), (0, 3)]
 )
 def test_a_tight_group_off_the_line_in_a_small_table(along, seed):
     rng = np.random.default_rng(seed)
@@ -196,3 +190,48 @@ def test_a_tight_group_off_the_line_in_a_small_table(along, seed):
     X[:8] = along + np.array([1, -1, 1, 0]) + 0.02 * rng.standard_normal((8, 4))
     labels = RobustOutlierDetector(0.3, random_state=0).fit_predict(X)
     assert np.flatnonzero(labels < 0).tolist() == [*range(8)]
+
+
+def two_arcs(rng):
+    """Rows on two arcs, after ten in the hollow between them, at the columns' means."""
+    angles = rng.uniform(-1, 1, 1000) + np.pi * (np.arange(1000) % 2)
+    X = np.column_stack([np.cos(angles), np.sin(angles)])
+    X[:10] = 0
+    return X + 0.05 * rng.standard_normal(X.shape), np.arange(1000) < 10
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_ranks_rows_between_clusters_as_well_as_a_forest(container):
+    X, bad = two_arcs(np.random.default_rng(0))
+    detector = RobustOutlierDetector(random_state=0).fit(container(X))
+    ours = roc_auc_score(bad, -detector.score_samples(container(X)))
+    forest = IsolationForest(random_state=0).fit(X)
+    assert ours >= max(roc_auc_score(bad, -forest.score_samples(X)), 0.99)
+
+
+def test_explain_names_the_column_that_parts_a_row_from_its_neighbors():
+    X = np.random.default_rng(0).normal(0, 0.1, (1000, 3))
+    X[:, :2] += np.repeat([[1, 1], [1, -1], [-1, 1], [-1, -1]], 250, axis=0)
+    detector = RobustOutlierDetector(random_state=0).fit(X)
+    X = np.array([[0.2, 1, 0], [-1, 0.2, 0]])
+    assert detector.explain(X).argmax(axis=1).tolist() == [0, 1]
+    assert_allclose(detector.explain(X).sum(axis=1), -detector.score_samples(X))
+
+
+def test_flags_a_few_rows_just_past_a_light_tail():
+    X = np.random.default_rng(0).standard_normal((400, 3))
+    X[:4] = [[7, 0, 0], [0, -8, 0], [0, 0, 9], [-6, 6, 6]]
+    assert flagged(X) == [0, 1, 2, 3]
+
+
+def test_a_very_wide_table_leaves_a_small_fit():
+    X = sparse.random_array((300, 50_000), density=1e-3, format="csr", rng=0)
+    assert len(pickle.dumps(RobustOutlierDetector(random_state=0).fit(X))) < 32e6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quarter_of_a_small_table_is_off_the_line(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((60, 1)) + 0.05 * rng.standard_normal((60, 3))
+    X[:15, 0] += rng.uniform(1, 1.5, 15)
+    assert flagged(X, epsilon=0.3) == [*range(15)]

@@ -6,8 +6,8 @@ z-scores passes its limit:
     max over k of  (dₖ(x) − median dₖ) / (MAD dₖ · limitₖ)  >  1
 
 The dₖ are its norm, its positions along the directions in which the robust mean found
-outliers, and its Mahalanobis distances. Start at `_profile`. `_ellipsoid` and `_core`
-fit the distances, and `_gaps` places limits. `_subgroups` is a separate search.
+outliers, and its distances in `_ellipsoid` and `_neighbors`. Start at `_profile`.
+`_subgroups` is a separate search.
 """
 
 from ._ellipsoid import Ellipsoid, distance_parts

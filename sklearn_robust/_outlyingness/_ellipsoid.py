@@ -1,35 +1,35 @@
-"""Distances from the fully trimmed fit: under its covariance, and under its dual."""
+"""Distances along linear axes: the principal ones, or those that whiten good rows."""
 
 from dataclasses import replace
-from functools import partial
-from math import sqrt
+from math import exp, sqrt
 from typing import NotRequired, TypedDict
 
 import numpy as np
+from scipy.special import chdtri, ndtri
+from sklearn.preprocessing import normalize
 
-from .._columns import Columns, count_good, distances_on_observed, mean_and_deviation
-from .._robust_covariance import Reweighting, materialized, with_draws
-from .._robust_mean import (
-    MAX_GAME_LENGTH,
-    ROUGH_GAP,
-    Metric,
-    about,
-    modes,
-    standardized,
-)
+from .._columns import completed, count_good, distances_on_observed, mean_and_deviation
+from .._robust_covariance import materialized
+from .._robust_mean import EVIDENCE
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
-from .._whitening import ROWS_PER_COLUMN, SINGULAR, Whitening
-from ..sdp._internal import density_factor, make_backend, play
-from ._gaps import LENGTH_SPREAD, center_and_spread
+from .._whitening import SINGULAR, Whitening
+from ..sdp._internal import make_backend
 
-# Both are fitted to a sample of this many rows.
+# Measures are fitted to a sample of this many rows.
 SAMPLE = 4096
-# A covariance is fitted to at most this many columns, in this many rounds. More would
-# take seconds, and hardly change the rows' order.
-MAX_COLUMNS, ROUNDS = 256, 6
-# A dual's directions with under this share of its top one's mass are left out.
-LEAST_MASS = 0.1
+# A covariance is fitted to at most this many columns. More would take seconds.
+MAX_COLUMNS = 256
+# Each start of a search is a row, so a group of 3% holds one in 98% of searches, and
+# these steps are enough for it to settle.
+N_STARTS, N_STEPS = 128, 6
+# The most principal axes that are found. Those with under this share of the top one's
+# variance are noise, which only needs to be told from the others.
+MAX_AXES, LEAST_SHARE = 64, 0.1
+# Rows that pull together show in the top few. More would bury them in noise.
+TOP_AXES = 8
+# The standard deviation of a normal vector's length, in any high dimension.
+LENGTH_SPREAD = 0.5**0.5
 
 
 class Ellipsoid(TypedDict):
@@ -74,74 +74,74 @@ def as_if_complete(lengths: Array, rows: Rows, usual: float | None = None) -> Ar
     return np.hypot(lengths, usual * np.sqrt(missing))
 
 
+def center_and_spread(values: Array, least: float) -> tuple[float, float]:
+    """The median, and the standard deviation that the MAD implies or else `least`."""
+    center = float(np.median(values))
+    return center, max(float(np.median(np.abs(values - center)) / ndtri(0.75)), least)
+
+
 def of_covariance(
-    raw: Rows,
-    ordinary: Array,
-    metric: Metric,
-    columns: Columns,
+    rows: Rows,
+    unit: float,
+    grain: Array | float,
     epsilon: float,
     rng: np.random.Generator,
-) -> list[Ellipsoid]:
-    """That of the trimmed covariance, for rows in a metric, if one is worth fitting."""
-    if metric.whitener is not None or raw.d > min(MAX_COLUMNS, raw.n / ROWS_PER_COLUMN):
-        return []
-    own, drawn = standardized(columns), raw.draw(SAMPLE, rng)
-    rows, ridge = materialized(own.view(raw.take(drawn))), own.grain**2
-    reweighting = partial(
-        Reweighting, epsilon=epsilon, ridge=ridge, max_shift=0, max_iter=ROUNDS, rng=rng
-    )
-    inliers = ordinary[drawn] * 1.0
-    if isinstance(rows, IncompleteRows):
-        loop, masses, *_ = with_draws(
-            rows, inliers, reweighting, epsilon, rng, rounds=1
-        )
-    else:
-        loop = reweighting(rows)
-        masses = loop.run(inliers)[0]
-    whitening = loop.view(masses).whitening
-    scale, axes = own.column_stretch, whitening.matrix
-    middle = axes @ ((own.center - metric.center) / scale + whitening.mean)
+) -> Ellipsoid:
+    """That of Rousseeuw's minimum covariance determinant, with its reweighting."""
+    sample = materialized(rows.sample(SAMPLE, rng).divided_by(unit))
+    Y, good = np.nan_to_num(sample.X), count_good(sample.n, epsilon)
+
+    def fit(chosen: Array) -> Whitening:
+        covariance = np.atleast_2d(np.cov(chosen.T, bias=True))
+        return Whitening.of(chosen.mean(axis=0), covariance, grain**2, np.inf)
+
+    # A far group is left out by its length. A tight one may lie anywhere, and among few
+    # rows no spectrum shows it, so try leaving out the rows around each of some.
+    seeds = Y[rng.permutation(len(Y))[: min(N_STARTS, SAMPLE // Y.size)]]
+    lengths = [np.vecdot(Y, Y), *(-np.vecdot(Y - seed, Y - seed) for seed in seeds)]
+    starts = (fit(Y[np.argsort(length)[:good]]) for length in lengths)
+    white = min(starts, key=lambda start: np.linalg.slogdet(start.root).logabsdet)
+    normal = sqrt(chdtri(rows.d, exp(-EVIDENCE)) / chdtri(rows.d, 0.5))
+    for step in range(N_STEPS):
+        axes, middle = white.matrix, white.mean @ white.matrix
+        distances = as_if_complete(distances_on_observed(sample, axes, middle), sample)
+        if isinstance(sample, IncompleteRows):
+            Y = completed(sample.X, axes, middle + rng.standard_normal(Y.shape))
+        # Concentrate on half of the rows. Then give back all that ε or a normal allows.
+        reach = np.sort(distances)[min((len(Y) + rows.d) // 2, good - 1)]
+        if 2 * step >= N_STEPS:
+            reach = max(np.sort(distances)[good - 1], normal * np.median(distances))
+        white = fit(Y[distances <= reach])
     # Once whitened, a step is at most two deviations.
-    least = LENGTH_SPREAD * (2 if np.any(ridge) else 1)
-    sample = metric.view(raw.take(drawn[ordinary[drawn]]))
-    axes = axes * (metric.column_stretch / scale)
-    distances = as_if_complete(distances_on_observed(sample, axes, middle), sample)
-    return [_standardized(axes, middle, distances, least, white=True)]
-
-
-def of_dual(
-    rows: Rows, least: float, epsilon: float, room: int, rng: np.random.Generator
-) -> Ellipsoid:
-    """That of the mean's dual, with at most `room` axes and a spread of `least`."""
-    sample = replace(rows.sample(SAMPLE, rng), precise=True)
-    safe, unit = sample.in_safe_unit(float(sample.norms().max()))
-    backend, even = make_backend(safe, rng), np.full(sample.n, 1 / sample.n)
-    top = backend.spectrum(even, backend.width, centered=True, rtol=ROUGH_GAP, above=0)
-    Z = backend.rows.project(top.vectors)
-    center, keep = modes(Z), count_good(sample.n, epsilon)
-    game = play(about(Z, center), keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
-    factor = main_axes(density_factor(game.density))[:room]
-    axes = backend.lift(factor @ top.vectors)
-    middle = unit * factor @ center
-    return _standardized(
-        axes, middle, sample.distances(axes, middle), least, white=False
-    )
-
-
-def _standardized(
-    axes: Array, middle: Array, distances: Array, least: float, *, white: bool
-) -> Ellipsoid:
-    center, spread = center_and_spread(np.sort(distances))
-    spread = max(spread, least)
+    least = LENGTH_SPREAD * (2 if np.any(grain) else 1)
+    center, spread = center_and_spread(distances, least)
     return Ellipsoid(
-        axes=axes, middle=middle, center=center, spread=spread, white=white
+        axes=axes / unit, middle=middle, center=center, spread=spread, white=True
     )
 
 
-def main_axes(factor: Array) -> Array:
-    """The rows of a dual's factor that hold much of its mass."""
-    masses = np.vecdot(factor, factor)
-    return factor[masses >= LEAST_MASS * masses.max()]
+def main_axes(
+    rows: Rows, weights: Array, room: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The top eigenvectors of a second moment, and their values over the largest."""
+    backend, count = make_backend(rows, rng), min(room, MAX_AXES)
+    top = backend.spectrum(
+        weights / weights.sum(), count, centered=False, rtol=LEAST_SHARE
+    )
+    axes = top.over(LEAST_SHARE * top.top)[:count]
+    return backend.lift(axes), top.values[: len(axes)] / (top.top or 1)
+
+
+def of_spectrum(
+    rows: Rows, unit: float, least: float, room: int, rng: np.random.Generator
+) -> Ellipsoid:
+    """That of the top principal axes, along which rows that pull together lie."""
+    sample = replace(rows.sample(SAMPLE, rng), precise=True).divided_by(unit)
+    axes, shares = main_axes(sample, np.ones(sample.n), min(room, TOP_AXES), rng)
+    axes = axes * normalize([shares]).T
+    middle = np.median(sample.project(axes), axis=1)
+    center, spread = center_and_spread(sample.distances(axes, middle), least / unit)
+    return Ellipsoid(axes=axes / unit, middle=middle, center=center, spread=spread)
 
 
 def along_columns(axes: Array, offsets: Array) -> Array:

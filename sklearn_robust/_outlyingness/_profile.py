@@ -2,39 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import sqrt
+from math import ceil, sqrt
 from typing import Self
 
 import numpy as np
 from scipy.special import chdtri
 from sklearn.preprocessing import normalize
 
-from .._columns import Columns, completed
+from .._columns import completed
 from .._robust_covariance import materialized
-from .._robust_mean import Metric, RobustMean
+from .._robust_mean import Metric, Tail
 from .._rows import Rows
 from .._typing import Array
-from ._core import of_core
+from .._whitening import ROWS_PER_COLUMN, SINGULAR
+from . import _neighbors
 from ._ellipsoid import (
+    LENGTH_SPREAD,
+    MAX_COLUMNS,
     Ellipsoid,
     along_columns,
     as_if_complete,
+    center_and_spread,
     main_axes,
     measure,
     of_covariance,
-    of_dual,
+    of_spectrum,
 )
-from ._gaps import LENGTH_SPREAD, NEAREST, center_and_spread, gap_fence, min_width
 
-# Rows enough to place a measure to 4%.
+# Rows enough to place a measure to 4%. Every robust mean pays for them.
 PROFILE_SAMPLE = 1024
-# The directions stored for scoring may take a small share of X's memory, or 8 MB.
-ROWS_PER_DIRECTION, SMALL_PROFILE = 32, 2**21
+# The most numbers that a measure may store.
+MAX_STORED = 2**22
+# Nothing fewer deviations out than this is an outlier.
+NEAREST = 2.0
 # With no outlier to go by, a limit lies this many times farther out than any good row.
 MARGIN = 1.5
 # A heavy tail can explain almost any gap before a row or two. But a row this many times
 # farther out than the last, and than this many deviations, is worth flagging.
-JUMP_RATIO = 3.0
+JUMP = 3.0
+# More rows than this must jump as far, or a lumpy tail would pass for a group.
+FEW = 4
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,10 @@ class Profile:
     """Measures of how far out a row is, and the limit that each is divided by.
 
     The measures, in robust standard deviations, are the row's norm, its distance within
-    the outlier `directions`, its position up and down each of them, and its distance in
-    each of the `ellipsoids`. `centers` and `spreads` describe the norm, then each
-    direction. With a `reach`, a row within all limits is scored by its norm and the
-    ellipsoids alone, divided by that.
+    the outlier `directions`, its position up and down each of them, its distance in
+    each of the `ellipsoids`, and that from its `neighbors`. `centers` and `spreads`
+    describe the norm, then each direction. A measure within its limit is divided by its
+    `reach` instead, if there is one.
     """
 
     directions: Array
@@ -53,84 +60,66 @@ class Profile:
     spreads: Array
     limits: Array
     ellipsoids: Sequence[Ellipsoid] = ()
-    reach: float | None = None
+    neighbors: Sequence[_neighbors.Neighbors] = ()
+    reach: Array | float | None = None
 
     @classmethod
     def of_fit(
-        cls, result: RobustMean, raw: Rows, metric: Metric, rng: np.random.Generator
+        cls, raw: Rows, ordinary: Array, metric: Metric, rng: np.random.Generator
     ) -> Self:
-        """The profile of the rows kept, with its measures in standard deviations."""
-        loop, unit = result.loop, result.loop.pruned.unit
-        kept = raw.where(result.support)
-        drawn = kept.draw(PROFILE_SAMPLE, rng)
-        sample = metric.for_scoring.view(kept.take(drawn))
-        among_near = np.flatnonzero(result.support[loop.pruned.near])[drawn]
-        norms = unit * loop.pruned.norms[among_near]
-        if rescaled := metric.for_scoring is not metric:
-            norms = as_if_complete(sample.norms(), sample)
-        center, spread = center_and_spread(np.sort(norms))
-        usual = _usual(center, raw.d, metric)
-        lines = [(center, max(spread, LENGTH_SPREAD * usual))]
-
+        """The profile of the `ordinary` rows, with the directions of the others."""
+        view = metric.for_scoring.view
+        sample = view(raw.where(ordinary).sample(PROFILE_SAMPLE, rng))
+        norms = as_if_complete(sample.norms(), sample)
+        typical = float(np.median(norms) or norms.max() or SINGULAR)
+        usual = _usual(typical, raw.d, metric)
+        lines = [center_and_spread(norms, LENGTH_SPREAD * usual)]
         directions = np.empty((0, raw.d))
-        if len(found := _outlier_directions(result)[: _max_directions(raw)]):
-            directions = loop.backend.lift(found)
-            if rescaled:
-                ratios = metric.column_stretch / metric.for_scoring.column_stretch
-                directions = directions * ratios
-                directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-            for z in np.sort(sample.project(directions)):
-                center, spread = center_and_spread(z)
-                lines.append((center, max(spread, usual)))
-
+        if not ordinary.all():
+            bad = view(raw.where(~ordinary).sample(PROFILE_SAMPLE, rng))
+            # Long rows count alike, and a remote one need only be safe to square.
+            bad = bad.divided_by(sum(lines[0])).within(SINGULAR**-0.5)
+            weights = bad.norms().clip(1) ** -2
+            directions = main_axes(bad, weights, _room(raw), rng)[0]
+            lines += [center_and_spread(z, usual) for z in sample.project(directions)]
         centers, spreads = np.transpose(lines)
-        spreads = np.maximum(spreads, unit * float(np.finfo(np.float32).eps) ** 2)
         limits = np.ones(2 * len(directions) + 2 if len(directions) else 1)
         return cls(directions.astype(np.float32), centers, spreads, limits)
 
-    def with_trimmed_fit(
+    def with_limits(
         self,
         raw: Rows,
-        metric: Metric,
-        columns: Columns,
         ordinary: Array,
+        metric: Metric,
         epsilon: float,
         rng: np.random.Generator,
     ) -> Self:
-        """With the fully trimmed fit's distances, and a limit on every measure.
+        """With the detector's further measures, and a limit on every measure.
 
         The limits come as near as they can to admitting only the `ordinary` rows.
         """
         rows = metric.for_scoring.view(raw)
-        cores, metric = of_core(rows, metric, epsilon), metric.for_scoring
-        limits, missed = [], ~ordinary
-        for z in self._measures(rows):
-            limits.append(_limit(np.sort(z[ordinary]), np.sort(z[missed])))
-            missed = missed & (z <= limits[-1])
+        kept, typical = rows.where(ordinary), self.centers[0] + self.spreads[0]
+        least = LENGTH_SPREAD * _usual(self.centers[0] or typical, raw.d, metric)
+        unit = typical if metric.scale is None else 1.0
+        ellipsoids, near = [of_spectrum(kept, unit, least, _room(raw), rng)], []
+        if raw.d <= min(MAX_COLUMNS, raw.n / ROWS_PER_COLUMN):
+            ellipsoids.append(of_covariance(kept, unit, metric.grain, epsilon, rng))
+        if _room(raw) >= min(_neighbors.N_LANDMARKS, raw.n):
+            near.append(_neighbors.of_sample(kept, unit, least, epsilon, rng))
+        profile = replace(self, ellipsoids=ellipsoids, neighbors=near)
 
-        kept = rows.where(ordinary)
-        usual = _usual(self.centers[0], raw.d, metric)
-        ellipsoids = [
-            of_dual(
-                kept,
-                LENGTH_SPREAD * usual or self.spreads[0],
-                epsilon,
-                _max_directions(raw),
-                rng,
-            ),
-            *of_covariance(raw, ordinary, metric, columns, epsilon, rng),
-        ]
-        for ellipsoid in ellipsoids:
-            limits.append(
-                _limit(np.sort(_finite(measure(ellipsoid, kept))), np.empty(0))
-            )
-        for ellipsoid, limit in cores:
-            ellipsoids.append(ellipsoid)
-            limits.append(limit)
-        reach = max(limits[0], *limits[-len(ellipsoids) :])
-        return replace(
-            self, limits=np.array(limits), ellipsoids=ellipsoids, reach=reach
-        )
+        measures, missed = profile._measures(rows), ~ordinary
+        limits = np.empty(len(measures))
+        for k, z in enumerate(measures):
+            apart = z > _gap(np.sort(z[ordinary]), ceil(epsilon * raw.n))
+            limits[k] = _limit(z[ordinary & ~apart], z[missed | ordinary & apart])
+            missed = missed & (z <= limits[k])
+        # The last measure ranks best. Another counts as far as it says something new.
+        within = measures[:, ordinary & (measures <= limits[:, None]).all(axis=0)]
+        within = normalize(within - within.mean(axis=1, keepdims=True))
+        novelty = np.append(1 - within[:-1] @ within[-1], 1).clip(SINGULAR, 1)
+        return replace(profile, limits=limits, reach=limits / novelty)
 
     def outlyingness(self, rows: Rows) -> Array:
         """Each row's largest measure, which is over 1 only past its limit."""
@@ -141,15 +130,12 @@ class Profile:
         scaled, Y = self._scaled(rows), materialized(rows).X
         present = ~np.isnan(Y)
         # The norm, the outlier directions together, and then each ellipsoid.
-        n_lines = len(scaled) - 1 - len(self.ellipsoids)
-        kinds = np.repeat(
-            np.arange(2 + len(self.ellipsoids)),
-            [1, n_lines, *[1] * len(self.ellipsoids)],
-        )
-        largest = kinds[scaled.argmax(axis=0)]
+        best, lines = scaled.argmax(axis=0), self._lines
+        largest = np.where(best < lines.stop, best > 0, best - lines.stop + 2)
         spreads = self.spreads[1:]
-        lines = self.directions / spreads[:, None], self.centers[1:] / spreads
-        frames = [(*lines, False)]
+        frames = [
+            (self.directions / spreads[:, None], self.centers[1:] / spreads, False)
+        ]
         frames += [
             (e["axes"], e["middle"], e.get("white", False)) for e in self.ellipsoids
         ]
@@ -159,6 +145,9 @@ class Profile:
                     completed(Y[own], axes, middle) if white else np.nan_to_num(Y[own])
                 )
                 Y[own] = along_columns(axes, full @ axes.T - middle)
+        for near in self.neighbors:
+            own = largest > len(frames)
+            Y[own] = _neighbors.offsets(near, np.nan_to_num(Y[own]))
         Y = np.where(present, Y, 0)
         if whitener is not None:
             Y = along_columns(whitener, Y)
@@ -168,14 +157,18 @@ class Profile:
         parts = (parts / np.abs(parts).max(axis=1, keepdims=True)) ** 2
         return parts * (scaled.max(axis=0) / parts.sum(axis=1))[:, None]
 
+    @property
+    def _lines(self) -> slice:
+        """The place of the outlier directions among the measures."""
+        return slice(1, len(self.limits) - len(self.ellipsoids) - len(self.neighbors))
+
     def _scaled(self, rows: Rows) -> Array:
         z, limits = self._measures(rows), self.limits[:, None]
         if self.reach is None:
             return z / limits
-        # Limits rest on the tails' last few rows, and outlier directions on one group,
-        # so either would blur the order of the rows that aren't flagged.
-        within = z / self.reach
-        within[1 : len(z) - len(self.ellipsoids)] = -np.inf
+        # The outlier directions rest on one group, and would blur the others' order.
+        within = z / np.reshape(self.reach, (-1, 1))
+        within[self._lines] = -np.inf
         return np.where(z > limits, z / limits, within)
 
     def _measures(self, rows: Rows) -> Array:
@@ -187,7 +180,9 @@ class Profile:
             if k:
                 joint = np.sqrt(np.sum(z[1:] ** 2, axis=0)) - sqrt(k - 0.5)
                 z = np.vstack([z[0], joint / LENGTH_SPREAD, z[1:], -z[1:]])
-        return _finite(np.vstack([z, *(measure(e, rows) for e in self.ellipsoids)]))
+        further = [measure(ellipsoid, rows) for ellipsoid in self.ellipsoids]
+        further += [_neighbors.measure(near, rows) for near in self.neighbors]
+        return _finite(np.vstack([z, *further]))
 
 
 def _usual(norm: float, d: int, metric: Metric) -> float:
@@ -196,18 +191,9 @@ def _usual(norm: float, d: int, metric: Metric) -> float:
     return max(norm / sqrt(chdtri(d, 0.5)), 2 * float(np.max(metric.grain)))
 
 
-def _max_directions(raw: Rows) -> int:
-    """How many directions may be stored."""
-    return max(raw.n // ROWS_PER_DIRECTION, SMALL_PROFILE // raw.d, 1)
-
-
-def _outlier_directions(result: RobustMean) -> Array:
-    """The main directions of the duals by which rows lost their weight."""
-    found = [np.empty((0, result.loop.backend.rows.d))]
-    for group in result.loop.search.groups:
-        if group.factor is not None:
-            found.append(normalize(main_axes(group.factor)))
-    return np.vstack(found)
+def _room(raw: Rows) -> int:
+    """How many axes or landmarks a measure may store."""
+    return max(MAX_STORED // raw.d, 1)
 
 
 def _finite(values: Array) -> Array:
@@ -216,20 +202,28 @@ def _finite(values: Array) -> Array:
     return np.clip(np.nan_to_num(values, nan=remote), -remote, remote)
 
 
+def _gap(z: Array, most: int) -> float:
+    """The point past which at most `most` of some ascending values stand apart."""
+    ones, beyond = np.ones(len(z)), np.arange(len(z) - 1, 0, -1)
+    # The test takes ratios, so it needs distances that start below their median.
+    valleys = Tail(z + NEAREST, ones, ones, 1.0).cuts() - NEAREST
+    # A nearer group is only the next step of some tied columns.
+    far = [cut for cut in valleys if np.median(z[z >= cut]) > JUMP]
+    # It lets a few rows pass as a heavy tail. Several need jump less far than one.
+    ratios = JUMP ** (1 / np.sqrt(beyond.clip(max=FEW)))
+    cuts = np.append(far, z[:-1][z[1:] > ratios * np.maximum(z[:-1], JUMP)])
+    return cuts.min(where=cuts >= z[max(len(z) - most - 1, 0)], initial=np.inf)
+
+
 def _limit(good: Array, bad: Array) -> float:
-    """The cut that misplaces the fewest of two ascending sets of values."""
-    # A lone row behind a gap is an outlier, even if it was too light to harm the mean.
-    most = len(good) // 10
-    jumps = good[1:][good[1:] > JUMP_RATIO * np.maximum(good[:-1], JUMP_RATIO)]
-    jump = jumps.min(where=jumps > good[-most - 1], initial=np.inf)
-    good = good[(good < jump) & (good <= gap_fence(good, most, min_width(good)))]
-    limit = MARGIN * max(good[-1], NEAREST)
-    bad = bad[bad > NEAREST]
-    if len(bad):
-        inside = np.searchsorted(good, bad)
-        gain = np.arange(len(bad), 0, -1) - (len(good) - inside)
-        best = gain.argmax()
-        if gain[best] > 0:
-            below = good[inside[best] - 1] if inside[best] else NEAREST
-            limit = min(limit, (max(below, NEAREST) + bad[best]) / 2)
-    return float(limit)
+    """The cut that misplaces the fewest of two sets of values."""
+    good, bad = (
+        np.sort(np.append(good.clip(NEAREST), NEAREST)),
+        np.sort(bad[bad > NEAREST]),
+    )
+    inside = np.searchsorted(good, bad)
+    gains = np.arange(len(bad), 0, -1) - (len(good) - inside)
+    if gains.max(initial=0) == 0:
+        return MARGIN * good[-1]
+    best = gains.argmax()
+    return min(MARGIN * good[-1], (good[inside[best] - 1] + bad[best]) / 2)

@@ -16,20 +16,12 @@ from .._columns import count_plausible
 from .._robust_mean import EVIDENCE, Pruned, plain, prune
 from .._rows import Rows
 from .._typing import Array
-from .._whitening import SINGULAR, principal_whitener
+from .._whitening import ROWS_PER_COLUMN, SINGULAR, principal_whitener
 from ..sdp._internal import make_backend
+from ._ellipsoid import LEAST_SHARE, MAX_AXES, N_STARTS, N_STEPS
 
-# The principal axes searched, and the rows that each needs. With more axes, tiny honest
-# groups draw every start.
-MAX_AXES, ROWS_PER_AXIS = 64, 10
-# Each start is a row, so a group of 3% holds one in 98% of searches.
-N_STARTS = 128
-# Steps enough for the power method, and for the splits, to settle.
-N_STEPS = 10
 # In normal rows, the best split gains about one unit of log-likelihood for each axis.
 GAIN_PER_AXIS = 1.5
-# Lanczos's tolerance. The axes need only span the group's direction.
-RTOL = 0.01
 
 
 @dataclass(frozen=True)
@@ -47,8 +39,8 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
     pruned = prune(centered, epsilon, None)
     rows = centered.where(pruned.near).divided_by(pruned.unit)
     backend, n = make_backend(rows, rng), rows.n
-    count = min(MAX_AXES, max(n // ROWS_PER_AXIS, 1))
-    top = backend.spectrum(np.full(n, 1 / n), count, centered=True, rtol=RTOL)
+    count = min(MAX_AXES, max(n // ROWS_PER_COLUMN, 1))
+    top = backend.spectrum(np.full(n, 1 / n), count, centered=True, rtol=LEAST_SHARE)
     found = [] if pruned.near.all() else [_remote(centered, pruned)]
     if not (pruned.bad and top.top):
         return found
@@ -57,8 +49,11 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
     axes = principal_whitener(top.values[: len(axes)], axes.T)
     Z = backend.rows.project(axes) - (axes @ top.mean)[:, None]
 
-    lines = _most_skewed(Z, rng)
-    lines = _discriminants(Z, lines, most)
+    lines = normalize(Z[:, rng.choice(n, N_STARTS)].T)
+    for _ in range(N_STEPS):
+        lines = normalize((lines @ Z) ** 2 @ Z.T)
+    for _ in range(N_STEPS):
+        lines = normalize(_split(lines @ Z, most)[0] @ Z.T)
     masks, gains = _split(lines @ Z, most)
 
     for j in np.argsort(-gains)[: np.sum(gains > GAIN_PER_AXIS * len(Z) + EVIDENCE)]:
@@ -68,21 +63,6 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
             direction = normalize(backend.lift(lines[[j]] @ axes))[0]
             found.append(Subgroup(mask, direction, _separation(lines[j] @ Z, masks[j])))
     return found
-
-
-def _most_skewed(Z: Array, rng: np.random.Generator) -> Array:
-    """Unit lines of high skewness, by the tensor power method from random rows."""
-    lines = normalize(Z[:, rng.choice(Z.shape[1], N_STARTS)].T)
-    for _ in range(N_STEPS):
-        lines = normalize((lines @ Z) ** 2 @ Z.T)
-    return lines
-
-
-def _discriminants(Z: Array, lines: Array, most: int) -> Array:
-    """In turns, split each line and replace it by Fisher's discriminant for that."""
-    for _ in range(N_STEPS):
-        lines = normalize(_split(lines @ Z, most)[0] @ Z.T)
-    return lines
 
 
 def _remote(centered: Rows, pruned: Pruned) -> Subgroup:

@@ -187,7 +187,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
 
         bound, column_bounds = error_bounds(result.loop, rows, metric, found.unfilled)
         doubt = found.columns.doubt(raw)
-        profile = Profile.of_fit(result, rows, metric, rng)
+        profile = Profile.of_fit(rows, result.ordinary, metric, rng)
         # Plain dictionaries of arrays, so that a pickle names no private class.
         self._metric = vars(metric)
         self._profile = vars(self._final_profile(profile, found, raw, rng))

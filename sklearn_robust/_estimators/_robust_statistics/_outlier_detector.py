@@ -28,10 +28,11 @@ MAX_REPEATED = 2**16
 class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
     """Rank rows by how far out they lie, and flag those that the evidence supports.
 
-    A row's score is the largest of its norm, its Mahalanobis distance and its distance
-    under the robust mean's dual, all from the fully trimmed fit. By default, a row is
-    flagged only if it has a wild cell, is in a group that stands apart, or lies behind
-    a gap, so clean data has no flags. `explain` says which columns made a score.
+    A row's score is the largest of its distance from its neighbours, its norm, its
+    Mahalanobis distance and its distance along the top principal axes, all measured
+    without the outliers. By default, a row is flagged only if it has a wild cell, is in
+    a group that stands apart, or lies behind a gap, so clean data has no flags.
+    `explain` says which columns made a score.
 
     Parameters
     ----------
@@ -113,9 +114,7 @@ class RobustOutlierDetector(OutlierMixin, BoundedCovEstimator):
             drawn = rows.draw(max(rows.n, MAX_REPEATED), rng)
             rows, ordinary = replace(rows.take(drawn), caps=None), ordinary[drawn]
             raw = raw.take(raw.draw(max(raw.n, MAX_REPEATED), rng))
-        profile = profile.with_trimmed_fit(
-            rows, metric, columns, ordinary, self.epsilon, rng
-        )
+        profile = profile.with_limits(rows, ordinary, metric, self.epsilon, rng)
         self._fences, self.offset_ = columns.fences, -1.0
         if not isinstance(self.contamination, str):
             self._profile = vars(profile)
