@@ -1,5 +1,6 @@
 """Raw frames in private estimators: booleans, categories, text and gaps."""
 
+import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -7,9 +8,12 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression
 
+from sklearn_robust import PrivateSCOClassifier, PrivateSCORegressor, PrivateSearchCV
 from sklearn_robust._estimators._private._frames import Table
+from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
 from sklearn_robust.privacy._internal import Cost, Ledger
 from sklearn_robust.privacy._noise import NumPySampler
 
@@ -100,3 +104,116 @@ def test_dates_are_refused_by_name(hold):
     frame = pd.DataFrame({"a": ["x"], "day": pd.to_datetime(["2020-01-01"])})
     with pytest.raises(TypeError, match="'day' of X holds dates"):
         Table.read(hold(frame))
+
+
+TRUTH = {
+    "year": 0.1,
+    "smokes": 1,
+    "size=medium": 0,
+    "size=large": 2,
+    "town=Bath": 0,
+    "town=Cork": -1,
+    "town (other)": 3,
+}
+
+
+def regressor(epsilon=4.0, **params):
+    return PrivateSCORegressor(epsilon, random_state=0, **params)
+
+
+def coefficients(model):
+    return dict(zip(model.coef_names_, model.coef_.ravel(), strict=True))
+
+
+@pytest.mark.parametrize("hold", [pd.DataFrame, as_polars, pa.table])
+def test_a_model_names_its_coefficients(hold):
+    frame, y = survey()
+    if hold is pa.table:
+        frame = frame.astype({"size": "string"})
+    model = regressor(levels={"size": SIZES} if hold is pa.table else None)
+    found = coefficients(model.fit(hold(frame), y))
+    assert found.pop("size (other)", 0) == 0
+    assert found == pytest.approx(TRUTH, abs=0.2)
+    assert model.score(hold(frame), y) > 0.75
+    assert b"village" not in pickle.dumps(model)
+    assert b"_frames" not in pickle.dumps(model)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(6000)[::-1]])
+def test_gaps_tend_to_least_squares_with_flags(groups):
+    frame, y = survey(gaps=0.3)
+    model = regressor(1e9, nan_policy="omit", levels={"town": ["Ayr", "Bath", "Cork"]})
+    model.fit(frame, y, groups=groups)
+    A = np.hstack([encoded(frame, omit_nan=True).fillna(0), frame.isna()])
+    assert_allclose(model.predict(frame), LinearRegression().fit(A, y).predict(A), 1e-4)
+    assert model.coef_names_[-1] == "town (missing)"
+
+
+def test_flags_are_there_without_gaps_and_do_no_harm():
+    frame, y = survey()
+    model = regressor(nan_policy="omit").fit(frame, y)
+    flags = {f"{name} (missing)": 0 for name in frame}
+    assert coefficients(model) == pytest.approx(TRUTH | flags, abs=0.2)
+    empty = frame[:1].mask(np.ones((1, 4), bool))
+    assert abs(model.predict(empty)[0] - y.mean()) < y.std()
+
+
+def test_new_rows_are_matched_by_value():
+    frame, y = survey()
+    labels = np.where(y > np.median(y), "high", "low")
+    model = PrivateSCOClassifier(4.0, random_state=0).fit(frame, labels)
+    assert model.score(frame, labels) > 0.8
+    new = frame[:5].assign(town="Derry")  # as the villages, which are pooled
+    reversed_levels = new["size"].cat.reorder_categories(SIZES[::-1])
+    for X in new.assign(size=reversed_levels), new.astype(object), pa.table(new):
+        assert_array_equal(model.predict_proba(X), model.predict_proba(frame[:5]))
+    with pytest.raises(TypeError, match="'year' of X holds labels"):
+        model.predict(new.assign(year="1970"))
+    with pytest.raises(TypeError, match="data frame"):
+        model.predict(new.to_numpy())
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(new[new.columns[::-1]])
+
+
+def test_bounds_go_by_name():
+    model = regressor(bounds={"year": (1950, 2000)}).fit(*survey())
+    assert "units" not in model.privacy_spent_.releases
+    assert coefficients(model) == pytest.approx(TRUTH, abs=0.2)
+
+
+def test_a_column_with_no_common_level_is_named():
+    frame, y = survey()
+    with pytest.warns(PrivacyWarning, match="No level of column 'town'"):
+        model = regressor().fit(frame.assign(town=[f"id {k}" for k in range(6000)]), y)
+    assert model.score(frame, y) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("params", "gaps", "message"),
+    [
+        ({}, 0.1, "NaN"),
+        ({"delta": 0}, 0, "column 'town' can't be selected"),
+        ({"bounds": {"age": (0, 1)}}, 0, "'age'"),
+        ({"levels": {"age": [1]}}, 0, "'age'"),
+        ({"levels": {"town": "Ayr"}}, 0, "must be a list"),
+        ({"levels": {"town": ["Ayr", "Ayr"]}}, 0, "no repeat"),
+    ],
+)
+def test_a_refused_frame_costs_nothing(params, gaps, message):
+    budget = PrivacyBudget(10.0)
+    with pytest.raises(ValueError, match=message):
+        regressor(budget=budget, **params).fit(*survey(gaps=gaps))
+    assert budget.n_fits == 0
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(6000) // 2 % 2999])
+@pytest.mark.parametrize("hold", [pd.DataFrame, as_polars, pa.table])
+def test_a_search_selects_levels_once(hold, groups):
+    frame, y = survey(gaps=0.02)
+    model = PrivateSCORegressor(nan_policy="omit")
+    search = PrivateSearchCV(model, {"alpha": [100, 0]}, epsilon=4, random_state=0)
+    best = search.fit(hold(frame), y, groups=groups).best_estimator_
+    assert best.levels["town"] == ["Ayr", "Bath", "Cork"]
+    assert "levels" in search.privacy_spent_.releases
+    assert "levels" not in best.privacy_spent_.releases
+    assert search.score(hold(frame), y) > 0.7

@@ -1,6 +1,6 @@
 """The private regressor and classifier: what they converge to, and hard inputs."""
 
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -106,7 +106,6 @@ def test_converges_to_scikit_learn_as_epsilon_grows(ours, theirs, y):
 
 
 @pytest.mark.parametrize("precondition", [True, False])
-@MAY_BE_WEAK
 def test_radius_constrains_the_coefficients(precondition):
     centered, target = X - X.mean(axis=0), Y - Y.mean()
     best = minimize(
@@ -271,7 +270,6 @@ def test_any_container_gives_the_float64_result(convert):
     assert_allclose(model.coef_, regressor(4.0).fit(whole, 1.0 * COUNTS).coef_, 1e-6)
 
 
-@MAY_BE_WEAK
 def test_labels_as_rows_of_one_item():
     labels = 1 * (np.median(Y) < Y)
     model = PrivateSCOClassifier(classes=[0, 1], random_state=0)
@@ -311,7 +309,6 @@ def test_bad_input_costs_nothing(params, y, message):
     assert not hasattr(model, "n_features_in_")
 
 
-@MAY_BE_WEAK
 def test_model_selection_is_charged():
     X, y = table(6000)
     budget = PrivacyBudget(rho=10)
@@ -510,18 +507,11 @@ def test_sharing_a_scale_gives_a_warning():
 @pytest.mark.parametrize(
     "test",
     [
-        partial(test_radius_constrains_the_coefficients, True),
         test_too_few_rows_give_a_warning,
         test_a_mostly_zero_target,
-        test_labels_as_rows_of_one_item,
         test_clipping_leaves_probabilities_no_surer_than_they_should_be,
     ],
-    ids=["radius", "too few rows", "mostly zero", "labels", "probabilities"],
+    ids=["too few rows", "mostly zero", "probabilities"],
 )
 def test_weak_fits_give_no_other_warning(test):
     test()
-
-
-@pytest.mark.xfail(reason="candidates with a large alpha warn", strict=True)
-def test_model_selection_gives_no_warning():
-    test_model_selection_is_charged()

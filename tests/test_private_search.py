@@ -440,6 +440,7 @@ def test_trusting_a_container_does_not_trust_its_steps():
         check_pipeline(columns, trusted=[type(columns)])
 
 
+@pytest.mark.filterwarnings("ignore:This model may be no better")  # its R² is 0.0005
 def test_a_steps_workers_warn_of_no_row():
     fill = SimpleImputer(strategy="constant", keep_empty_features=True)
     logs = make_pipeline(pre.FunctionTransformer(np.log), fill)

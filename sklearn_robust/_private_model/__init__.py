@@ -5,6 +5,7 @@ from ._people import Panel
 from ._plan import Settings
 from ._screen import Screen
 from ._selection import Selection, private_areas, private_error_rates, private_selection
+from ._standardization import filled
 
 __all__ = [
     "Panel",
@@ -12,6 +13,7 @@ __all__ = [
     "Screen",
     "Selection",
     "Settings",
+    "filled",
     "private_areas",
     "private_error_rates",
     "private_model",

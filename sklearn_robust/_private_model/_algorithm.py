@@ -13,10 +13,16 @@ from math import log
 
 import numpy as np
 
-from .._private_mean import Ball, Cut, Sources, private_filter, rescaled
-from .._rows import Rows, bounded
+from .._private_mean import (
+    MAX_MOMENT_WIDTH,
+    Ball,
+    Cut,
+    Sources,
+    private_filter,
+    rescaled,
+)
+from .._rows import IncompleteRows, Rows, bounded
 from .._sco import (
-    Average,
     Basis,
     Classification,
     Design,
@@ -27,20 +33,22 @@ from .._sco import (
     SquaredError,
     Tweedie,
     descend,
-    james_stein,
 )
 from .._typing import Array
 from ..privacy._internal import Ledger
 from ._calibration import Calibration
 from ._gradient import PersonGradient, PrivateGradient
+from ._inference import INFERENCE_SHARES, curvature_roots, private_inference
 from ._people import Panel, PanelDesign
 from ._plan import Settings, n_steps, plan
-from ._quality import Quality, private_quality, quality_share
+from ._quality import Quality, private_quality
 from ._sample import Sample
 from ._screen import Screen
 from ._standardization import (
     Target,
+    counted,
     feature_units,
+    filled,
     standardization,
     target_units,
     within_bounds,
@@ -59,7 +67,10 @@ LEAST_LABELLED = 0.9
 
 @dataclass(frozen=True)
 class PrivateModel:
-    """Released values only. `problems` names what the user should be told."""
+    """Released values only. `problems` names what the user should be told.
+
+    `intervals` holds each term's middle and standard error, with the intercept's first.
+    """
 
     coef: Array
     intercept: Array
@@ -71,6 +82,7 @@ class PrivateModel:
     n_iter: int
     quality: Quality
     largest_raw: float
+    intervals: Array
     problems: list[str]
 
 
@@ -93,6 +105,7 @@ def private_model(
     loss = Huber(frame.slope) if isinstance(loss, Huber) else loss
 
     # Standardize, and drop what the filter takes for poison.
+    rows, used = counted(rows, ledger, settings)
     units = feature_units(rows, ledger, settings, poison)
     n_classes = loss.n_classes if isinstance(loss, Classification) else 0
     screen = Screen(units.center, units.usual, target.center, target.scale, n_classes)
@@ -104,6 +117,10 @@ def private_model(
     center, scale = standardization(
         within_bounds(rows, units, ledger, settings), settings
     )
+    scale = scale * used
+    if isinstance(rows, IncompleteRows):
+        rows = replace(rows.with_nan, X=filled(rows.X, center))
+        panel = panel and replace(panel, X=filled(panel.X, center))
     design = _design(rows, center, scale, settings.fit_intercept)
     if settings.precondition:
         measured = units.seen is not None
@@ -118,53 +135,104 @@ def private_model(
     calibration = Calibration(
         sample, loss, frame, ledger, np.full(loss.n_outputs, frame.start)
     )
-    calibration = _with_constant(calibration, y, target, settings, poison)
+    if n_classes and not settings.bare:
+        calibration = calibration.of_classes(y)
+    elif not settings.bare:
+        calibration = calibration.of_target(target)
     constant = np.nan_to_num(calibration.constant) * settings.fit_intercept
     start = _intercepts(design, (constant - frame.start) / frame.reach)
     ball = Ball(settings.clip, start.size)
-    judging = 0 if settings.bare else quality_share(rows.n, calibration.reach, ledger)
-    with ledger.reserving(calibration.share + judging):
+    inferring = INFERENCE_SHARES[0] * (
+        settings.inference and start.size <= MAX_MOMENT_WIDTH
+    )
+    judging = 0 if settings.bare else (1 - inferring) * calibration.share
+    with ledger.reserving(judging + inferring * ledger.left):
         schedule, radius = plan(rows.n, ball, ledger, settings)
         newton = isinstance(loss, SquaredError) and design.basis.whitener is not None
         steps = None if settings.scheduled else n_steps(rows.n, ball, ledger, newton)
-        terms = design, sample, loss, frame, ledger, ball, radius, steps, sources
-        oracle = PersonGradient(*terms, whole) if whole else PrivateGradient(*terms)
+        given = design, sample, loss, frame, ledger, ball, radius, steps, sources
+        oracle = PersonGradient(*given, whole) if whole else PrivateGradient(*given)
         penalty = _penalty(design, scale, frame, settings)
-        descent = descend(oracle, start, schedule, penalty)
-    point = descent.point if settings.papers else _shrunk(descent, start, design)
+        point, n_iter = descend(oracle, start, schedule, penalty)
 
-    # Set the level of the predictions right, and see if they beat the constant.
+    # Take one more step, with next to no clipping, for the intervals.
+    terms = Terms(design.basis, center, scale, frame, point.shape)
+    middles, errors = terms.of(point), np.full((len(point), rows.d + 1), np.inf)
+    if inferring:
+        point = point - point.mean(axis=0) * (len(point) > 1)
+        roots = curvature_roots(design, point, y, weights, oracle.loss, frame)
+        with ledger.reserving(judging):
+            found = private_inference(roots, oracle.at(point), len(point), ledger)
+        middles = terms.of(point + found.step.reshape(point.shape))
+        errors = errors if target.lost else found.standard_errors(terms.of_moves)
+        if not settings.penalised:
+            point = point + found.trusted.reshape(point.shape)
+
+    # Set the level and the spread of the predictions right, and judge them.
     quality, largest = Quality(), _largest_raw(loss, target, settings)
     if not settings.bare:
         raw = np.minimum(frame.start + frame.reach * oracle.predict(point), largest)
-        size = float(np.linalg.norm(point - start))
-        shift = calibration.shift(raw, size)
-        point = point + _intercepts(design, shift / frame.reach)
-        raw, size = raw + shift[:, None], min(size, 1) * calibration.reach
+        size = min(float(np.linalg.norm(point - start)), 1)
+        # Poison that the filter missed would sway a mean that is clipped so far out.
+        if settings.fit_intercept and not poison:
+            shift, constant = calibration.matched(raw, size)
+            point = point + _intercepts(design, shift / frame.reach)
+            start = _intercepts(design, (constant - frame.start) / frame.reach)
+            raw, size = (
+                raw + shift[:, None],
+                min(float(np.linalg.norm(point - start)), 1),
+            )
         sample = sample.trusting(sources) if sources else sample
+        most = _longest_stretch(loss, settings, poison)
+        sizes = size, calibration.reach, calibration.level_loss, most
         quality = private_quality(
-            raw, constant, size, target, sample, oracle.loss, frame, ledger
+            raw, constant, *sizes, sample, oracle.loss, frame, ledger
         )
-        if quality.harmful:
-            point, quality = start, Quality(0.0, 0.0)
+        point = start + quality.stretch * (point - start)
 
-    coefficients, offsets = design.basis.coefficients(point)
-    coef = np.nan_to_num(np.where(scale > 0, coefficients * (frame.reach / scale), 0))
-    offsets = np.nan_to_num(frame.start + frame.reach * offsets - coef @ center)
+    offsets, coef = np.hsplit(terms.of(point), [1])
     problems = {
         "labels": calibration.labelled < LEAST_LABELLED,
         "filter": kept.blind,
         "scale": units.shared,
-        "columns": 2 * np.count_nonzero(scale) < rows.d,
+        "columns": 2 * np.count_nonzero(scale) < np.count_nonzero(used),
         "target": target.lost,
         "quality": quality.inconclusive,
     }
     assert oracle.radius is not None
     return PrivateModel(
-        *(coef, offsets, center, scale, screen, kept.cuts),
-        *(oracle.radius, descent.n_iter, quality, largest),
+        *(coef, offsets[:, 0], center, scale, screen, kept.cuts),
+        *(oracle.radius, n_iter, quality, largest, np.array([middles, errors])),
         [name for name, seen in problems.items() if seen],
     )
+
+
+@dataclass(frozen=True)
+class Terms:
+    """From a point of some `shape` to each output's intercept and coefficients."""
+
+    basis: Basis
+    center: Array
+    scale: Array
+    frame: Frame
+    shape: tuple[int, ...]
+
+    def of(self, point: Array) -> Array:
+        terms = self.of_moves(point)[0]
+        terms[:, 0] += self.frame.start
+        return np.nan_to_num(terms)
+
+    def of_moves(self, moves: Array) -> Array:
+        """What each of some flattened moves of a point adds to them."""
+        coefficients, offsets = self.basis.coefficients(
+            moves.reshape(-1, self.shape[1])
+        )
+        units = self.frame.reach / self.scale
+        coef = np.nan_to_num(np.where(self.scale > 0, coefficients * units, 0))
+        offsets = self.frame.reach * offsets - coef @ self.center
+        return np.column_stack([offsets, coef]).reshape(
+            -1, self.shape[0], 1 + len(units)
+        )
 
 
 def _framed(
@@ -186,22 +254,6 @@ def _design(rows: Rows, center: Array, scale: Array, intercept: bool) -> Design:
     return Design(Screen(center, scale).features(rows), Basis(intercept, None, used))
 
 
-def _with_constant(
-    calibration: Calibration,
-    y: Array,
-    target: Target,
-    settings: Settings,
-    poison: float,
-) -> Calibration:
-    if settings.bare:
-        return calibration
-    # Poison that the filter missed would sway a mean that is clipped so far out.
-    wanted = settings.fit_intercept and not poison
-    if isinstance(calibration.loss, Classification):
-        return calibration.of_classes(y, wanted)
-    return calibration.of_target(target) if wanted else calibration
-
-
 def _intercepts(design: Design, values: Array) -> Array:
     """The point with these intercepts, if the model has any, and no coefficients."""
     point = np.zeros((len(values), design.width))
@@ -217,6 +269,14 @@ def _largest_raw(loss: Loss, target: Target, settings: Settings) -> float:
     return log(min(farthest, np.finfo(float).max / 2))
 
 
+def _longest_stretch(loss: Loss, settings: Settings, poison: float) -> float | None:
+    """None for no stretch, where poison or a log link's far rows would decide it."""
+    if poison or settings.papers or isinstance(loss, Tweedie):
+        return None
+    # A longer one would undo a penalty, or a classifier's base rates.
+    return 1 if settings.penalised or isinstance(loss, Classification) else 2
+
+
 def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> Penalty:
     """The user's penalty and ball, in the units of the descent."""
     log_units = np.where(scale > 0, np.log(frame.reach) - np.log(scale), -np.inf)
@@ -226,9 +286,3 @@ def _penalty(design: Design, scale: Array, frame: Frame, settings: Settings) -> 
     if design.basis.intercept:
         log_units = np.append(-np.inf, log_units)
     return Penalty(log_units, design.basis.whitener, log_strength, settings.radius)
-
-
-def _shrunk(descent: Average, start: Array, design: Design) -> Array:
-    """Shrink the intercepts toward the start, and apart from them, the rest to zero."""
-    parts = np.split(descent.point - start, [int(design.basis.intercept)], axis=1)
-    return start + np.hstack([james_stein(part, descent.variance) for part in parts])

@@ -5,30 +5,23 @@ from math import sqrt
 
 import numpy as np
 
-from .._private_mean import NEAR_OCTAVES, Ball, Sources, private_radius
-from .._rows import LARGEST, Rows
+from .._private_mean import Ball, Sources, private_radius
+from .._rows import LARGEST, LazyRows, Rows
 from .._sco import HUBER_THRESHOLD, Design, Frame, Gradient, Gradients, Huber, Loss
 from .._typing import Array
 from ..privacy._internal import Ledger
 from ._gradient_sum import lengths, private_sum
 from ._people import PanelDesign
 from ._plan import STEPS
-from ._sample import RADIUS_FRACTION, Sample
+from ._sample import RADIUS_FRACTION, SLIGHT, Sample
 
 # Far from the optimum a rough gradient will do, so a step pays only for noise of this
 # share of the last gradient's length.
 AIMED_NOISE = 0.1
-# Noise of this share of the rows, or of the target's scale, is slight. A choice of
-# radius is paid to have no more, and clipping is not tightened to have less.
-SLIGHT = 0.01
-# With noise of this share of the rows, in a step or in a choice of radius, repeated
-# choices would slide to nothing, so only one is made.
-NOISY = 0.05
 # The radius, and the Huber loss's scale, are expected to fall by up to this in a step.
 FALL = 4.0
-# What a step's noise counts for against clipping's bias. Averaging the steps lowers it,
-# while a loss with a bounded slope hardly minds being clipped.
-NOISE_WEIGHT, BOUNDED_NOISE_WEIGHT = 0.7, 2.0
+# What the noise counts for against clipping's bias, which later releases partly undo.
+NOISE_WEIGHT = 2.0
 
 
 @dataclass
@@ -36,7 +29,7 @@ class PrivateGradient:
     """Releases mean gradients until the ledger is empty, in at least `n_steps` steps.
 
     If that is None, every step costs the same. A `radius` that is None is chosen
-    privately: at each step, or once if the slope is bounded or the noise is large.
+    privately: at each step, or once if the slope is bounded.
     """
 
     design: Design
@@ -57,19 +50,14 @@ class PrivateGradient:
         deviation = self.ledger.deviation(self.ball.sensitivity, share)
         self._n_entries = self.ball.d * (len(self.sources.sizes) if self.sources else 1)
         self._noise = deviation * sqrt(self._n_entries)
-        blur = self.ledger.selection_scale(RADIUS_FRACTION * share)
-        self._noisy = max(self._noise, blur) > NOISY * self.design.rows.n
 
     def __call__(self, point: Array, length: float, steps_left: int) -> Gradient:
         share, last = self._next_share(length, steps_left)
         floor = 0.0 if last else self.ledger.left - share
-        with np.errstate(all="ignore"):
-            raw = self.frame.start + self.frame.reach * self.predict(point)
-            if isinstance(self.loss, Huber):
-                self.loss = self._rescaled(self.loss, raw, RADIUS_FRACTION * share / 2)
-            slopes = self.loss.slopes(self.sample.y, raw) / self.frame.slope
-            slopes *= self.sample.weights
-        gradients = self._gradients(_bounded(slopes))
+        raw = self.frame.start + self.frame.reach * self.predict(point)
+        if isinstance(self.loss, Huber):
+            self.loss = self._rescaled(self.loss, raw, RADIUS_FRACTION * share / 2)
+        gradients = self._at(raw)
         if self._choosing:
             self.radius = self._choose_radius(gradients, share)
         assert self.radius is not None
@@ -78,6 +66,15 @@ class PrivateGradient:
         mean, deviation = self._release(gradients, self.radius, share)
         variance = float(self.radius * deviation) ** 2
         return Gradient(self.radius * mean.reshape(point.shape), variance, last)
+
+    def at(self, point: Array) -> Rows | LazyRows:
+        """Each unit's gradient, which is yet to be clipped and released."""
+        gradients = self._at(self.frame.start + self.frame.reach * self.predict(point))
+        return gradients.rows if isinstance(gradients, Gradients) else gradients
+
+    def _at(self, raw: Array) -> Gradients | Rows:
+        slopes = self.loss.slopes(self.sample.y, raw) / self.frame.slope
+        return self._gradients(_bounded(slopes * self.sample.weights))
 
     def predict(self, point: Array) -> Array:
         return self.design.predict(point)
@@ -124,9 +121,9 @@ class PrivateGradient:
         return self._share, False
 
     def _choose_radius(self, gradients: Gradients | Rows, share: float) -> float:
-        weight, self._choosing = NOISE_WEIGHT, not self._noisy
+        weight = NOISE_WEIGHT
         if self.loss.steepest is not None:
-            weight = BOUNDED_NOISE_WEIGHT / sqrt(self.n_steps or STEPS)
+            weight /= sqrt(self.n_steps or STEPS)  # one radius serves all the steps
             # Later, most rows may have no slope, but the rest must still count in full.
             steepest = np.zeros((self.loss.n_outputs, self.design.rows.n))
             steepest[0] = self._steepest * (
@@ -147,7 +144,6 @@ class PrivateGradient:
             RADIUS_FRACTION * share,
             expected=(self.radius or self._steepest * usual) / FALL,
             noise=weight * self._noise,
-            octaves=(0 if self._noisy else -2, NEAR_OCTAVES[1]),
         )
         noise = self._noise / self.design.rows.n
         if self.loss.steepest is None:

@@ -1,6 +1,6 @@
 """From the user's settings to a schedule and a clip radius. It sees no row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil, log, sqrt
 
 import numpy as np
@@ -22,7 +22,9 @@ class Settings:
     """The estimators' arguments, with None for "auto".
 
     `moment` is None unless the clip radius is to come from the theory. A column with
-    no `bounds` has infinite ones.
+    no `bounds` has infinite ones. The `optional` columns hold only 0 and 1, and may
+    well be empty. If entries may be missing, the last columns flag them, and `flagged`
+    has the position of each other column's flag, counted from the end.
     """
 
     alpha: float
@@ -38,11 +40,19 @@ class Settings:
     scale: Array | None
     bounds: Array
     contamination: float
+    inference: bool
+    optional: Array = field(default_factory=lambda: np.empty(0, int))
+    flagged: Array | None = None
 
     @property
     def papers(self) -> bool:
         """Whether this is the paper's algorithm."""
         return self.moment is not None and not self.precondition
+
+    @property
+    def penalised(self) -> bool:
+        """Whether the coefficients are meant to be smaller than would fit best."""
+        return self.alpha > 0 or self.radius is not None
 
     @property
     def scheduled(self) -> bool:

@@ -1,93 +1,96 @@
-"""A released estimate of a model's D²: the share of a constant's loss that it saves.
+"""A released estimate of a model's D², and the stretch that makes the most of it.
 
-    D² = gain / (gain + the model's mean loss),  gain = mean(constant's loss − model's)
+Let p be the model's prediction less the best constant's, and take three means:
 
-A weak model's gains are small in every row, so they are released with little noise.
+    slope = the loss's slope times p,    bend = what p saves + slope,    loss
+
+With its p stretched by t, the model saves bend − t·slope − (1 − t)²·bend of the
+constant's loss, which is bend − slope + loss. That is exact for the squared error, and
+for any loss at t = 0 and t = 1. The bend is never negative, and the slope is small in
+every row of a model that is either weak or good, so both have little noise.
 """
 
 from dataclasses import dataclass
+from math import hypot, sqrt
 
 import numpy as np
 
-from .._private_mean import Ball
-from .._sco import Classification, Frame, KnownLoss, Logistic, Loss
+from .._sco import Classification, Frame, KnownLoss, Loss
 from .._typing import Array
 from ..privacy._internal import Ledger
-from ._sample import MARGIN, Sample
-from ._standardization import Target
-
-# The estimate is paid for noise of this many radii, within limits on its share.
-AIMED_NOISE, SHARES = 0.02, (0.04, 0.07)
-# It is clearly over or under zero by this many deviations of its noise.
-CLEAR = 2.0
+from ._sample import CLEAR, CLIPPING_ERROR, MARGIN, TAIL, Sample, believed
 
 
 @dataclass(frozen=True)
 class Quality:
-    """An estimate of D², and the standard deviation of its noise."""
+    """An estimate of D² once the model is stretched, and its standard error.
+
+    It is `inconclusive` if noise could explain all that the model saves.
+    """
 
     value: float = np.nan
     noise: float = np.nan
-
-    @property
-    def inconclusive(self) -> bool:
-        """Whether the model may be no better than a constant."""
-        return self.value <= CLEAR * self.noise
-
-    @property
-    def harmful(self) -> bool:
-        """Whether it is clearly worse, as a few fits are under pure DP."""
-        return self.value < -CLEAR * self.noise
-
-
-def quality_share(n: int, reach: float, ledger: Ledger) -> float:
-    """What to keep of the cost for `private_quality`. Rare rows need more."""
-    aimed = ledger.share_for(Ball("l2", 1).sensitivity, AIMED_NOISE * n / reach**2)
-    return min(float(np.clip(aimed, *SHARES)), ledger.left / 4)
+    stretch: float = 1.0
+    inconclusive: bool = False
 
 
 def private_quality(
     raw: Array,
     constant: Array,
     size: float,
-    target: Target,
+    reach: float,
+    level_loss: float,
+    most: float | None,
     sample: Sample,
     loss: Loss,
     frame: Frame,
     ledger: Ledger,
 ) -> Quality:
-    """Spend all that is left. The rows that matter gain about `size`."""
+    """Spend all that is left. In the rows that matter, p is about `size` times `reach`.
+
+    The stretch is at `most` some number. If that is None it is 1, unless the model is
+    clearly worse than the constant. The constant may be `level_loss` from the best one,
+    which none of the three means can show.
+    """
+
+    def mean(
+        values: Array, name: str, *terms: float, positive: bool = False
+    ) -> tuple[float, float]:
+        found, noise = sample.mean(
+            values[None], ledger, name, *terms, positive=positive
+        )
+        return found.item(), noise
+
     flat, y = np.broadcast_to(constant[:, None], raw.shape), sample.y
+    moves = (raw - flat) / frame.reach
+    slopes = (loss.slopes(y, raw) / frame.slope * moves).sum(axis=0)
+    part, rest, blur = ledger.left / 4, 1 / 2, 0.0
     if isinstance(loss, KnownLoss):
         counted = y >= 0 if isinstance(loss, Classification) else 1
-        own, base = (counted * loss.values(y, r, frame)[None] for r in (raw, flat))
-        gains = base - own
-    else:  # by the midpoint rule, as only its slopes are known
-        own, middle = None, raw / 2 + flat / 2
-        gains = loss.slopes(y, middle) / frame.slope * ((flat - raw) / frame.reach)
+        own, base = (counted * loss.values(y, r, frame) for r in (raw, flat))
+        bends = base - own + slopes
+        rest, blur = mean(own, "loss", part, reach / 2, MARGIN, positive=True)
+        rest = max(rest, 0) + blur  # for what clipping took
+    else:  # by the trapezoid rule, as only its slopes are known
+        bends = (slopes - (loss.slopes(y, flat) / frame.slope * moves)[0]) / 2
+    bend, haze = mean(bends, "bend", part, size**2 * reach, 1, positive=True)
+    bend = max(bend, haze)
+    slope, noise = mean(slopes, "slope", ledger.left, 2 * sqrt(bend * rest), 1)
+    margin = CLEAR * hypot(haze, noise)
 
-    share = ledger.left * (1 if own is None else 3 / 4)
-    # A classifier's gains are capped and its losses are not, so clipping flatters it.
-    margin = MARGIN if isinstance(loss, Classification) else 1
-    gains, noise = sample.mean(gains, ledger, "gain", share, size / 2, margin)
-    gain, total = gains.item(), _constant_loss(constant, target, loss, frame)
-    if own is not None:
-        rest, blur = sample.mean(own, ledger, "loss", ledger.left, total / 4, MARGIN)
-        # The guess may be off by a third, and counts for more where noise is large.
-        trust = 1 / (1 + (3 * blur / total) ** 2)
-        total = max(total + trust * (gain + rest.item() - total), total / 4)
-    return Quality(min(gain / total, 1.0), noise / total)
+    if most is None:
+        stretch = float(bend - slope > -margin)
+    else:
+        change = believed(-slope / (2 * bend), noise / (2 * bend), CLIPPING_ERROR)
+        stretch = float(np.clip(1 + change, 0, most))
 
+    def d2(slope: Array, bend: Array, rest: Array) -> Array:
+        saved = stretch * ((2 - stretch) * bend - slope)
+        return saved / np.maximum(bend - slope + rest, rest)
 
-def _constant_loss(constant: Array, target: Target, loss: Loss, frame: Frame) -> float:
-    """A guess at the constant's mean loss, from earlier releases."""
-    if not isinstance(loss, KnownLoss):
-        return 1 / 2
-    y, shares = target.center + target.scale * np.array([-1, 1]), None
-    if isinstance(loss, Classification):
-        y = np.arange(loss.n_classes)
-    values = loss.values(y, constant[:, None].repeat(len(y), axis=1), frame)
-    if isinstance(loss, Logistic):
-        shares = np.exp(-values * frame.reach * frame.slope)
-    guess = float(np.average(values, weights=shares))
-    return guess if 0 < guess < np.inf else 1 / 2
+    found = np.array([[slope], [bend], [rest]])
+    # The slopes' two tails partly cancel.
+    errors = TAIL * np.diag([noise / sqrt(2), haze, blur])
+    value = d2(*found).item()
+    error = hypot(*d2(*found + errors) - value, TAIL * level_loss / rest)
+    return Quality(value, error, stretch, not stretch or bend - slope <= margin)

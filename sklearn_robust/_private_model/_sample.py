@@ -14,6 +14,17 @@ from ..privacy._internal import Ledger
 RADIUS_FRACTION = 0.12
 # A choice of radius needs rows to go by, so a long tail is clipped this much farther.
 MARGIN = 2.0
+# Noise of this share of the rows, or of the target's scale, is slight. A choice of
+# radius is paid to have no more, and clipping is not tightened to have less.
+SLIGHT = 0.01
+# A radius leaves out about as many rows as its noise would hide, and in a long tail
+# they hold this many deviations of that noise.
+TAIL = 3.0
+# Clipping puts a move of the model off by about this share of itself, and adds as much
+# to the variance of a gradient's noise.
+CLIPPING_ERROR = 0.3
+# A release is clearly over or under a value by this many deviations of its noise.
+CLEAR = 2.0
 
 
 @dataclass(frozen=True)
@@ -46,21 +57,31 @@ class Sample:
         share: float,
         least: float,
         margin: float = 1.0,
+        *,
+        positive: bool = False,
     ) -> tuple[Array, float]:
         """The values' private mean, and its noise.
 
-        They are clipped at `margin` times a radius that is chosen from `least` up.
+        They are clipped at `margin` times a radius that is chosen from `least` up. One
+        row of `positive` values is summed about half of that, for half the noise.
         """
-        rows = self.terms(values)
-        ball, choosing = Ball("l2", rows.d), 2 * RADIUS_FRACTION * share
-        radius = margin * private_radius(
+        rows, width = self.terms(values), 1 / (1 + positive)
+        ball, choosing = Ball("l2", rows.d), RADIUS_FRACTION * share
+        radius = (width * margin) * private_radius(
             ball.sizes(rows),
             ledger,
             f"{name}_radius",
             choosing,
             expected=float(np.fmax(least, 1 / LARGEST)),
             octaves=(0, NEAR_OCTAVES[1]),
-            noise=ledger.deviation(ball.sensitivity, share),
+            noise=width * ledger.deviation(ball.sensitivity, share),
         )
+        rows = Rows(rows.X - positive * radius)
         total, deviation = ball.noisy_sum(rows, radius, ledger, name, share - choosing)
-        return total * (radius / self.size), deviation * radius / self.size
+        unit = radius / self.size
+        return (total + positive * rows.n) * unit, deviation * unit
+
+
+def believed(release: Array | float, noise: float, prior: float) -> Array | float:
+    """The posterior mean, under a prior about 0 that widens if it is contradicted."""
+    return release * (1 - noise**2 / max(prior**2 + noise**2, np.mean(release**2) / 2))

@@ -14,8 +14,7 @@ from .._private_mean import Survey
 from .._rows import People, Rows
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity
-from ._quality import CLEAR
-from ._sample import MARGIN, Sample
+from ._sample import CLEAR, MARGIN, Sample
 
 # A person's one vote is split among their rows in this many parts, so sums are exact.
 PARTS = 2**20

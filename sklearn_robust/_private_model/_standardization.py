@@ -6,20 +6,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._private_mean import Ball, Survey, Units, private_offset
-from .._rows import Rows
+from .._private_mean import Survey, Units, private_offset
+from .._rows import IncompleteRows, Rows
 from .._typing import Array
-from ..privacy._internal import Ledger
+from ..privacy._internal import Ledger, Sensitivity
 from ._plan import Settings
+from ._sample import CLEAR
 
 # A target in which no variation shows gets this scale, and a model that hardly moves.
 NO_SCALE = 1e-154
 # A column whose mean is under this many scales is left uncentred, and so stays sparse.
 # Octaves can't tell a deviation under this many means from none, so that is the least.
 LEAST_OFFSET = 0.4
-# Bounds seldom say where in them a column lies, so a mean is released to centre it. It
-# takes at most this share of the cost, and aims at the second number, in half ranges.
-OFFSET_SHARE, OFFSET_NOISE = 0.06, 0.01
+# The share of the cost that counts the rows in flags, or finds where columns lie within
+# their bounds. At ε = 1 it shows a flag of about 150 rows, and no rarer is of use.
+ROUGH_SHARE = 0.03
+
+
+def counted(rows: Rows, ledger: Ledger, settings: Settings) -> tuple[Rows, Array]:
+    """The rows, with any gaps at their centre, and the columns that are worth using.
+
+    An empty flag would only add noise to the other coefficients.
+    """
+    used, k = np.ones(rows.d, dtype=bool), len(settings.optional)
+    if not k:
+        return rows, used
+    sensitivity, share = Sensitivity(k, sqrt(k)), ROUGH_SHARE * ledger.left
+    counts = rows.sum_blocks(lambda Y: (Y[:, settings.optional] == 1).sum(axis=0))
+    counts = ledger.noisy("counts", counts, sensitivity, share)
+    noise = ledger.deviation(sensitivity, share)
+    used[settings.optional] = counts > ledger.as_rare_as(CLEAR) * noise
+    if (flagged := settings.flagged) is None:
+        return rows, used
+    missing = (counts * used[settings.optional])[flagged]
+    observed = np.ones(rows.d)
+    observed[: len(flagged)] = np.maximum(1 - missing / rows.n, 1 / rows.n)
+    return IncompleteRows(**vars(rows), observed=observed), used
+
+
+def filled(X: Array, center: Array) -> Array:
+    """X with its column's centre for each missing entry."""
+    return np.where(np.isnan(X), center, X)
 
 
 def feature_units(
@@ -67,9 +94,7 @@ def within_bounds(
     free = settings.center is None and settings.scale is None
     if not (half.any() and free and settings.precondition and settings.fit_intercept):
         return found
-    noise = OFFSET_NOISE * rows.n / sqrt(np.count_nonzero(half))
-    aimed = ledger.share_for(Ball("l2", rows.d).sensitivity, noise)
-    share = ledger.left * float(np.clip(aimed, OFFSET_SHARE / 100, OFFSET_SHARE))
+    share = ROUGH_SHARE * ledger.left
     mean = private_offset(rows, middle, half, ledger, "offset", share).clip(-1, 1)
     # A column whose mean is near a bound varies less. Otherwise they lie 3σ out.
     scale = half / 3 * np.sqrt(np.maximum(1 - np.abs(mean), LEAST_OFFSET**2))

@@ -18,9 +18,9 @@ from .._typing import Array
 from ..privacy._internal import Ledger
 from ._sample import RADIUS_FRACTION
 
-# The matrix's share of the cost is chosen, within its limits, to make the norm of its
-# noise this, where a column's variance is 1. It is left out if that is over the last.
-AIMED_NOISE, SHARES, MAX_NOISE = 0.01, (0.02, 0.12), 1.2
+# The matrix takes this share of the cost. It is left out if the norm of its noise would
+# be over the second number, where a column's variance is 1.
+SHARE, MAX_NOISE = 0.12, 1.2
 
 
 def private_whitener(
@@ -31,13 +31,11 @@ def private_whitener(
     With an intercept, its first row is that of the identity, and the others centre.
     Unless the scales were `measured`, they may be off by any factor.
     """
-    n, width = design.rows.n, design.width
+    n, width, share = design.rows.n, design.width, SHARE * ledger.left
+    noise = moment_noise(width, ledger, share)
     # In a ball of twice the rows' mean squared length.
-    shares = np.geomspace(*SHARES, 12) * ledger.left
-    noises = np.array([moment_noise(width, ledger, s) * 2 * width / n for s in shares])
-    if not 1 < width <= MAX_MOMENT_WIDTH or noises[-1] > MAX_NOISE:
+    if not 1 < width <= MAX_MOMENT_WIDTH or noise * 2 * width / n > MAX_NOISE:
         return None
-    share = float(shares[np.count_nonzero(noises[:-1] > AIMED_NOISE)])
 
     radius = private_radius(
         design.lengths * weights,
@@ -46,11 +44,11 @@ def private_whitener(
         RADIUS_FRACTION * share,
         expected=sqrt(width),
         octaves=NEAR_OCTAVES if measured else FAR_OCTAVES,
-        noise=moment_noise(width, ledger, share),
+        noise=noise,
     )
     features = Gradients(design, np.ones((1, n))).rows
     gram = private_moment(features, weights, radius, ledger, "gram", share)
-    floor = moment_noise(width, ledger, share) * radius**2 / n
+    floor = noise * radius**2 / n
     return _whitener(gram, floor, design.basis.intercept)
 
 

@@ -1,7 +1,7 @@
 """Stochastic convex optimization: losses, gradients and descent."""
 
 from ._custom_loss import CustomLoss, HasGradient
-from ._descent import Average, Gradient, Schedule, descend
+from ._descent import Gradient, Schedule, descend
 from ._design import Basis, Design, Gradients
 from ._losses import (
     CLASSIFICATION_LOSSES,
@@ -32,7 +32,6 @@ __all__ = [
     "LOG_LINK_LOSSES",
     "MAX_WHITENED_WIDTH",
     "REGRESSION_LOSSES",
-    "Average",
     "Basis",
     "Classification",
     "Constant",

@@ -30,34 +30,10 @@ class Gradient:
 Oracle: TypeAlias = Callable[[Array, float, int], Gradient]
 
 
-class Average:
-    """A weighted average of the iterates, and the `variance` of each entry's noise."""
-
-    def __init__(self, start: Array) -> None:
-        self.point, self.n_iter, self._mass = start, 0, 0.0
-        # The noise's covariance between the latest iterate and the average.
-        self._covariance = np.zeros((2, 2))
-
-    @property
-    def variance(self) -> float:
-        return float(self._covariance[1, 1])
-
-    def add(self, point: Array, weight: float, kept: float, variance: float) -> None:
-        """Count an iterate that `kept` some of the last one's noise, and added more."""
-        self.n_iter += 1
-        self._mass += weight
-        share = weight and weight / self._mass
-        self.point = self.point + share * (point - self.point)
-        carry, fresh = np.array([[kept, 0], [share * kept, 1 - share]]), [1, share]
-        self._covariance = carry @ self._covariance @ carry.T
-        self._covariance += variance * np.outer(fresh, fresh)
-
-
 class Schedule(ABC):
     """How far to step, and how much each iterate counts."""
 
     max_iter: int
-    curvature = 1.0
 
     @abstractmethod
     def rate(self, point: Array, gradient: Gradient) -> float:
@@ -70,9 +46,9 @@ class Schedule(ABC):
 
 def descend(
     oracle: Oracle, start: Array, schedule: Schedule, penalty: Penalty
-) -> Average:
-    """Step against the oracle's gradients, and average the iterates."""
-    point, length, average = start, 1.0, Average(start)
+) -> tuple[Array, int]:
+    """Step against the oracle's gradients. Give the mean iterate, and the steps."""
+    point, length, average, mass = start, 1.0, start, 0.0
     for step in range(1, schedule.max_iter + 1):
         gradient = oracle(point, length, schedule.max_iter - step + 1)
         rate = schedule.rate(point, gradient)
@@ -81,8 +57,8 @@ def descend(
         # Unlike the gradient, this vanishes at a penalised or constrained optimum.
         length = float(np.linalg.norm(point - previous)) / rate
         weight = schedule.weight(step, length**2 + point.size * gradient.variance)
-        kept = max(1 - rate * schedule.curvature, 0)
-        average.add(point, weight, kept, rate**2 * gradient.variance)
+        mass += weight
+        average = average + (weight and weight / mass) * (point - average)
         if gradient.last:
             break
-    return average
+    return average, step

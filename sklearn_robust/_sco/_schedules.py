@@ -48,6 +48,7 @@ class Secant(Schedule):
     """Barzilai and Borwein's rate, changed only as far as noise lets one be sure."""
 
     max_iter: int
+    curvature: float = 1.0
     _last: tuple[Array, Gradient, float] | None = None
 
     def rate(self, point: Array, gradient: Gradient) -> float:

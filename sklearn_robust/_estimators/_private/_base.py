@@ -150,6 +150,16 @@ class PrivateEstimator(Private, Reporting):
             zip(names, sources.trust.tolist(), strict=True)
         )
 
+    def _note(self, level: float) -> str:
+        spent = self.privacy_spent_
+        note = (
+            f"{100 * level:g}% intervals count noise, sampling and clipping.\n"
+            f"Guarantee for each {spent.unit}: (ε = {spent.epsilon:.4g}, "
+            f"δ = {spent.delta:g})-differential privacy, and ρ = {spent.rho:.4g} zCDP."
+        )
+        seeded = "\nIt is void for whoever knows `random_state`."
+        return note if self.random_state is None else note + seeded
+
     def _warn_if_too_few(self, rows: Rows, effects: list[str]) -> None:
         if effects:
             warnings.warn(

@@ -1,16 +1,17 @@
 """Differentially private linear classification."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from ..._rows import boolean_columns, check_labels, check_rows, pinned
+from ..._rows import check_labels, pinned
 from ..._sco import CLASSIFICATION_LOSSES, Loss
 from ..._sklearn import StrOptions, fit_context
 from ..._typing import Array, Seed
 from ...privacy import PrivacyBudget
 from .._common import LinearClassifier
+from ._frames import Levels
 from ._labels import as_stored, positions, public_classes
 from ._linear import PrivateLinearModel
 
@@ -58,11 +59,20 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     center, scale : "auto", float or array-like of shape (n_features,), default="auto"
         A public guess at the columns' middle and standard deviation. A poor guess costs
         accuracy and never privacy, but one computed from X breaks the guarantee.
-    bounds : pair of floats or of array-likes of shape (n_features,), default=None
-        Public lower and upper limits of the columns, which then cost nothing to centre
-        and scale. Nor do columns of a boolean dtype. Give −inf and inf for a column
-        whose limits are unknown or far looser than its usual values. Entries outside
-        the limits cost accuracy, and never privacy.
+    bounds : pair of floats or of array-likes of shape (n_features,), or dict, \
+default=None
+        Public lower and upper limits of the columns, or a dict from some columns' names
+        to their own pairs. Those then cost nothing to centre and scale, and nor do
+        booleans and levels. Give none for a column whose limits are far looser than its
+        usual values. Entries outside the limits cost accuracy, and never privacy.
+    levels : dict, default=None
+        From a column's name to its public levels, or to None if its objects are
+        numbers. Any other level is pooled. A categorical or an enum declares its own.
+        Other text has its levels selected privately, for 4% to 29% of the cost.
+    nan_policy : {"raise", "omit"}, default="raise"
+        With "omit", a missing entry counts as its column's `location_`, and every
+        column gets a coefficient for being missing. Which entries are missing is
+        private too. X must then be a NumPy array or a data frame.
     max_iter : "auto" or int, default="auto"
         The most steps. Descent ends sooner when noise hides what is left of the
         gradient, except with a given `learning_rate`.
@@ -73,6 +83,8 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         Whether to decorrelate the columns, where there are rows enough to.
     fit_intercept : bool, default=True
         Without an intercept, nothing is centred, and `center` is ignored.
+    inference : bool, default=False
+        Whether to spend about half of the cost on the intervals that `summary` gives.
     budget : PrivacyBudget, default=None
         A budget to charge for each fit.
     random_state : int, RandomState instance or None, default=None
@@ -85,17 +97,20 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The labels, sorted.
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    coef_ : ndarray of shape (1, n_terms) or (n_classes, n_terms)
         The coefficients, in the units of X.
+    coef_names_ : ndarray of shape (n_terms,)
+        Their names, such as "age", "town=Bath", "town (other)" and "age (missing)". For
+        numbers with no gaps, there is one term for each column.
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts.
-    location_, scale_ : ndarray of shape (n_features,)
-        The columns' centres and scales, as given or estimated. A column in which no
+    location_, scale_ : ndarray of shape (n_terms,)
+        The terms' centres and scales, as given or estimated. A term in which no
         variation showed above the noise has a scale and a coefficient of zero.
     quality_, quality_noise_ : float
         A released estimate of the share of the best constant's loss that the model
-        saves on these rows, and the standard deviation of its noise. For the log loss
-        it is McFadden's R². `fit` warns unless it is clearly above zero.
+        saves on these rows, and its standard error from noise and clipping. For the log
+        loss it is McFadden's R². `fit` warns if noise could explain all that is saved.
     clip_radius_ : float
         The radius of the last step.
     n_iter_ : int
@@ -149,11 +164,14 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         moment: float = 2,
         center: ArrayLike = "auto",
         scale: ArrayLike = "auto",
-        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        bounds: tuple[ArrayLike, ArrayLike] | Mapping[Any, Any] | None = None,
+        levels: Levels | None = None,
+        nan_policy: str = "raise",
         max_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         precondition: bool = True,
         fit_intercept: bool = True,
+        inference: bool = False,
         budget: PrivacyBudget | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -172,10 +190,13 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         self.center = center
         self.scale = scale
         self.bounds = bounds
+        self.levels = levels
+        self.nan_policy = nan_policy
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.precondition = precondition
         self.fit_intercept = fit_intercept
+        self.inference = inference
         self.budget = budget
         self.random_state = random_state
         self.verbose = verbose
@@ -194,7 +215,8 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The private rows. NaN and infinity are refused before anything is spent.
+            The private rows. A data frame may hold booleans, categories and text.
+            Infinity, and NaN unless it is omitted, are refused at no cost.
         y : array-like of shape (n_samples,)
             Their private labels.
         sources : array-like of shape (n_samples,), default=None
@@ -212,13 +234,12 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
         with self._fitting() as fitted:
             fitted._check_budget()
             X, y, sources, groups = pinned(X, y, sources, groups)
-            array = check_rows(X, fitted, reset=True)
-            booleans = boolean_columns(X, array.shape[1])
-            targets, loss = check_labels(as_stored(y), array), None
+            table = fitted._table(X)
+            targets, loss = check_labels(as_stored(y), table.array), None
             if (classes := public_classes(self.classes, y)) is not None:
                 fitted.classes_ = classes
                 targets, loss = positions(targets, classes), fitted._loss()
-            model = fitted._fit_model(array, booleans, targets, loss, sources, groups)
+            model = fitted._fit_model(table, targets, loss, sources, groups)
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 

@@ -76,9 +76,9 @@ def require_selection(cost: Cost, n: int) -> None:
         )
 
 
-def selected_classes(labels: Array, ledger: Ledger) -> Array:
-    """The classes that show among one label for each unit."""
-    shown = private_levels(labels, ledger, "classes")
+def selected_classes(labels: Array, ledger: Ledger, delta: float) -> Array:
+    """The classes that show among one label for each unit, for a share of δ."""
+    shown = private_levels(labels, ledger, "classes", delta=delta)
     if len(shown) < 2:
         raise ValueError(
             "Fewer than two labels were common enough to show through the noise, as "

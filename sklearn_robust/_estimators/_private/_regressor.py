@@ -1,15 +1,17 @@
 """Differentially private linear regression."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
-from ..._rows import boolean_columns, check_rows, check_target, check_weights, pinned
+from ..._rows import check_target, check_weights, pinned
 from ..._sco import REGRESSION_LOSSES, CustomLoss, HasGradient, Loss, regression_loss
 from ..._sklearn import HasMethods, StrOptions, fit_context
 from ..._typing import Array, Seed
 from ...privacy import PrivacyBudget
 from .._common import POWER, QUANTILE, LinearRegressor
+from ._frames import Levels
 from ._linear import PrivateLinearModel
 
 
@@ -64,11 +66,20 @@ default="squared_error"
     center, scale : "auto", float or array-like of shape (n_features,), default="auto"
         A public guess at the columns' middle and standard deviation. A poor guess costs
         accuracy and never privacy, but one computed from X breaks the guarantee.
-    bounds : pair of floats or of array-likes of shape (n_features,), default=None
-        Public lower and upper limits of the columns, which then cost nothing to centre
-        and scale. Nor do columns of a boolean dtype. Give −inf and inf for a column
-        whose limits are unknown or far looser than its usual values. Entries outside
-        the limits cost accuracy, and never privacy.
+    bounds : pair of floats or of array-likes of shape (n_features,), or dict, \
+default=None
+        Public lower and upper limits of the columns, or a dict from some columns' names
+        to their own pairs. Those then cost nothing to centre and scale, and nor do
+        booleans and levels. Give none for a column whose limits are far looser than its
+        usual values. Entries outside the limits cost accuracy, and never privacy.
+    levels : dict, default=None
+        From a column's name to its public levels, or to None if its objects are
+        numbers. Any other level is pooled. A categorical or an enum declares its own.
+        Other text has its levels selected privately, for 4% to 29% of the cost.
+    nan_policy : {"raise", "omit"}, default="raise"
+        With "omit", a missing entry counts as its column's `location_`, and every
+        column gets a coefficient for being missing. Which entries are missing is
+        private too. X must then be a NumPy array or a data frame.
     max_iter : "auto" or int, default="auto"
         The most steps. Descent ends sooner when noise hides what is left of the
         gradient, except with a given `learning_rate`.
@@ -79,6 +90,8 @@ default="squared_error"
         Whether to decorrelate the columns, where there are rows enough to.
     fit_intercept : bool, default=True
         Without an intercept, nothing is centred, and `center` is ignored.
+    inference : bool, default=False
+        Whether to spend about half of the cost on the intervals that `summary` gives.
     budget : PrivacyBudget, default=None
         A budget to charge for each fit.
     random_state : int, RandomState instance or None, default=None
@@ -89,17 +102,20 @@ default="squared_error"
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,)
+    coef_ : ndarray of shape (n_terms,)
         The coefficients, in the units of X and y.
+    coef_names_ : ndarray of shape (n_terms,)
+        Their names, such as "age", "town=Bath", "town (other)" and "age (missing)". For
+        numbers with no gaps, there is one term for each column.
     intercept_ : float
         The intercept.
-    location_, scale_ : ndarray of shape (n_features,)
-        The columns' centres and scales, as given or estimated. A column in which no
+    location_, scale_ : ndarray of shape (n_terms,)
+        The terms' centres and scales, as given or estimated. A term in which no
         variation showed above the noise has a scale and a coefficient of zero.
     quality_, quality_noise_ : float
         A released estimate of the share of the best constant's loss that the model
-        saves on these rows, and the standard deviation of its noise. For the squared
-        error it is R². `fit` warns unless it is clearly above zero.
+        saves on these rows, and its standard error from noise and clipping. For the
+        squared error it is R². `fit` warns if noise could explain all that is saved.
     clip_radius_ : float
         The radius of the last step.
     n_iter_ : int
@@ -157,11 +173,14 @@ default="squared_error"
         moment: float = 2,
         center: ArrayLike = "auto",
         scale: ArrayLike = "auto",
-        bounds: tuple[ArrayLike, ArrayLike] | None = None,
+        bounds: tuple[ArrayLike, ArrayLike] | Mapping[Any, Any] | None = None,
+        levels: Levels | None = None,
+        nan_policy: str = "raise",
         max_iter: int | str = "auto",
         learning_rate: float | str = "auto",
         precondition: bool = True,
         fit_intercept: bool = True,
+        inference: bool = False,
         budget: PrivacyBudget | None = None,
         random_state: Seed = None,
         verbose: int = 0,
@@ -181,10 +200,13 @@ default="squared_error"
         self.center = center
         self.scale = scale
         self.bounds = bounds
+        self.levels = levels
+        self.nan_policy = nan_policy
         self.max_iter = max_iter
         self.learning_rate = learning_rate
         self.precondition = precondition
         self.fit_intercept = fit_intercept
+        self.inference = inference
         self.budget = budget
         self.random_state = random_state
         self.verbose = verbose
@@ -204,7 +226,8 @@ default="squared_error"
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The private rows. NaN and infinity are refused before anything is spent.
+            The private rows. A data frame may hold booleans, categories and text.
+            Infinity, and NaN unless it is omitted, are refused at no cost.
         y : array-like of shape (n_samples,)
             Their private targets.
         sources : array-like of shape (n_samples,), default=None
@@ -227,15 +250,14 @@ default="squared_error"
             X, y, sources, groups, weights = pinned(
                 X, y, sources, groups, public_weight
             )
-            array = check_rows(X, fitted, reset=True)
+            table = fitted._table(X)
             model = fitted._fit_model(
-                array,
-                boolean_columns(X, array.shape[1]),
-                fitted._targets(y, array),
+                table,
+                fitted._targets(y, table.array),
                 fitted._loss(),
                 sources,
                 groups,
-                check_weights(weights, array, "public_weight"),
+                check_weights(weights, table.array, "public_weight"),
             )
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
             fitted._largest_raw = model.largest_raw

@@ -31,7 +31,6 @@ from ..._rows import (
     check_labels,
     check_rows,
     in_memory,
-    on_host,
     pinned,
     reordered,
     secret_order,
@@ -49,6 +48,7 @@ from ...privacy import PrivacyBudget, Release, check_pipeline
 from ...privacy._internal import Cost, Ledger, Private, make_sampler, private_steps
 from .._common import Versioned, all_or_nothing
 from ._base import PrivateEstimator
+from ._frames import Table
 from ._labels import as_stored, public_classes, require_selection, selected_classes
 from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, Scoring
 from ._wrappers import Unwrapped, model_in, to_model
@@ -130,7 +130,8 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         The guarantee. The shares of its "trials" and of its scores are spent on
         different rows, and so count once.
     classes_ : ndarray of shape (n_classes,)
-        A classifier's labels. If they must be selected, that is done once, first.
+        A classifier's labels. If they must be selected, that is done once, first,
+        as it is for the levels of text columns.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -235,15 +236,21 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         if not 0 < round(self.test_size * n) < n:
             raise ValueError(f"With n_samples={n}, `test_size` leaves one part empty.")
         cut = int(people.firsts[round(self.test_size * n)])
+        texts: dict[Any, Table] = {}  # by name, the first table that has such a column
+        unknown = []
         for candidate in candidates:
             given, model = Unwrapped.of(candidate, X, y), model_in(candidate)
             with suppress(_Validated):
                 dry = self._paying(model, cost, each, budget=_DryRun(rho=1))
                 dry.fit(given.X, given.y, groups=ids)
+            table = dry._table(given.X)
+            unknown.append([table.names[j] for j in table.unknown])
+            texts = dict.fromkeys(unknown[-1], table) | texts
         if not is_classifier(model):  # a wrapper may accept more than a score
             _targets(model, y)
+        selections = selects + bool(texts)
+        cost = Cost.of(self.epsilon, self.delta, self.rho, selections > 0)
         if selects:
-            cost = Cost.of(self.epsilon, self.delta, self.rho, selects)
             require_selection(cost, n)
         seeds: list[int | None] = [None] * (len(grid) + 2)
         if self.random_state is not None:
@@ -254,10 +261,18 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
 
         if selects:
             labels = check_labels(as_stored(y), people.codes)[people.firsts]
-            classes = selected_classes(labels, ledger).tolist()
+            classes = selected_classes(labels, ledger, 1 / selections).tolist()
             for model in unlabelled:
                 model.classes = classes
             scoring = self._scoring(candidates)
+        levels = {}
+        for name, table in texts.items():
+            parts = 1 / len(texts), 1 / len(texts) / selections
+            j = table.names.index(name)
+            levels[name] = table.selected(j, ledger, people.firsts, *parts)
+        for model, names in zip(models, unknown, strict=True):
+            if names:
+                model.levels = {**(model.levels or {}), **{k: levels[k] for k in names}}
 
         trials, refit = TRIALS_SHARE * ledger.left, (1 - TRIALS_SHARE) * ledger.left
         values, each = [], trials / len(grid)
@@ -416,10 +431,8 @@ def _held_out(model: Any, method: str, given: Unwrapped, ids: Any, cut: int) -> 
     """A method's output on the rows before a cut, of a model fitted to the others."""
     X, y = (safe_indexing(part, slice(cut, None)) for part in (given.X, given.y))
     model.fit(X, y, groups=None if ids is None else ids[cut:])
-    X = safe_indexing(given.X, slice(cut))
-    if ids is not None:  # BLAS rounds by position, which one person's rows shift
-        X = sparse.csr_array(on_host(check_rows(X)))
-    return given.restored(getattr(model, method)(X))
+    model._by_row = ids is not None
+    return given.restored(getattr(model, method)(safe_indexing(given.X, slice(cut))))
 
 
 def _compared(
