@@ -462,6 +462,65 @@ def test_a_search_reveals_no_more_whichever_part_a_row_is_in(
         assert 0 < search_audit(search, data, monkeypatch, names=names) <= 1
 
 
+def raw_frames(seed=0):
+    """Frames that differ in row 0, which alone has a gap, a new level or a new kind."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "count": pd.array(rng.integers(2**60, size=2000), "Int64"),
+            "flag": pd.array(rng.random(2000) < 0.5, "boolean"),
+            "size": pd.Categorical(rng.choice([*"SM"], 2000), [*"SML"]),
+            "town": pd.array(rng.choice(["Ayr", "Bath"], 2000), "string"),
+            "amount": pd.Series(rng.random(2000), dtype=object),
+            "answer": pd.Series(rng.random(2000) < 0.5, dtype=object),
+        }
+    )
+    for row in [None] * 6, [-1, True, "L", "a long secret", "n/a", 1]:
+        other = frame.copy()
+        for j, value in enumerate(row):
+            other.iloc[0, j] = value
+        yield frame, other
+
+
+FRAMES = {
+    "pandas": lambda frame: frame,
+    "polars": lambda frame: pl.from_pandas(frame.iloc[:, :4]),
+    "Arrow": lambda frame: pa.table(frame.iloc[:, :4]),
+}
+
+
+@pytest.mark.parametrize("unit", ["row", "person"])
+@pytest.mark.parametrize("holder", FRAMES)
+@pytest.mark.parametrize("kind", [PrivateSCORegressor, PrivateSCOClassifier])
+def test_no_model_of_a_raw_frame_reveals_more(kind, holder, unit, monkeypatch):
+    model, y = kind(4.0, nan_policy="omit", max_iter=2), np.arange(2000) // 1000
+    groups = [np.arange(1, 2001) // 2 if unit == "person" else None] * 2
+    for pair in raw_frames():
+        data = [(FRAMES[holder](frame), y) for frame in pair]
+        assert 0 < replay_audit(model, *data, monkeypatch, groups=groups) <= 1
+
+
+@pytest.mark.parametrize("held_out", [False, True])
+def test_no_search_of_a_raw_frame_reveals_more(held_out, monkeypatch):
+    model = PrivateSCOClassifier(nan_policy="omit", max_iter=2)
+    search = PrivateSearchCV(model, {"alpha": [0, 1]}, epsilon=4.0, random_state=0)
+    names = [[placing(2000, held_out)]] * 2
+    for pair in raw_frames():
+        data = [(frame, np.arange(2000) % 2) for frame in pair]
+        assert 0 < search_audit(search, data, monkeypatch, names=names) <= 1
+
+
+@pytest.mark.parametrize("unit", ["row", "person"])
+@pytest.mark.parametrize("model", [*MODELS[:4], *MODELS[6:8], *MODELS[-3:-1]], ids=str)
+@pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
+def test_no_interval_of_a_model_reveals_more(notion, model, unit, monkeypatch):
+    model = clone(model).set_params(inference=True, max_iter=2, **notion)
+    groups = [np.arange(1, 2001) // 2 if unit == "person" else None] * 2
+    for pair in list(neighbours(seed=0))[::3]:
+        data = with_targets(model, pair)
+        assert 0 < replay_audit(model, *data, monkeypatch, groups=groups) <= 1
+
+
 def test_a_searchs_shares_add_up_to_the_whole_and_no_more(monkeypatch):
     model, pair = PrivateSCORegressor(**PAPER), opposed_rows()
     pair[1][0, 1:] = pair[0][0, 1:]
