@@ -17,7 +17,10 @@ def resampled(X, y, runs):
     """Each interval's cover and relative width, and the score that intervals cost."""
     classify = y.dtype == bool
     own = (sm.Logit if classify else sm.OLS)(y, sm.add_constant(X, has_constant="add"))
-    own = own.fit(cov_type="HC0", **({"disp": 0} if classify else {}))
+    try:
+        own = own.fit(cov_type="HC0", **({"disp": 0} if classify else {}))
+    except np.linalg.LinAlgError:  # the classes are separable
+        return
     if classify and not own.mle_retvals["converged"]:
         return
     plain = np.ptp(own.conf_int(), axis=1) * np.sqrt(len(y) / ROWS)
