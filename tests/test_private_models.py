@@ -433,7 +433,6 @@ def test_quality_is_scikit_learns_d2(model, y, d2):
     assert abs(noisy.quality_ - d2(noisy)) < 3 * noisy.quality_noise_ + 0.03
 
 
-@MAY_BE_WEAK
 def test_clipping_leaves_probabilities_no_surer_than_they_should_be():
     best = linear.LogisticRegression().fit(X, BINARY).predict_proba(X)
     for seed in range(5):
@@ -509,9 +508,8 @@ def test_sharing_a_scale_gives_a_warning():
     [
         test_too_few_rows_give_a_warning,
         test_a_mostly_zero_target,
-        test_clipping_leaves_probabilities_no_surer_than_they_should_be,
     ],
-    ids=["too few rows", "mostly zero", "probabilities"],
+    ids=["too few rows", "mostly zero"],
 )
 def test_weak_fits_give_no_other_warning(test):
     test()

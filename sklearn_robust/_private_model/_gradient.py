@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from .._private_mean import Ball, Sources, private_radius
+from .._private_mean import NEAR_OCTAVES, Ball, Sources, private_radius
 from .._rows import LARGEST, LazyRows, Rows
 from .._sco import HUBER_THRESHOLD, Design, Frame, Gradient, Gradients, Huber, Loss
 from .._typing import Array
@@ -144,6 +144,8 @@ class PrivateGradient:
             RADIUS_FRACTION * share,
             expected=(self.radius or self._steepest * usual) / FALL,
             noise=weight * self._noise,
+            # A radius that is chosen once has no earlier one to fall from.
+            octaves=(NEAR_OCTAVES[0] * self._choosing, NEAR_OCTAVES[1]),
         )
         noise = self._noise / self.design.rows.n
         if self.loss.steepest is None:
