@@ -18,6 +18,7 @@ from ._estimators import (
     RobustSCOClassifier,
     RobustSCORegressor,
     find_subgroups,
+    private_describe,
     private_group_means,
     robust_mean,
 )
@@ -43,6 +44,7 @@ __all__ = [
     "find_subgroups",
     "metrics",
     "privacy",
+    "private_describe",
     "private_group_means",
     "rates",
     "robust_mean",

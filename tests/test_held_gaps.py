@@ -170,13 +170,14 @@ def test_a_private_error_is_the_same_wherever_the_gap_is(kind):
             assert len(messages) == 1
 
 
-def test_a_private_mean_omits_no_more_than_nan():
+def test_a_private_mean_omits_no_masked_entry():
     mean = sr.PrivateHeavyTailedMean(nan_policy="omit")
     for table in MASKED, list(MASKED):
         with pytest.raises(ValueError, match=r"masked values\. Drop"):
             mean.fit(table)
-    with pytest.raises(TypeError, match="missing or aren't numbers"):
-        mean.fit(frame(pd.NA))
+    # In a frame's object column, it is a missing entry.
+    with pytest.warns(sr.privacy.PrivacyWarning, match="too few"):
+        assert np.isfinite(mean.fit(frame(pd.NA)).location_).all()
 
 
 @pytest.mark.parametrize(

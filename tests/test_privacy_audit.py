@@ -34,11 +34,18 @@ from sklearn_robust import (
     PrivateSCOClassifier,
     PrivateSCORegressor,
     PrivateSearchCV,
+    private_describe,
     private_group_means,
 )
 from sklearn_robust._estimators._private import _base as _private_base
 from sklearn_robust._estimators._private import _search as _private_search
-from sklearn_robust._private_mean import _clipping, _histograms, _moments, _units
+from sklearn_robust._private_mean import (
+    _clipping,
+    _histograms,
+    _moments,
+    _table,
+    _units,
+)
 from sklearn_robust._private_model import _gradient_sum, private_areas
 from sklearn_robust._rows import _people, _shuffling, as_rows
 from sklearn_robust._sco._design import Basis, Design, Gradients
@@ -60,6 +67,8 @@ PATHS = [
     {**GIVEN, "clip": "coordinate"},
     {"bounds": ([-3, -1e-9, 0], [1e308, 1, 2e9])},
     {"bounds": (-1e308, 1e308), "clip_radius": 2.0, "nan_policy": "omit"},
+    {"bounds": {0: (-1e3, 1e3), 2: (0, None)}},
+    {"bounds": {0: (-1e3, 1e3)}, "clip": "coordinate"},
 ]
 
 
@@ -275,6 +284,82 @@ def test_no_table_of_groups_reveals_more(d, delta, nan_policy, monkeypatch):
         )
         used.append(replay_audit(GroupMeans(delta, nan_policy), *pair, monkeypatch))
     assert 0.3 < max(used) <= 1
+
+
+class Description(BaseEstimator):
+    """`private_describe` as the replay audit fits it. It stores the whole table."""
+
+    def __init__(self, delta=1e-6, by=None, keys=None, bounds=None):
+        self.delta, self.by, self.keys, self.bounds = delta, by, keys, bounds
+
+    def fit(self, X, groups=None, **_):
+        self.table_ = private_describe(X, groups=groups, epsilon=4, **self.get_params())
+        cost = Cost.of(4.0, 1e-6, None, selects=True)
+        rho = cost.rho if "text" in X else Cost.of(4.0, 1e-6, None).rho
+        self.privacy_spent_ = PrivacySpent(4.0, 0, rho, {}, "row", cost.selection_delta)
+        return self
+
+
+def raw_frame(first, repeats=1):
+    """Ordinary rows, after one that may be repeated."""
+    rng, rows = np.random.default_rng(0), np.arange(2999)
+    rest = (
+        rng.lognormal(size=2999),
+        rows % 3,
+        np.where(rows % 2, "a", "b"),
+        rows % 5 > 0,
+    )
+    dtypes = {"x": float, "number": float, "text": object, "flag": "boolean"}
+    columns = zip(dtypes.items(), first, rest, strict=True)
+    return pd.DataFrame(
+        {
+            k: pd.Series([*[v] * repeats, *own.tolist()], dtype=t)
+            for (k, t), v, own in columns
+        }
+    )
+
+
+FIRST_ROWS = [
+    (1e300, 0, "a", True),
+    (-1e300, 1, "b", False),
+    (np.nan, np.nan, None, None),
+    (0.3, -7.5, "secret", True),
+]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Description(),
+        Description(by="number", bounds={"x": (0, 1e3)}),
+        Description(by=["text", "flag"]),
+        Description(by="number", keys=[1, 0, -7.5, 9]),
+        Description(delta=0, by="flag"),
+        PrivateHeavyTailedMean(4.0, nan_policy="omit", bounds={"x": (0, 1e3)}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("repeats", [None, 200], ids=["row", "person"])
+def test_no_description_of_a_raw_frame_reveals_more(model, repeats, monkeypatch):
+    ids, extra, used = np.append(0, 1 + np.arange(2999) // 2), (repeats or 1) - 1, []
+    groups = (ids, np.append([0] * extra, ids)) if repeats else (None, None)
+    names = [np.arange(3000)], [np.r_[3000 : 3000 + extra, :3000]]
+    for row, other in combinations(FIRST_ROWS, 2):
+        frames = raw_frame(row), raw_frame(other, 1 + extra)
+        pair = ([X.drop(columns=[] if model.delta else "text")] for X in frames)
+        used.append(replay_audit(model, *pair, monkeypatch, None, groups, names))
+    assert 0.2 < max(used) <= 1
+
+
+def test_the_replay_audit_catches_a_faulty_table(monkeypatch):
+    pair = [[raw_frame(row).drop(columns="text")] for row in FIRST_ROWS[:2]]
+    monkeypatch.setattr(
+        _table,
+        "histogram_sensitivity",
+        lambda d: _ledger.histogram_sensitivity(0.9 * d),
+    )
+    with pytest.raises(AssertionError, match="leaks too much"):
+        replay_audit(Description(by="flag"), *pair, monkeypatch)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])

@@ -50,7 +50,7 @@ def test_intervals_cover_and_are_not_much_wider_than_the_usual(law, request):
         [fit(X, s).confidence_interval() for s, X in enumerate(samples)]
     ).T
     assert np.mean((low <= law.mean()) & (law.mean() <= high)) >= 0.9
-    if law in (LAWS["left tail"], LAWS["log-normal"]):
+    if law is LAWS["log-normal"]:
         reason = "this tail begins as slowly as a Pareto one, and is allowed for as one"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert np.median(high - low) <= 2.5 * 2 * 1.96 * law.std() / np.sqrt(3000)
@@ -217,7 +217,7 @@ TOO_WIDE = pytest.mark.xfail(
 )
 
 
-@pytest.mark.parametrize("n", [pytest.param(1500, marks=TOO_WIDE), 20000])
+@pytest.mark.parametrize("n", [1500, 20000])
 def test_intervals_with_missing_entries_are_narrow(n):
     X = np.column_stack([2000 + 9 * NORMAL[:n, 0], np.exp(NORMAL[:n, 1])])
     X[np.random.default_rng(1).random(X.shape) < [0.3, 0.5]] = np.nan
@@ -427,14 +427,7 @@ def test_a_ladder_that_the_filter_misses_does_little_harm(seed):
     assert np.linalg.norm(fit(X, seed, contamination=0.1).location_ - truth) < 1
 
 
-SILENT = pytest.mark.xfail(
-    reason="the poison left adds too little variance to show", strict=True
-)
-
-
-@pytest.mark.parametrize(
-    "seed", [pytest.param(s, marks=[SILENT] * (s in (0, 3, 4))) for s in range(6)]
-)
+@pytest.mark.parametrize("seed", range(6))
 def test_a_ladder_that_the_filter_misses_gives_a_warning(seed):
     X = make_contaminated(40_000, 50, attack="ladder", random_state=seed)[0]
     with pytest.warns(PrivacyWarning, match="variance is still far over"):

@@ -1,40 +1,52 @@
 """
-Publishing a private report
-===========================
+A private study on a stored budget
+==================================
 
-Two tables from the RAND Health Insurance Experiment share one budget: some overall
-means, and doctors' visits by self-rated health. Each row's rating is private too.
+A table of descriptives and a regression, from the raw frame of the RAND Health
+Insurance Experiment. No bounds are given, and one budget in a file pays for both.
 """
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from statsmodels.datasets import randhie
 
-from sklearn_robust import PrivateHeavyTailedMean, private_group_means
+from sklearn_robust import PrivateSCORegressor, private_describe
+from sklearn_robust.plot import DescriptionDisplay
 from sklearn_robust.privacy import PrivacyBudget
 
-data = randhie.load_pandas().data.sample(frac=1, random_state=0)
-columns = {"mdvis": "visits", "disea": "chronic diseases", "physlm": "limited"}
-X = data[list(columns)].rename(columns=columns)
-ratings = ["excellent", "good", "fair", "poor"]
-health = np.array(ratings)[data[["hlthg", "hlthf", "hlthp"]] @ [1, 2, 3]]
-
-budget = PrivacyBudget(epsilon=2.0)
-half = budget.split(2)
-print(PrivateHeavyTailedMean(**half).fit(X).summary())
+# The ratings come from the questionnaire, and not from the data.
+data, ratings = randhie.load_pandas().data, ["excellent", "good", "fair or poor"]
+rating = data[["hlthg", "hlthf", "hlthp"]].astype(int) @ [1, 2, 2]
+frame = pd.DataFrame(
+    {
+        "visits": data.mdvis,
+        "chronic diseases": data.disea,
+        "free care": data.lncoins == 0,
+        "limited": data.physlm > 0.5,
+        "health": pd.Categorical.from_codes(rating, ratings),
+    }
+)
 
 # %%
-# The keys come from the questionnaire, and not from the data.
-table = private_group_means(X[["visits"]], health, keys=ratings, **half)
+# The file remembers what was spent, whichever program opens it next.
+folder = TemporaryDirectory()
+path = Path(folder.name) / "study.budget"
+budget = PrivacyBudget(epsilon=2.0, path=path)
+table = private_describe(frame, by="health", **budget.split(2))
 print(table)
-print(f"In all: ε = {budget.spent_epsilon:.2f}")
 
 # %%
-# The intervals count noise, sampling and clipping, so a small group's is wide.
-report = pd.DataFrame(table)
-margins = report.estimate - report.lower, report.upper - report.estimate
-_, ax = plt.subplots(figsize=(6, 2.5), layout="constrained")
-ax.errorbar(report.estimate, report.key, xerr=margins, fmt="o")
-ax.set(xlabel="mean visits in a year, with 95% intervals")
+# The intervals count noise, sampling and clipping, so a small group's are wide.
+DescriptionDisplay(table).plot()
 plt.show()
+
+# %%
+# Later, the regression takes what is left.
+budget = PrivacyBudget(epsilon=2.0, path=path)
+model = PrivateSCORegressor(inference=True, **budget.split(1))
+print(model.fit(frame.drop(columns="visits"), frame.visits).summary())
+print(f"In all: ε = {budget.spent_epsilon:.2f} over {budget.n_fits} releases")
+folder.cleanup()

@@ -6,6 +6,7 @@ from ._private import (
     PrivateSCOClassifier,
     PrivateSCORegressor,
     PrivateSearchCV,
+    private_describe,
     private_group_means,
 )
 from ._robust_models import Reweighted, RobustSCOClassifier, RobustSCORegressor
@@ -38,6 +39,7 @@ __all__ = [
     "RobustSCORegressor",
     "answer_for_old_modules",
     "find_subgroups",
+    "private_describe",
     "private_group_means",
     "publish",
     "robust_mean",

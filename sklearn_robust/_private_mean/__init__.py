@@ -4,8 +4,9 @@ Start at `_algorithm`.
 """
 
 from ._algorithm import private_mean, rescaled
-from ._clipping import Ball, Groups, standardized
+from ._clipping import Ball, standardized
 from ._cuts import Cut, passing
+from ._figures import Estimate, Figure, plain
 from ._filter import private_filter
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
 from ._placement import Settings
@@ -13,16 +14,21 @@ from ._radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius, theory_radius
 from ._region import Region
 from ._rounding import blocked_sensitivity, grid_steps
 from ._sources import Sources
+from ._table import RUN_ROWS, Members, Releases, private_table
 from ._units import Survey, Units, private_offset
 
 __all__ = [
     "FAR_OCTAVES",
     "MAX_MOMENT_WIDTH",
     "NEAR_OCTAVES",
+    "RUN_ROWS",
     "Ball",
     "Cut",
-    "Groups",
+    "Estimate",
+    "Figure",
+    "Members",
     "Region",
+    "Releases",
     "Settings",
     "Sources",
     "Survey",
@@ -32,11 +38,13 @@ __all__ = [
     "inverse_root",
     "moment_noise",
     "passing",
+    "plain",
     "private_filter",
     "private_mean",
     "private_moment",
     "private_offset",
     "private_radius",
+    "private_table",
     "rescaled",
     "standardized",
     "theory_radius",

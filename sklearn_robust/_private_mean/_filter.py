@@ -13,26 +13,23 @@ from .._rows import LazyRows, Rows, bounded
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity
 from ..sdp._internal import dual_response
+from . import _shares as shares
 from ._clipping import Ball
 from ._cuts import Cut, passing, positions_on
 from ._histograms import Proposal, cut_lines, would_show
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
 from ._radius import FAR_OCTAVES, private_radius
 
-# Each round's shares of what is left. The count of the rows kept takes the last.
-RADIUS_SHARE, MOMENT_SHARE, COUNT_SHARE = 0.02, 0.22, 0.02
-# Rounds end after this many, once this share of the poison allowed has been cut, or
-# when one cuts only this much.
-MAX_ROUNDS, ENOUGH_CUT, SLIGHT_CUT = 3, 0.85, 0.05
+# Each round's moment takes this share of what is left.
+MOMENT_SHARE = 0.22
+# Rounds end after this many, or once this share of the poison allowed has been cut.
+MAX_ROUNDS, ENOUGH_CUT = 3, 0.85
 # The moment's radius is priced as if by noise of this share of the rows. That keeps it
 # near the good rows, and clipped poison still shows its direction.
 CLIPPED_SHARE = 0.05
 # Beside the dual's score and the norm, every eigenvector gets a line if the columns are
 # this few, and otherwise this many of the top ones do.
 FEW_COLUMNS, N_DIRECTIONS = 10, 4
-# The moment pays for no less noise than this, where a column's variance is 1. With up
-# to the second, it is good enough to whiten by.
-CLEAR_MOMENT, WHITENING_BLUR = 0.02, 0.15
 
 
 @dataclass(frozen=True)
@@ -84,9 +81,9 @@ def private_filter(
         left -= share
         if share > enough:
             break
-        if share > SLIGHT_CUT * contamination:
+        if found:
             whitener = None
-        elif whitener is None and rows.d <= FEW_COLUMNS and blur <= WHITENING_BLUR:
+        elif whitener is None and rows.d <= FEW_COLUMNS:
             # Correlations can hide a cluster from every eigenvector. Once whitened, it
             # is clipped unlike the other rows, and turns the next moment toward itself.
             whitener = inverse_root(moment, blur)
@@ -94,7 +91,7 @@ def private_filter(
             break
     if not cuts:
         return Filtered(cuts, rows.n, weights)
-    total, share = weights.sum(keepdims=True), COUNT_SHARE * ledger.left
+    total, share = weights.sum(keepdims=True), shares.MINOR * ledger.left
     count = ledger.noisy("filter_count", total, Sensitivity(1, 1), share)[0]
     return Filtered(cuts, float(np.clip(count, rows.n / 4, rows.n)), weights)
 
@@ -121,18 +118,14 @@ def _moment(
         Ball("l2", d).sizes(rows) * weights,
         ledger,
         "filter_radius",
-        RADIUS_SHARE * left,
+        shares.MINOR * left,
         expected=sqrt(d),
         octaves=FAR_OCTAVES,
         noise=CLIPPED_SHARE * n,
     )
-    shares = np.geomspace(MOMENT_SHARE / 10, MOMENT_SHARE, 12) * left
-    blurs = np.array([moment_noise(d, ledger, s) * radius**2 / n for s in shares])
-    at = min(int(np.count_nonzero(blurs > CLEAR_MOMENT)), len(shares) - 1)
-    moment = private_moment(
-        rows, weights, radius, ledger, "filter_moment", float(shares[at])
-    )
-    return moment, float(blurs[at])
+    share = MOMENT_SHARE * left
+    moment = private_moment(rows, weights, radius, ledger, "filter_moment", share)
+    return moment, moment_noise(d, ledger, share) * radius**2 / n
 
 
 def _whitened(rows: Rows | LazyRows, whitener: Array) -> LazyRows:

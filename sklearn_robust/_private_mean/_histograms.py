@@ -17,13 +17,10 @@ HISTOGRAM_SHARE = 0.05
 # Bins are even in asinh(x / KNEE), for x in typical standard deviations: 0.12 wide near
 # the middle, and 4% wide far out. The outermost take all that lies beyond.
 KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
-# A bin counts if it tops the first number of deviations of noise, or if the run of bins
-# around it tops the second.
-LONE_BIN, RUN_OF_BINS = 4.5, 4.0
+# A bin counts if it, or the run of bins around it, tops this many deviations of noise.
+SURE_BIN = 4.25
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
-# Less of it is still cut if it holds this many columns' variance.
-GROSS_VARIANCE = 2.0
 
 
 class Proposal(NamedTuple):
@@ -38,7 +35,7 @@ def would_show(n_poison: float, n_lines: int, ledger: Ledger) -> bool:
     """Whether that many rows would show through the histograms' noise."""
     sensitivity = histogram_sensitivity(n_lines)
     noise = ledger.deviation(sensitivity, HISTOGRAM_SHARE * ledger.left)
-    rarity = ledger.as_rare_as(LONE_BIN) / LONE_BIN
+    rarity = ledger.as_rare_as(SURE_BIN) / SURE_BIN
     return bool(n_poison >= VISIBLE_POISON * rarity * noise)
 
 
@@ -66,8 +63,7 @@ def cut_lines(
     noise = ledger.deviation(sensitivity, share)
 
     runs = uniform_filter1d(counts, WINDOW, axis=1) * sqrt(WINDOW)
-    shows = counts > ledger.as_rare_as(LONE_BIN) * noise
-    shows |= runs > ledger.as_rare_as(RUN_OF_BINS) * noise
+    shows = np.maximum(counts, runs) > ledger.as_rare_as(SURE_BIN) * noise
     proposals = []
     grid = np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
     for j, (line, seen) in enumerate(zip(lines, counts.clip(0) * shows, strict=True)):
@@ -75,23 +71,15 @@ def cut_lines(
         low, high = column * np.array(
             limits(seen, edges / column, noise, epsilon, mode_variance)
         )
-        below, above = (
-            _worth_cutting(seen * side, unit[j] * grid / column, noise, len(weights))
-            for side in (edges[1:] < low, edges[:-1] > high)
-        )
+        lost = np.array([seen[edges[1:] < low].sum(), seen[edges[:-1] > high].sum()])
+        # Fewer rows may be a patch of an honest tail, where it fades into the noise.
+        below, above = lost * (lost >= VISIBLE_POISON * noise)
         below *= line.signed  # a short distance is no threat
         if below or above:
             low, high = low if below else -np.inf, high if above else np.inf
             at_cuts = np.histogram([low, high], edges)[0]
-            cut, lost = replace(line, low=low, high=high), below + above
-            proposals.append(Proposal(cut, lost / len(weights), seen @ at_cuts))
+            cut = replace(line, low=low, high=high)
+            proposals.append(
+                Proposal(cut, (below + above) / len(weights), seen @ at_cuts)
+            )
     return proposals
-
-
-def _worth_cutting(counts: Array, edges: Array, noise: float, n: int) -> float:
-    """The sum of some counts, or zero if they may be a patch of an honest tail.
-
-    That is how a tail shows where it fades into the noise.
-    """
-    clear = counts.sum() >= VISIBLE_POISON * noise
-    return float(counts.sum()) * (clear or counts @ edges[1:] ** 2 > GROSS_VARIANCE * n)

@@ -92,6 +92,14 @@ class Octaves:
         mean, rms, typical = np.nan_to_num(np.ldexp([mean, rms, typical], top))
         return mean, rms * (rms >= np.finfo(float).tiny), typical
 
+    @property
+    def sides(self) -> Array:
+        """The RMS of the distances that show under each centre, and over it."""
+        top = self.octave_of(self.top)
+        squares = 4.0 ** np.minimum(self.octaves - top[:, None], 0)[:, None]
+        means = np.vecdot(self.shares, squares) / self.shares.sum(axis=2)
+        return np.nan_to_num(np.ldexp(np.sqrt(means.T), top))
+
     def median(self, total: Array | float) -> Array:
         """The median distance, or zero if it lies among the ties or in a wide bin."""
         side = self.shares.sum(axis=2).argmax(axis=1)

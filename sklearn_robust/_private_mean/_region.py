@@ -6,7 +6,6 @@ smaller. The rows lie in both, and the noise is that of the smaller.
 """
 
 from dataclasses import dataclass
-from math import sqrt
 
 import numpy as np
 
@@ -30,6 +29,14 @@ class Region:
         ends = np.inf if self.ends is None else np.abs(self.ends).max(axis=0)
         return np.broadcast_to(np.minimum(ends, self.radius), self.ball.d)
 
+    @property
+    def untouched(self) -> Array:
+        """On each side of each column, how much of an entry clipping always leaves."""
+        if self.ends is None:
+            return np.zeros((2, self.ball.d))
+        sizes = np.abs(self.ends)
+        return sizes * (self.ball._sizes(sizes.max(axis=0)[None]) <= self.radius)
+
     def boxed(self, rows: Rows) -> Rows | LazyRows:
         """The rows, clipped to the ends alone."""
         if self.ends is None:
@@ -51,17 +58,15 @@ class Region:
 
         return rows.map_rows(ratios)
 
-    def sensitivity(self, moving: bool = False) -> Sensitivity:
-        """Of a sum, in radii. A row may be `moving` between two groups' sums."""
+    @property
+    def sensitivity(self) -> Sensitivity:
+        """Of a sum, in radii."""
         whole = self.ball.sensitivity
         if self.ends is None:
             return whole
         # The ball's own allowance for rounding is ample.
-        slack = whole.l2 / 2 / self.radius
-        widths, reach = slack * (self.ends[1] - self.ends[0]), slack * self.reach
+        widths = whole.l2 / 2 / self.radius * (self.ends[1] - self.ends[0])
         l1, l2 = float(widths.sum()), float(np.linalg.norm(widths))
-        if moving:
-            l1, l2 = 2 * reach.sum(), max(l2, sqrt(2) * float(np.linalg.norm(reach)))
         return Sensitivity(min(l1, whole.l1), min(l2, whole.l2))
 
     def _within_ends(self, Y: Block) -> Block:

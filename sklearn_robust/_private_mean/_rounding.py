@@ -11,13 +11,10 @@ import numpy as np
 from .._rows import LazyRows, Rows
 from ..privacy._internal import Sensitivity
 
-# The bits of a float64's integers, less one for the sign of a difference.
-EXACT_BITS = 52
-
 
 def grid_steps(n: int) -> float:
     """How finely to divide 1, for any sum of n numbers that size to be exact."""
-    return 2.0 ** (EXACT_BITS - n.bit_length())
+    return 2.0 ** (np.finfo(float).nmant - n.bit_length())
 
 
 def blocked_sensitivity(

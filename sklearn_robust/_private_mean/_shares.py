@@ -1,14 +1,13 @@
-"""What share of a private mean's cost each release may take.
+"""What share of the cost that is left each release of a mean or a table may take.
 
-A pair is the least and the most, between which the shape and the budget choose. The
-mean gets what is left. `doc/private_mean.md` has the same table.
+The last release gets all the rest. `doc/private_mean.md` has the same table.
 """
 
-# Each group's size, or each column's number of entries.
-COUNTS = 0.04
-# Of what is left: both ends of every column, and the radius of the rows.
-ENDS, RADIUS = 0.18, (0.04, 0.1)
-# Of what is left, if there is poison: the bulk's radius.
-BULK_RADIUS = 0.02
-# Of what is left: each of the two releases behind the intervals.
-SPREAD = 0.03
+# Whatever need only be rough: counts, mean squares, and the filter's radii.
+MINOR = 0.03
+# Both ends of every column, and the radius of the rows.
+ENDS, RADIUS = 0.25, 0.06
+# All that clipping took, if there are bounds to measure it by.
+BOUNDED = 0.15
+# A table's fine histograms, without quartiles and with them.
+HISTOGRAMS = 0.1, 0.45

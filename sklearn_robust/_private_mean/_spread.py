@@ -1,79 +1,86 @@
-"""What an interval needs besides the noise: the sampling error, and clipping's bias.
+"""What an interval needs besides the noise: the sampling error, and clipping's bias."""
 
-Both have a guess from earlier releases, which stands unless a release of its own
-contradicts it.
-"""
-
-from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 from scipy import sparse
 
-from .._rows import LARGEST, Block, Rows, bounded, clip_columns, scale_columns
+from .._rows import (
+    LARGEST,
+    Block,
+    Rows,
+    bounded,
+    clip_columns,
+    map_entries,
+    scale_columns,
+    side_by_side,
+)
 from .._typing import Array
-from ..privacy._internal import Ledger
-from . import _shares as shares
+from ..privacy._internal import Ledger, Sensitivity
 from ._clipping import Groups, noisy_sum
 from ._region import Region
-
-# A release contradicts a guess by what it differs beyond this many deviations of noise.
-CONTRADICTION = 3.0
-# Short of that, mean squares are averaged as if the guess were off by this share.
-GUESS_ERROR = 0.5
-# Rows enough to give a variance to a few percent.
-SAMPLE = 2**16
+from ._units import SAMPLE
 
 
-@dataclass(frozen=True)
-class Spread:
-    """Each group's clipped mean squares, and the mean of what clipping took.
-
-    That `pull` counts an entry only up to twice its clipped size, or to a bound. The
-    rows' mean squared length is the `total`.
-    """
-
-    squares: Array
-    pull: Array
-    total: float = 0.0
-
-
-def private_spread(
-    view: Rows,
-    region: Region,
-    ledger: Ledger,
-    groups: Groups | None,
-    counts: Array,
-    guess: Array,
-    bounds: Array | None,
-) -> Spread:
-    """Both releases sum vectors whose entries are no larger than a clipped row's."""
-    share, radius = shares.SPREAD * ledger.left, region.radius
-    sensitivity = region.sensitivity(groups is not None and groups.size > 1)
+def private_squares(
+    view: Rows, region: Region, ledger: Ledger, share: float, kept: Groups | None
+) -> tuple[Array, Array]:
+    """Each column's sum of clipped squares, and the deviation of its noise."""
     reach = np.where(region.reach > LARGEST**-2, region.reach, 1)
 
-    def squares(Y: Block) -> Block:
+    def squares(Y: Block) -> Block:  # no larger than the clipped entries
         Y = region.clip(Y)
         return scale_columns(Y * Y, 1 / reach)
 
-    def pull(Y: Block) -> Block:
-        clipped, Y = region.clip(Y), bounded(Y)
-        lost = (Y if bounds is None else clip_columns(Y, *bounds)) - clipped
-        if sparse.issparse(Y):
-            return lost.minimum(clipped.maximum(0)).maximum(clipped.minimum(0))
-        return lost.clip(np.minimum(clipped, 0), np.maximum(clipped, 0))
+    # The rows are in a secret order, so the first ones are a random subset.
+    sample = view if kept else view.take(np.arange(min(SAMPLE, view.n)))
+    sensitivity, unit = region.sensitivity, reach * region.radius * view.n / sample.n
+    terms = region.radius, sensitivity, ledger, "squares", share, kept
+    total = noisy_sum(sample, squares, *terms).ravel()
+    return unit * total, unit * ledger.deviation(sensitivity, share)
 
-    # The rows are in a secret order, so fixed positions hold a random subset.
-    sample = view if groups else view.sample(SAMPLE, np.random.default_rng(0))
-    unit = radius * view.n / sample.n / counts
-    noise = unit * ledger.deviation(sensitivity, share)
-    terms = radius, sensitivity, ledger
-    found = unit * reach * noisy_sum(sample, squares, *terms, "squares", share, groups)
-    pulls = unit * noisy_sum(sample, pull, *terms, "clipped", share, groups)
-    blur, margin = reach * noise, CONTRADICTION * noise
-    trust = np.nan_to_num(1 / (1 + (blur / (GUESS_ERROR * guess)) ** 2))
-    blend = guess + trust * (found - guess)
-    return Spread(
-        blend.clip(found - reach * margin, found + reach * margin).clip(0),
-        np.sign(pulls) * np.maximum(np.abs(pulls) - margin, 0),
-        float(found.sum()),
+
+def private_losses(
+    view: Rows,
+    region: Region,
+    bounds: Array,
+    ledger: Ledger,
+    share: float,
+    kept: Groups | None,
+) -> tuple[Array, Array, Array]:
+    """What clipping took from each side of each column, its noise, and a row's most.
+
+    Up to a finite bound, all of it counts. Otherwise an entry counts only up to twice
+    its clipped size, so that the sum is about the reach times the rows clipped.
+    """
+    ball, radius, known = region.ball, region.radius, np.isfinite(bounds).ravel()
+    limits = np.abs(bounds).ravel()
+    # With a box, the ball may take nothing, or an end may be its bound.
+    most = np.where(known, limits - region.untouched.ravel(), 0).clip(0, LARGEST)
+    unit = np.where(known, most * ball.usual_size, radius)
+    factors = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 1 / LARGEST)
+
+    def by_side(Y: Block) -> Block:
+        parts = [map_entries(s * Y, lambda y: y.clip(0)) for s in (-1, 1)]
+        return side_by_side(parts)
+
+    def losses(Y: Block) -> Block:
+        clipped = by_side(region.clip(Y))
+        lost = by_side(bounded(Y)) - clipped
+        caps = scale_columns(clipped, 1.0 * ~known) + scale_columns(lost, 1.0 * known)
+        lost = lost.minimum(caps) if sparse.issparse(lost) else np.minimum(lost, caps)
+        terms = scale_columns(lost, factors)
+        return clip_columns(terms, 0 * unit, np.where(known, 1 / ball.usual_size, 1))
+
+    # Each kind of side gives a vector in the unit ball, with no negative entry.
+    kinds = int(known.any()) + int(not known.all())
+    whole = ball.sensitivity
+    sensitivity = Sensitivity(kinds * whole.l1, sqrt(kinds / 2) * whole.l2)
+    sample = view if kept or known.any() else view.take(np.arange(min(SAMPLE, view.n)))
+    total = noisy_sum(sample, losses, 1, sensitivity, ledger, "clipped", share, kept)
+    unit = unit.reshape(2, -1) * view.n / sample.n
+    return (
+        unit * total.reshape(2, -1),
+        unit * ledger.deviation(sensitivity, share),
+        most.reshape(2, -1),
     )

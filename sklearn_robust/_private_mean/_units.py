@@ -64,6 +64,7 @@ class Units:
     seen: Array | None = None
     typical: Array | None = None
     blind: Array | float = np.inf
+    sides: Array | None = None
     shared: bool = False
 
     @classmethod
@@ -150,7 +151,7 @@ class Survey:
         self, center: Array, fixed: bool, entries: float, floor: float
     ) -> Units:
         """Look until no centre moves, and then once more where little has shown."""
-        rows, ledger, total = self.rows, self.ledger, _observed(self.rows)
+        rows, ledger, total = self.rows, self.ledger, observed_shares(self.rows)
         found, far = Octaves.empty(rows.d), np.zeros(rows.d, dtype=bool)
         pending, target, expected = self.columns, center, found.expected
         cheap, retried, most = self._aimed(entries, AIMED_ROWS) <= CHEAP, False, entries
@@ -193,11 +194,13 @@ class Survey:
         rms, seen = rms * np.sqrt(total), found.seen
         usual = np.nan_to_num(rms / np.sqrt(np.clip(seen, 1 / rows.n, 1)))
         blind = PEAK * found.noise * rows.n
-        return Units(center, mean, rms, usual, far, seen * rows.n, typical, blind)
+        return Units(
+            center, mean, rms, usual, far, seen * rows.n, typical, blind, found.sides
+        )
 
     def _moves(self, found: Octaves, cheap: bool) -> tuple[Array, Array]:
         """How far to move each centre, and whether it is far from its rows."""
-        total = _observed(self.rows)
+        total = observed_shares(self.rows)
         median, rms = found.median(total), found.moments(total)[1]
         needed = found.fullest > (CONCENTRATED - self.poison) * total
         # Any median is a better centre than zero, but few are worth a costly look.
@@ -242,9 +245,9 @@ def private_offset(
     view = standardized(rows, center, scale)
     total, deviation = ball.noisy_sum(view, radius, ledger, name, share)
     total[used] = james_stein(total[used], deviation**2)
-    return used * total * (radius / rows.n / _observed(rows))
+    return used * total * (radius / rows.n / observed_shares(rows))
 
 
-def _observed(rows: Rows) -> Array | float:
+def observed_shares(rows: Rows) -> Array | float:
     """The released share of each column that is not missing."""
     return rows.observed if isinstance(rows, IncompleteRows) else 1.0

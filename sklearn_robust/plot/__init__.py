@@ -1,6 +1,7 @@
-"""Plots of robust fits and of attacks. They need matplotlib, from the extra `plot`."""
+"""Plots of fits, attacks and tables. They need matplotlib, from the extra `plot`."""
 
 from ._cells import CellDisplay
+from ._description import DescriptionDisplay
 from ._outlier_map import OutlierMapDisplay
 from ._removal import RemovalDisplay
 from ._spectrum import SpectrumDisplay
@@ -8,6 +9,7 @@ from ._worst_case import WorstCaseDisplay
 
 __all__ = [
     "CellDisplay",
+    "DescriptionDisplay",
     "OutlierMapDisplay",
     "RemovalDisplay",
     "SpectrumDisplay",

@@ -54,10 +54,10 @@ class Centerer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         array = check_rows(
             X, lazy=True, finite=not self._allows_nan, gaps=gap_policy(self)
         )
-        if array.shape[1] != self.n_features_in_:
+        if array.shape[1] != (width := self.location_.shape[0]):
             raise ValueError(
                 f"X has {array.shape[1]} features, but {type(self).__name__} is "
-                f"expecting {self.n_features_in_} features as input."
+                f"expecting {width} features as input."
             )
         return shifted(array, to_host(self.location_))
 

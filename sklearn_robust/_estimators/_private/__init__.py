@@ -2,6 +2,7 @@
 
 from ._base import PrivateEstimator
 from ._classifier import PrivateSCOClassifier
+from ._describe import private_describe
 from ._group_means import private_group_means
 from ._mean import PrivateHeavyTailedMean
 from ._regressor import PrivateSCORegressor
@@ -13,5 +14,6 @@ __all__ = [
     "PrivateSCOClassifier",
     "PrivateSCORegressor",
     "PrivateSearchCV",
+    "private_describe",
     "private_group_means",
 ]

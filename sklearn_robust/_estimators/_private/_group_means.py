@@ -1,21 +1,21 @@
 """A table of private means, one row for each group and column."""
 
-import warnings
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._private_mean import Groups
+from ..._private_mean import Figure
 from ..._rows import pinned
 from ..._sklearn import validate_params
 from ..._typing import Seed
-from ...privacy import PrivacyBudget, PrivacyWarning
-from .._common import LEVEL, MAX_NAMED, Summary
+from ...privacy import PrivacyBudget
+from .._common import LEVEL, Summary
+from ._frames import Table
+from ._grouping import Report, checked_keys, report, warn_of_gaps
 from ._labels import as_stored, positions
 from ._mean import PrivateHeavyTailedMean
-
-# OpenDP's noise for a table of this many cells takes about ten seconds.
-MAX_CELLS = 10**5
 
 
 @validate_params(
@@ -33,35 +33,38 @@ def private_group_means(
     by: ArrayLike,
     *,
     keys: ArrayLike,
+    groups: ArrayLike | None = None,
     epsilon: float | None = None,
     delta: float = 1e-6,
     rho: float | None = None,
     level: float = 0.95,
     moment: float = 2,
-    bounds: ArrayLike | None = None,
+    bounds: Any = None,
     nan_policy: str = "raise",
     budget: PrivacyBudget | None = None,
     random_state: Seed = None,
 ) -> Summary:
     """Release each group's size and means, for the cost of one private mean.
 
-    Each row's group is private, like its entries. The centre, the scales and where to
-    clip are found once, from all the rows, so a small group needs none of its own. The
-    guarantee is for one row.
+    Each row's group is private, like its entries. Where to clip is found from all the
+    rows, and a group that is large enough to pay for them gets ends of its own.
 
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features)
-        The private rows.
+        The private rows. A boolean column gets its rate, and a categorical or text
+        column the share of each level.
     by : array-like of shape (n_samples,)
         Each row's private key. A row with any other key, or none, is in no group.
     keys : array-like of shape (n_groups,)
         The public keys to report. Don't read them from `by`, as a rare one would show.
+    groups : array-like of shape (n_samples,), default=None
+        The person that each row belongs to, as in :func:`private_describe`.
     epsilon, delta, rho
         The cost of the whole table, as in :class:`PrivateHeavyTailedMean`.
     level : float in (0, 1), default=0.95
-        As in :meth:`PrivateHeavyTailedMean.confidence_interval`. The intervals also
-        assume that a group's tail is like the pooled one, in proportion to its values.
+        As in :meth:`PrivateHeavyTailedMean.confidence_interval`. Without `bounds`, the
+        intervals also assume that a group's tail falls as the pooled one does.
     moment, bounds, nan_policy, budget, random_state
         As in :class:`PrivateHeavyTailedMean`.
 
@@ -95,39 +98,50 @@ def private_group_means(
     )
     mean._function = "private_group_means"
     mean._check_budget()
-    X, by = pinned(X, by)
+    X, by, groups = pinned(X, by, groups)
     names, labels = np.asarray(as_stored(keys)), np.asarray(as_stored(by))
     if names.ndim != 1 or labels.ndim != 1:
         raise ValueError("`by` and `keys` must each have one dimension.")
     if len(np.shape(X)) != 2:
         raise ValueError("X must have two dimensions, even for one column.")
-    if not 0 < len(set(names.tolist())) == len(names) <= MAX_CELLS / np.shape(X)[-1]:
-        raise ValueError(
-            f"`keys` must be distinct, and give from 1 to {MAX_CELLS} means in all; "
-            f"got {len(names)} keys."
-        )
-    mean._fit(X, None, None, Groups(positions(labels, names), len(names)))
+    table = Table.read(X, mean, omit_nan=nan_policy == "omit")
+    n, d = table.array.shape
+    listed = checked_keys(names.tolist(), d)
+    if len(labels) != n:
+        raise ValueError(f"`by` needs a key for each of {n} rows.")
+    codes = positions(labels, names)
+    found = report(mean, table, codes, listed, groups, level, quartiles=False)
 
-    (lower, upper), lost = mean._limits(level)
-    assert mean._errors is not None
-    table = Summary(
-        key=np.repeat(names, mean.n_features_in_),
-        column=np.tile(mean.get_feature_names_out(), len(names)),
-        count=np.broadcast_to(mean._errors["counts"], lost.shape)
-        .round()
-        .astype(int)
-        .ravel(),
-        estimate=mean._errors["location"].ravel(),
-        lower=lower.ravel(),
-        upper=upper.ravel(),
+    columns, counts, figures = zip(*_means(found, table), strict=True)
+    estimate, lower, upper = np.transpose(figures).reshape(3, -1)
+    result = Summary(
+        key=np.repeat(names, len(columns)),
+        column=np.tile(np.array(columns, object), len(names)),
+        count=np.transpose(counts).clip(0).round().astype(int).ravel(),
+        estimate=estimate,
+        lower=lower,
+        upper=upper,
     )
-    if lost.any():
-        cells = zip(table.column[lost.ravel()], table.key[lost.ravel()], strict=True)
-        listed = ", ".join([f"{column} for {key}" for column, key in cells][:MAX_NAMED])
-        warnings.warn(
-            f"Too little showed through the noise to estimate {lost.sum()} of the "
-            f"means ({listed}). Check the keys, merge groups, or raise `epsilon`.",
-            PrivacyWarning,
-            stacklevel=3,
+    lost = np.isinf(lower) | np.isinf(upper)
+    gaps = zip(result.column[lost], result.key[lost], strict=True)
+    warn_of_gaps([f"{column} for {key}" for column, key in gaps])
+    return result.with_note(mean._note(level))
+
+
+def _means(report: Report, table: Table) -> Iterator[tuple[str, Any, list[Figure]]]:
+    """Each column of the result: its name, and each group's count and mean."""
+    found, z = report.found, report.z
+    for j, name in enumerate(report.names):
+        cells = [own[j] for own in found.cells]
+        counts = (
+            [own.counts[:-1].sum() for own in cells] if table.omit_nan else found.sizes
         )
-    return table.with_note(mean._note(level))
+        if j not in report.levels:
+            means = found.moments(j, z)
+            yield name, counts, [m.figure(z, *report.bounds[:, j]) for m, _ in means]
+        elif table.booleans[j]:
+            yield name, counts, [own.share(1).figure(z, 0, 1) for own in cells]
+        else:
+            for at, label in enumerate(report.levels[j]):
+                shares = [own.share(at).figure(z, 0, 1) for own in cells]
+                yield f"{name}={label}", counts, shares

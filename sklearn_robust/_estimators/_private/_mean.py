@@ -1,6 +1,9 @@
 """The differentially private mean of heavy-tailed rows."""
 
 import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +16,6 @@ from ..._columns import mean_and_deviation
 from ..._private_mean import (
     Ball,
     Cut,
-    Groups,
     Region,
     Settings,
     passing,
@@ -22,9 +24,7 @@ from ..._private_mean import (
 )
 from ..._rows import (
     People,
-    Rows,
     as_rows,
-    check_rows,
     dense,
     omitting_nan,
     on_host,
@@ -37,6 +37,7 @@ from ..._typing import Array, Seed
 from ...privacy import PrivacyBudget, PrivacyWarning
 from .._common import LEVEL, NAN_CONSTRAINTS, Centerer, Summary, named_columns
 from ._base import NO_FILTER, PrivateEstimator
+from ._frames import Encoding, Table
 
 _TOO_FEW = {
     "filter": NO_FILTER,
@@ -64,6 +65,11 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     centre, the scale and the radius you don't give is estimated privately, inside the
     budget. Data sets are neighbours if they differ in one row, or in one person if
     `fit` is given `groups`. Their shape and column names are public.
+
+    X may be a pandas, polars or Arrow frame. A boolean column is bounded. A categorical
+    one becomes a column for each level that its dtype declares, and a text one for each
+    that private selection shows, with one more for the rest. Their means are shares.
+    The fitted arrays then follow `get_feature_names_out`.
 
     With ``random_state=None``, the guarantee covers everything in the fitted estimator,
     so it can be pickled and published. It does not cover the outputs of `transform`,
@@ -93,9 +99,11 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     center, scale : "auto", float or array-like of shape (n_features,), default="auto"
         A public guess at the columns' middle and standard deviation. A poor guess costs
         accuracy and never privacy, but one computed from X breaks the guarantee.
-    bounds : pair of float or of array-like of shape (n_features,), default=None
-        Public lower and upper limits. Entries are cut to them, and what is estimated is
-        the mean of the cut entries. Loose ones do no harm, as tighter ones are found.
+    bounds : dict or pair, default=None
+        Public limits: a dict from a column's name to its ``(low, high)``, or all the
+        lower limits and all the upper ones. Entries are cut to them, and what is
+        estimated is the mean of the cut entries. The interval then assumes nothing
+        about the tails, so loose ones widen it. They hardly change the estimate.
     nan_policy : {"raise", "omit"}, default="raise"
         With "omit", each mean is over its column's observed entries, and which entries
         are missing is private too. X must then be a NumPy array or a data frame.
@@ -150,9 +158,11 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **PrivateEstimator._parameter_constraints,
         **NAN_CONSTRAINTS,
-        "bounds": ["array-like", None],
+        "bounds": ["array-like", Mapping, None],
     }
     _errors: dict[str, Any] | None
+    # Only if X had columns of labels.
+    _encoding: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -166,7 +176,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         moment: float = 2,
         center: ArrayLike = "auto",
         scale: ArrayLike = "auto",
-        bounds: ArrayLike | None = None,
+        bounds: Any = None,
         nan_policy: str = "raise",
         budget: PrivacyBudget | None = None,
         random_state: Seed = None,
@@ -222,43 +232,46 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         return self
 
     def _fit(
-        self,
-        X: ArrayLike,
-        labels: ArrayLike | None,
-        groups: ArrayLike | None,
-        keys: Groups | None = None,
+        self, X: ArrayLike, labels: ArrayLike | None, groups: ArrayLike | None
     ) -> None:
         self._check_budget()
         X, labels, groups = pinned(X, labels, groups)
-        array = self._checked_rows(X, reset=True)
-        settings = self._settings(array.shape[1])
-        if keys is not None and len(keys.codes) != array.shape[0]:
-            raise ValueError(f"`by` needs a key for each of {array.shape[0]} rows.")
+        table = Table.read(X, self, omit_nan=self.nan_policy == "omit")
+        settings, array, people = self._settings(table), table.array, None
+        n, d = array.shape
         if groups is not None:
-            people, order = People.shuffled(groups, array.shape[0], self.random_state)
-            array = on_host(reordered(array, order))
-            if settings.bounds is not None:
-                require_memory(32 * array.shape[0] * array.shape[1], "Cutting X")
-                array = dense(array).clip(*settings.bounds)
-            array = people.means(array)
+            people, order = People.shuffled(groups, n, self.random_state)
+            table = replace(table, array=on_host(reordered(array, order)))
+            array = table.array[people.firsts]
+            if self.bounds is not None:
+                require_memory(32 * n * d, "Cutting X")
         if labels is not None and settings.omit_nan:
             raise ValueError("Sources are judged by complete rows, so can't omit NaN.")
-        unit = "row" if groups is None else "person"
-        with self._spending(array, labels, array.shape[1], unit) as spending:
+        unit, selects = "person" if people else "row", table.selects(self.delta)
+        with self._spending(array, labels, d, unit, selects) as spending:
             rows, ledger, sources, order = spending
-            keys = keys and Groups(keys.codes[order], keys.size)
-            result = private_mean(rows, ledger, settings, sources, keys)
-        self.location_, self.noise_scale_ = result.location[0], result.noise[0]
+            shuffled = replace(table, array=rows.X)
+            encoding = shuffled.encoding(ledger)
+            settings = _encoded(settings, encoding)
+            if people:
+                array = encoding.dummies(table)
+                if self.bounds is not None:
+                    array = dense(array).clip(*settings.bounds)
+                rows = as_rows(people.means(array)[order], rows.threads, precise=True)
+            elif encoding.levels or table.values:
+                rows = as_rows(encoding.dummies(shuffled), rows.threads, precise=True)
+            result = private_mean(rows, ledger, settings, sources)
+        self._encoding = vars(encoding) if table.values else None
+        self.location_, self.noise_scale_ = result.location, result.noise
         self.center_, self.scale_ = result.center, result.scale
         self.clip_radius_ = result.region.radius
         # Plain dictionaries, so that a pickle names no private class.
         self._region: dict[str, Any] = {"ends": result.region.ends, "unit": result.unit}
         self._errors = {
-            "location": result.location,
-            "deviation": np.hypot(result.noise, result.sampling),
-            "bias": result.bias,
+            "location": result.location[None],
+            "deviation": result.deviation[:, None],
+            "bias": result.bias[:, None],
             "bounds": settings.bounds,
-            "counts": result.counts,
         }
         self._filter_scale = result.filter_scale
         self._cuts = [vars(cut) for cut in result.cuts]
@@ -267,30 +280,36 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self._warn_if_too_few(rows, too_few)
         if "poison" in result.unknown:
             warnings.warn(_POISON, PrivacyWarning, stacklevel=4)
-        if result.unestimated.any() and not too_few and keys is None:
-            message = _LOST.format(named_columns(self, result.unestimated))
-            warnings.warn(message, PrivacyWarning, stacklevel=4)
+        if result.unestimated.any() and not too_few:
+            self._warn_of(result.unestimated, stacklevel=5)
 
-    def _checked_rows(self, X: ArrayLike, *, reset: bool = False) -> Any:
+    def _warn_of(self, lost: Array, stacklevel: int) -> None:
+        named = SimpleNamespace(feature_names_in_=self.get_feature_names_out())
+        columns = named_columns(named if self._encoding else self, lost)
+        warnings.warn(_LOST.format(columns), PrivacyWarning, stacklevel=stacklevel)
+
+    def _checked_rows(self, X: ArrayLike) -> Any:
         omit = self.nan_policy == "omit"
-        array = check_rows(X, self, reset=reset, finite=not omit)
-        if not omit:
-            return array
-        if not isinstance(array, np.ndarray):
-            raise TypeError("nan_policy='omit' needs a NumPy array or a data frame.")
-        if not Rows(array).finite(allow_nan=True).all():
-            raise ValueError("Input X contains infinity.")
-        # One missing entry can change the dtype and the layout that a frame gives.
-        with np.errstate(all="ignore"):
-            return np.ascontiguousarray(array, dtype=np.float64)
+        if self._encoding:
+            encoding = Encoding(**self._encoding)
+            return encoding.dummies(encoding.read(X, self, omit))
+        table = Table.read(X, self, omit_nan=omit, reset=False)
+        if table.values:
+            name = table.names[min(table.values)]
+            raise TypeError(
+                f"Column {name!r} of X holds labels, and held numbers in fit."
+            )
+        return table.array
 
-    def _settings(self, d: int) -> Settings:
+    def _settings(self, table: Table) -> Settings:
+        d = len(table.names)
+        by_column = self.bounds is None or isinstance(self.bounds, Mapping)
         center, scale = self._given_units(d)
         return Settings(
             clip=self.clip,
             center=center,
             scale=scale,
-            bounds=None if self.bounds is None else self._given_bounds(self.bounds, d),
+            bounds=self._given_bounds(self.bounds, d, finite=not by_column),
             radius=self.clip_radius,
             moment=float(self.moment),
             contamination=float(self.contamination),
@@ -301,11 +320,12 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     def confidence_interval(self, level: float = 0.95) -> Array:
         """Give an interval for each column's population mean. This spends nothing.
 
-        It counts the noise, the sampling error and the bias from clipping. No interval
-        is honest for all tails. These assume that, beyond where it is clipped, a tail
-        falls at least as fast as x⁻ᵏ, where k is `moment`, or goes on as it began if
-        that is slower. With a `clip_radius` of your own, they assume that `scale_`
-        bounds each column's k-th moment about `center_`. They don't count poison.
+        It counts the noise, the sampling error and the bias from clipping. With
+        `bounds` it holds for any column. Without them no interval is honest for all
+        tails. These assume that, beyond where it is clipped, a tail falls at least as
+        fast as x⁻ᵏ, where k is `moment`, or goes on as it began if that is slower. With
+        a `clip_radius` of your own, they assume that `scale_` bounds each column's k-th
+        moment about `center_`. They don't count poison.
 
         Parameters
         ----------
@@ -315,10 +335,10 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         Returns
         -------
         intervals : ndarray of shape (n_features, 2)
-            The lower and upper limits. For a column that could not be estimated they
-            are infinite, or its `bounds`, and a warning names it.
+            The lower and upper limits. For a column that has no `bounds` and could not
+            be estimated they are infinite, and a warning names it.
         """
-        return self._warned_limits(level).T
+        return self._limits(level).T
 
     @validate_params(LEVEL, prefer_skip_nested_validation=True)
     def summary(self, level: float = 0.95) -> Summary:
@@ -335,7 +355,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             The arrays `column`, `estimate`, `lower` and `upper`. It prints as a table,
             with the guarantee, and ``pandas.DataFrame(table)`` makes a data frame.
         """
-        lower, upper = self._warned_limits(level)
+        lower, upper = self._limits(level)
         table = Summary(
             column=self.get_feature_names_out(),
             estimate=self.location_,
@@ -344,15 +364,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         )
         return table.with_note(self._note(level))
 
-    def _warned_limits(self, level: float) -> Array:
-        limits, lost = self._limits(level)
-        if lost.any():
-            message = _LOST.format(named_columns(self, lost[0]))
-            warnings.warn(message, PrivacyWarning, stacklevel=4)
-        return limits[:, 0]
-
-    def _limits(self, level: float) -> tuple[Array, Array]:
-        """The lower and upper limits by group and column, and where there are none."""
+    def _limits(self, level: float) -> Array:
         check_is_fitted(self)
         if (errors := self._errors) is None:
             raise ValueError("Intervals need a fit made after release 0.1.0.")
@@ -361,23 +373,51 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             limits = errors["location"] + margins * [[[-1]], [[1]]]
         if errors["bounds"] is not None:
             limits = limits.clip(*errors["bounds"])
-        return limits, np.isinf(errors["bias"][0])
-
-    def _note(self, level: float) -> str:
-        spent = self.privacy_spent_
-        note = (
-            f"{100 * level:g}% intervals count noise, sampling and clipping.\n"
-            f"Guarantee for each {spent.unit}: (ε = {spent.epsilon:.4g}, "
-            f"δ = {spent.delta:g})-differential privacy, and ρ = {spent.rho:.4g} zCDP."
-        )
-        seeded = "\nIt is void for whoever knows `random_state`."
-        return note if self.random_state is None else note + seeded
+        if (lost := np.isinf(errors["bias"]).any(axis=(0, 1))).any():
+            self._warn_of(lost, stacklevel=5)
+        return limits[:, 0]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.nan_policy == "omit"
         tags.input_tags.sparse = self.nan_policy != "omit"
         return tags
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Name the entries of `location_`, and the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            If given, the names of the columns seen in `fit`.
+
+        Returns
+        -------
+        names : ndarray of str objects
+            Those of X, with a column of labels replaced by one for each level.
+        """
+        names = super().get_feature_names_out(input_features)
+        if not self._encoding:
+            return names
+        encoding = replace(Encoding(**self._encoding), names=[*names])
+        return np.array(encoding.terms, object)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Subtract `location_` from each row, once its labels are encoded.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to centre.
+
+        Returns
+        -------
+        X_centered : ndarray of shape (n_samples, n_features_out)
+            float32 if X is, and float64 otherwise.
+        """
+        if self._encoding:
+            return self._checked_rows(X) - self.location_
+        return super().transform(X)
 
     def row_weights(self, X: ArrayLike) -> Array:
         """Say how much of each row counts. This is for the data's holder: not private.
@@ -429,3 +469,16 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         varies = spread > 0
         errors = (self.location_ - mean)[varies] / spread[varies]
         return -float(errors @ errors) / max(len(errors), 1)
+
+
+def _encoded(settings: Settings, encoding: Encoding) -> Settings:
+    """The settings for the encoded columns, of which the flags lie from 0 to 1."""
+    flags, own = encoding.flags, encoding.sources
+    center, scale = (
+        None
+        if given is None
+        else np.where(np.isin(own, [*encoding.levels]), 1 / 2, given[own])
+        for given in (settings.center, settings.scale)
+    )
+    bounds = np.where(flags, [[0], [1]], settings.bounds[:, own])
+    return replace(settings, center=center, scale=scale, bounds=bounds)
