@@ -23,6 +23,7 @@ FLOORS = {
     "_sco": 2,
     "_cell_filter": 3,
     "metrics": 3,
+    "_loop": 2.5,
     "_robust_mean": 3,
     "_robust_covariance": 4,
     "_outlyingness": 5,

@@ -229,6 +229,15 @@ def test_honest_tails_are_seldom_wild(law, n):
     assert np.count_nonzero(mean(X).outlying_cells_.sum(axis=0)) <= 3
 
 
+def test_three_cells_far_past_a_skewed_column_are_wild():
+    mileage = np.append(RNG(0).gamma(8, 6, 280).clip(10, 88).round(), [235, 235, 470])
+    assert mean(mileage[:, None]).outlying_cells_.nonzero()[0].tolist() == [
+        280,
+        281,
+        282,
+    ]
+
+
 def test_missing_entries_and_wild_cells_together():
     X, wild = spoiled(kpi(n=4000), 0.03, 1e7)
     X, missing = spoiled(X, 0.1, np.nan, seed=2)

@@ -13,7 +13,7 @@ from typing import Self
 
 import numpy as np
 
-from .._rows import Rows
+from .._rows import Block, Rows, map_columns
 from .._typing import Array
 from ._survey import SIGNS, Survey, exactly_about
 from ._tails import FEW, Tails
@@ -53,18 +53,29 @@ class Box:
 
         Each row `counts` as so many independent ones.
         """
-        found = np.zeros(raw.n)
+        found, rows = np.zeros(raw.n), exactly_about(raw, self.center)
         if np.isinf(self.shoulders).all():
             return found
-        cells = exactly_about(raw, self.center).cells_outside(*SIGNS * self.shoulders)
+        # Few tails are over their limits, and only those need be sorted.
+        added = rows.sum_blocks(self._added, masses / masses.sum())
+        shoulders = np.where(added > self.allowed, self.shoulders, np.inf)
+        if np.isinf(shoulders).all():
+            return found
+        cells = rows.cells_outside(*SIGNS * shoulders)
         sides, sizes = cells.col + raw.d * (cells.data > 0), np.abs(cells.data)
         order = np.lexsort((sizes, sides))
-        rows, sides, sizes = cells.row[order], sides[order], sizes[order]
+        places, sides, sizes = cells.row[order], sides[order], sizes[order]
         excess = (sizes - self.shoulders.flat[sides]) / self.allowed.flat[sides]
-        adds = excess * (masses[rows] / masses.sum())
+        adds = excess * (masses[places] / masses.sum())
         sums = Tails(sides, sizes, adds, 2 * raw.d).within
         over = (sums > max(max_shift, 1)) & (adds > 0)
         # A few cells widen no scale, so the row stage has judged them as they are.
-        over &= np.bincount(sides, over * counts[rows])[sides] >= FEW
-        np.maximum.at(found, rows[over], sums[over])
+        over &= np.bincount(sides, over * counts[places])[sides] >= FEW
+        np.maximum.at(found, places[over], sums[over])
         return found
+
+    def _added(self, Y: Block, weights: Array) -> Array:
+        low, high = self.shoulders
+        under = map_columns(Y, lambda y, j: np.fmax(-low[j] - y, 0))
+        over = map_columns(Y, lambda y, j: np.fmax(y - high[j], 0))
+        return np.stack([weights @ under, weights @ over])

@@ -9,7 +9,7 @@ So `screen` looks at one column at a time. It surveys the bulk (`_bulk`) and any
 again without them. The row stage then needs to know nothing of ties.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from .._whitening import ROWS_PER_COLUMN
 from ._box import Box
 from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
 from ._survey import SIGNS, Survey, exactly_about, is_nines
+from ._tails import FEW
 from ._ties import TIERS
 
 # Wild cells are predicted from a sample of this many rows. Its cells are cut to this
@@ -45,6 +46,7 @@ class Columns:
     fences : the lower and the upper limits of the cells that are not wild.
     codes : a value between them that is wild all the same, or NaN.
     wild : all the wild cells, in a boolean CSR array of the shape of X.
+    glaring : whether a cell would have been wild, had ε allowed one bad row.
     """
 
     center: Array
@@ -58,6 +60,14 @@ class Columns:
     fences: Array
     codes: Array
     wild: Any
+    glaring: bool
+
+    def stop_reason(self, reason: str, *, rows_lost: bool) -> str:
+        """The row stage's, unless this stage had seen or dropped the bad rows first."""
+        if self.glaring:
+            return "too_many_outliers"
+        lost = reason == "nothing_detectable" and rows_lost
+        return "outliers_removed" if lost else reason
 
     def wild_in(self, raw: Rows) -> Any:
         """The wild cells of a view's rows."""
@@ -149,8 +159,11 @@ def screen(
     fences = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
     wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
     survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
-    codes = np.full(raw.d, np.nan)
-    if np.isfinite(found := survey.fences(unit)).any():
+    codes, glaring = np.broadcast_to(np.nan, raw.d), False
+    if not survey.most:
+        if epsilon and raw.n >= FEW:
+            glaring = bool(np.isfinite(replace(survey, most=1).fences(unit)).any())
+    elif np.isfinite(found := survey.fences(unit)).any():
         fences = SIGNS * np.fmin(SIGNS * fences, SIGNS * found)
         wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
         codes, coded = survey.inner_codes(fences)
@@ -178,6 +191,7 @@ def screen(
         fences,
         codes,
         wild,
+        glaring,
     )
 
 

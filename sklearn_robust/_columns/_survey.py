@@ -97,8 +97,6 @@ class Survey:
 
     def fences(self, unit: Array | float | None) -> Array:
         """The limits of the cells that aren't wild, which are infinite if none is."""
-        if not self.most:
-            return SIGNS * np.full(self.rows.d, np.inf)
         gaps = self._gaps(*(self._own() if unit is None else self._shared(unit)))
         return self.bulk.center + SIGNS * np.minimum(gaps, self._codes(gaps < np.inf))
 

@@ -102,11 +102,12 @@ class Tails:
         """
         net = self.past - CANCELLED * (self.beyond - self.past)
         ratios = np.maximum(self.ratios, GAP)
-        # The gap before the last m cells is one of many, so it gets 1/m² of the alarms.
-        needed = np.log(self.beyond.clip(1) ** 2 / ALARM)
+        # The gap before the last m cells is one of many, so it gets 1/m of the alarms.
+        needed = np.log(self.beyond.clip(1) / ALARM)
         gaps = (2 * net * np.log(ratios) >= needed) & (self.beyond <= most)
         gaps &= self.size * ratios >= nearest[self.tail]
         clearest = gaps & (-net == self.least(-net, gaps)[self.tail])
-        # The cells within a dip may be honest, so the fence is no nearer than its end.
-        fences = self.size * np.sqrt(ratios).clip((1 - ALARM) * GAP, 1 / ALARM)
+        # The cells within a dip may be honest, unless most of it is empty before them.
+        ends = np.where(self.ratios**2 > GAP, self.ratios.clip(max=GAP), GAP)
+        fences = self.size * np.sqrt(ratios).clip((1 - ALARM) * ends, 1 / ALARM)
         return self.least(fences, clearest)

@@ -9,8 +9,8 @@ from scipy.special import chdtri, ndtri
 from sklearn.preprocessing import normalize
 
 from .._columns import completed, count_good, distances_on_observed, mean_and_deviation
+from .._loop import EVIDENCE
 from .._robust_covariance import materialized
-from .._robust_mean import EVIDENCE
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from .._whitening import SINGULAR, Whitening

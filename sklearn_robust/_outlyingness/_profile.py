@@ -10,8 +10,9 @@ from scipy.special import chdtri
 from sklearn.preprocessing import normalize
 
 from .._columns import completed
+from .._loop import Tail
 from .._robust_covariance import materialized
-from .._robust_mean import Metric, Tail
+from .._robust_mean import Metric
 from .._rows import Rows
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN, SINGULAR
@@ -111,8 +112,13 @@ class Profile:
 
         measures, missed = profile._measures(rows), ~ordinary
         limits = np.empty(len(measures))
-        for k, z in enumerate(measures):
-            apart = z > _gap(np.sort(z[ordinary]), ceil(epsilon * raw.n))
+        # The rows that the mean removed have used up their part of ε.
+        most = max(ceil(epsilon * raw.n) - int(missed.sum()), 1)
+        # A measure that parts the bad rows cleanly spares the others from trying to.
+        past = measures > measures[:, ordinary].max(axis=1, keepdims=True)
+        for k in np.argsort(-past.sum(axis=1), kind="stable"):
+            z = measures[k]
+            apart = z > _gap(np.sort(z[ordinary]), most)
             limits[k] = _limit(z[ordinary & ~apart], z[missed | ordinary & apart])
             missed = missed & (z <= limits[k])
         # The last measure ranks best. Another counts as far as it says something new.

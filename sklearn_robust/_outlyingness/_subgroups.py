@@ -13,7 +13,8 @@ from scipy.special import entr
 from sklearn.preprocessing import normalize
 
 from .._columns import count_plausible
-from .._robust_mean import EVIDENCE, Pruned, plain, prune
+from .._loop import EVIDENCE
+from .._robust_mean import Pruned, plain, prune
 from .._rows import Rows
 from .._typing import Array
 from .._whitening import ROWS_PER_COLUMN, SINGULAR, principal_whitener

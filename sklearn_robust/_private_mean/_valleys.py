@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from .._columns import APART_SLACK
-from .._robust_mean import RISE
+from .._loop import RISE
 from .._typing import Array
 
 # Densities are averaged over this many bins, and a rise must top this many deviations.

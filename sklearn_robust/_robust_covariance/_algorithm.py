@@ -17,8 +17,10 @@ from .._columns import (
     Columns,
     Normal,
     completed,
+    good_mass,
     scale_sample_size,
 )
+from .._loop import Outcome, column_core
 from .._robust_mean import Assumptions, estimate, plain, standardized
 from .._rows import LARGEST, IncompleteRows, Rows, dense, omitting_nan, require_memory
 from .._typing import Array, Progress, silent
@@ -46,6 +48,7 @@ class RobustScatter:
     scale: Array
     covariance: Array
     n_iter: int
+    n_apart: int
     stop_reason: str
 
 
@@ -68,15 +71,22 @@ def robust_scatter(
     """
     require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
     if columns is None:
+        core = []
         filled, assumed = raw, Assumptions(floor=floor)
         metric = replace(plain(raw, epsilon, rng), grain=np.sqrt(floor))
     else:
         filled, metric = columns.filled(raw), standardized(columns)
         n_scaling = scale_sample_size(raw, epsilon)
+        core = [*column_core(raw, columns, rng, raw.mass - good_mass(raw, epsilon))]
         assumed = Assumptions(n_scaling=n_scaling, floor=columns.floor)
     # Whitening by a far group hides it, so the mean's test sees the rows first.
     screen = estimate(
-        filled, metric.suited_to(raw), epsilon, assumed, max_shift=np.inf, rng=rng
+        filled,
+        metric.suited_to(raw),
+        epsilon,
+        assumed,
+        max_shift=np.inf,
+        rng=rng,
     )
 
     rows = materialized(metric.view(filled))
@@ -92,32 +102,34 @@ def robust_scatter(
         rng=rng,
         progress=progress,
         unit=unit,
+        core=core,
     )
     inliers = screen.shares * raw.masses
     if isinstance(rows, IncompleteRows):
-        loop, masses, reason, normal = with_draws(
-            rows, inliers, reweighting, epsilon, rng
-        )
+        loop, outcome, normal = _with_draws(rows, inliers, reweighting, epsilon, rng)
         mean, covariance = normal.mean, normal.covariance
     else:
         loop = reweighting(rows)
-        masses, reason = loop.run(inliers)
-        mean, covariance = rows.mean_and_covariance(masses)
+        outcome = loop.run(inliers)
+        mean, covariance = rows.mean_and_covariance(outcome.masses)
+    masses, reason = outcome.masses, outcome.stop_reason
+    n_apart = max(screen.n_apart, round(outcome.apart * raw.n / raw.mass))
     if screen.stop_reason == "too_many_outliers":
         reason = screen.stop_reason
     scale = np.ones(raw.d) * metric.column_stretch
     location, n = metric.center + scale * mean, loop.ess_ratio * masses.sum()
-    return RobustScatter(masses, n, location, scale, covariance, loop.n_iter, reason)
+    return RobustScatter(
+        masses, n, location, scale, covariance, loop.n_iter, n_apart, reason
+    )
 
 
-def with_draws(
+def _with_draws(
     rows: IncompleteRows,
     inliers: Array,
     reweighting: Callable[[Rows], Reweighting],
     epsilon: float,
     rng: np.random.Generator,
-    rounds: int = MAX_DRAWS,
-) -> tuple[Reweighting, Array, str, Normal]:
+) -> tuple[Reweighting, Outcome, Normal]:
     """Reweight rows whose missing entries are drawn from a normal fit to those kept.
 
     Such entries look honest, so only those that a row has can speak against it. The
@@ -127,17 +139,18 @@ def with_draws(
     norms, keep = rows.norms(), max(1 - 2 * epsilon, 0.5) * rows.mass
     masses = inliers * (norms <= highest_kept(norms, keep, rows.caps))
     normal = Normal.fit(Y, masses)
-    for _ in range(rounds):
+    for _ in range(MAX_DRAWS):
         white = normal.whitening
         drawn = completed(Y, white.matrix, white.mean @ white.matrix + noise)
         loop = reweighting(Rows(drawn, threads=rows.threads, caps=rows.caps))
-        masses, reason = loop.run(inliers)
-        normal = Normal.fit(Y, masses, white)
-        if normal.whitening.change_from(white) < max(
-            WHITENING_TOL, sqrt(rows.d / rows.mass)
-        ):
-            return loop, masses, reason if normal.converged else "not_converged", normal
-    return loop, masses, "not_converged", normal
+        outcome = loop.run(inliers)
+        normal = Normal.fit(Y, outcome.masses, white)
+        tol = max(WHITENING_TOL, sqrt(rows.d / rows.mass))
+        if settled := normal.whitening.change_from(white) < tol:
+            break
+    if not (settled and normal.converged):
+        outcome = replace(outcome, stop_reason="not_converged")
+    return loop, outcome, normal
 
 
 def materialized(rows: Rows) -> Rows:

@@ -43,6 +43,7 @@ class Components:
     rest: float
     unit: float = 1.0
     n_iter: int = 0
+    n_apart: int = 0
     stop_reason: str = ""
 
 
@@ -122,6 +123,7 @@ def robust_components(
         *finder.summary(masses[near], k, values, axes),
         unit=pruned.unit,
         n_iter=n_iter,
+        n_apart=found.n_apart,
         stop_reason=found.stop_reason if converged else "max_iter",
     )
 

@@ -1,34 +1,29 @@
-"""The reweighting loop on outer products, whose mean is the covariance.
+"""The covariance as a problem for the loop: it is the mean of the outer products.
 
 Whitened normal rows z have outer products zzᵀ with a variance of 2 in every direction,
 so poison that bends the covariance must raise that variance. See Cheng, Diakonikolas,
 Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
 
-1. Trim. Solve the SDP on the outer products, whiten by its weights, and repeat. This
-   gives the trimmed covariance Σ₀, and the outer products' top deviation s₀.
-2. Test for a group that stands apart. As for a mean, this runs first.
-3. Give rows back while ‖Σ₀^(−½) Σ Σ₀^(−½) − I‖_F stays within a multiple of s₀√ε.
-
-It differs from the mean's loop only in that the whitening changes with the weights.
-The solver, the test and the giving back are the same.
+Trimming solves the SDP on the outer products, whitens by its weights, and repeats. That
+gives the trimmed covariance Σ₀, and the outer products' top deviation s₀. Rows regain
+weight while ‖Σ₀^(−½) Σ Σ₀^(−½) − I‖_F stays within a multiple of s₀√ε.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import sqrt
 
 import numpy as np
 
-from .._columns import count_plausible, good_mass
+from .._columns import good_mass
+from .._loop import Allowance, Group, Outcome, Path, Tail, modes, reweight
 from .._robust_mean import (
     MANY_COLUMNS,
     MAX_GAME_LENGTH,
     ROUGH_GAP,
-    Path,
-    Tail,
     about,
     kish_ratio,
-    modes,
     row_labels,
 )
 from .._rows import Rows
@@ -96,47 +91,79 @@ class Reweighting:
     rng: np.random.Generator
     progress: Progress = silent
     unit: float = SHIFT_UNIT
+    core: Sequence[Group] = ()
     n_iter: int = field(default=0, init=False)
 
-    def run(self, inliers: Array) -> tuple[Array, str]:
-        """The final masses and the stop reason, from the masses of the inliers."""
-        if not self._bad:
-            return inliers, "no_bad_rows_allowed"
-        view = self._without_groups(self.view(inliers))
-        inliers, removed = view.masses, (view.masses < self.rows.masses).any()
-        reason = "outliers_removed" if removed else "nothing_detectable"
-        if self._inconclusive(view):
+    def run(self, inliers: Array) -> Outcome:
+        """The loop, from the masses of the rows that are not known to be bad."""
+        good = good_mass(self.rows, self.epsilon)
+        self.allowance = Allowance.of(self.rows.mass, good, self.epsilon)
+        self.inliers, self._converged, self._normal = inliers, True, False
+        if self.allowance.bad:
+            self._view = self.view(inliers)
+        outcome = reweight(self)
+        reason = outcome.stop_reason
+        if not self._converged:
+            reason = "max_iter"
+        elif reason == "shift_limited" and self._normal:
+            reason = "trimmed_to_bound"
+        elif reason == "nothing_detectable" and self._inconclusive(self._view):
             reason = "inconclusive"
-        if self.max_shift == np.inf or (self.max_shift >= 1 and view.within_noise):
-            return inliers, reason
-        return self._trim_and_give_back(view, reason)
+        return replace(outcome, stop_reason=reason)
 
-    def _trim_and_give_back(self, view: View, reason: str) -> tuple[Array, str]:
-        """The final masses, and the stop reason, which stays if all weight returns."""
-        inliers = view.masses
+    def groups(self) -> Iterator[Group]:
+        """The core's, and those at either end of the top direction."""
+        yield from self.core
+        view, rows = self._view, self.inliers > 0
+        if view.within_noise or self.n_iter >= self.max_iter:
+            return
+        top, masses = (
+            view.outer.project(view.spectrum.vectors[:1])[0],
+            view.masses[rows],
+        )
+        line = np.sign(top) * np.sqrt(np.abs(top))
+        for side in line, -line:
+            tail = Tail(side[rows], masses, masses * self.ess_ratio, ROOT_SPREAD)
+            yield from (Group(rows & (side > cut)) for cut in tail.cuts())
+
+    def is_harmful(self, group: Group) -> bool:
+        return True  # as its outer products stand apart
+
+    def remove(self, group: Group) -> None:
+        self.inliers = self.inliers * ~group.rows
+        self._view = self.view(self.inliers)
+        self._report(f"{np.count_nonzero(group.rows)} rows stand apart")
+
+    def trim(self) -> tuple[Array, Array] | None:
+        view, total = self._view, self.rows.mass
+        if self.max_shift == np.inf or (self.max_shift >= 1 and view.within_noise):
+            return None
         # Few columns, or tied ones, can be trimmed to look normal whatever their tails.
         testable = self.rows.d >= MANY_COLUMNS and not np.any(self.ridge)
         significant = view.spectrum.top > view.upper_edge
         light_tails = testable and self.max_shift >= 1 and significant
         # As in the paper, trimming spends 2ε. With only ε, honest tails would use it up
         # and leave poison in the whitening, where it hides itself.
-        total = self.rows.mass
-        keep = min(max(total - 2 * self._bad, total / 2), inliers.sum())
-        trimmed, scores, converged = self._trim(view, keep, light_tails)
+        keep = min(max(total - 2 * self.allowance.bad, total / 2), self.inliers.sum())
+        trimmed, scores, self._converged = self._trim(view, keep, light_tails)
         stopped_early = light_tails and trimmed.masses.sum() >= keep + 1
-        normal = stopped_early and trimmed.spectrum.top <= trimmed.upper_edge
-        masses = self._give_back(trimmed, inliers, scores, self.max_shift - normal)
-        if (masses < inliers).any():
-            reason = "trimmed_to_bound" if normal else "shift_limited"
-        return masses, reason if converged else "max_iter"
+        self._normal = stopped_early and trimmed.spectrum.top <= trimmed.upper_edge
+        self._trimmed = trimmed
+        return trimmed.masses, scores
+
+    def limit(self, path: Path) -> Path:
+        if not (room := self.max_shift - self._normal):
+            return path.first(0)
+        spectrum = self._trimmed.spectrum
+        deviation = sqrt(max(spectrum.top, NORMAL_VARIANCE) * self.epsilon)
+        shift = room * self.unit * deviation
+        return path.within_shift(self._trimmed.outer, spectrum.mean, shift)
 
     def view(self, masses: Array) -> View:
         n = self.ess_ratio * masses.sum()
         whitening = Whitening.of(*self.rows.mean_and_covariance(masses), self.ridge, n)
         outer = OuterProducts.of(self.rows, whitening).standardized(masses)
         return View(masses, n, whitening, outer, self.rng)
-
-    # Step 1: trim.
 
     def _trim(
         self, view: View, keep: float, light_tails: bool
@@ -145,7 +172,7 @@ class Reweighting:
 
         With `light_tails`, it trims only as much as makes the variance normal.
         """
-        inliers, directions = view.masses, self._over_noise(view, light_tails)
+        inliers, directions = self.inliers, self._over_noise(view, light_tails)
         while True:
             subspace = Subspace(view.outer, ROUGH_GAP)
             # Singly, or rounding would choose the axes whose modes are the centre.
@@ -190,51 +217,9 @@ class Reweighting:
         # The view brings remote rows nearer, so even the least weight is too much.
         return masses * (masses > MIN_SHARE * self.rows.masses), scores, game.upper
 
-    # Step 2: test the top direction's scores.
-
-    def _without_groups(self, view: View) -> View:
-        while not view.within_noise and self.n_iter < self.max_iter:
-            if not (group := self._group(view)).any():
-                break
-            view = self.view(view.masses * ~group)
-            self._report(f"{np.count_nonzero(group)} rows stand apart")
-        return view
-
-    def _group(self, view: View) -> Array:
-        """The clearest group at either end of the top direction, if ε has room."""
-        inliers = view.masses > 0
-        masses = view.masses[inliers]
-        room = count_plausible(self._bad) - (self.rows.mass - masses.sum())
-        top = view.outer.project(view.spectrum.vectors[:1])[0]
-        line = np.sign(top) * np.sqrt(np.abs(top))
-        for side in line, -line:
-            tail = Tail(side[inliers], masses, masses * self.ess_ratio, ROOT_SPREAD)
-            for cut in tail.cuts():
-                if masses @ (side[inliers] > cut) <= room:
-                    return inliers & (side > cut)
-        return np.zeros_like(inliers)
-
-    # Step 3: give back.
-
-    def _give_back(
-        self, trimmed: View, inliers: Array, scores: Array, room: float
-    ) -> Array:
-        if not room:
-            return trimmed.masses
-        variance, origin = trimmed.spectrum.top, trimmed.spectrum.mean
-        shift = room * self.unit * sqrt(max(variance, NORMAL_VARIANCE) * self.epsilon)
-        path = Path.by_score(trimmed.masses, inliers, scores)
-        return path.within_shift(trimmed.outer, origin, shift).end
-
-    # Helpers.
-
     def _inconclusive(self, view: View) -> bool:
         """Whitened by itself, an ε share at any distance has a variance of 1/ε − 1."""
-        return view.edge >= self.rows.mass / self._bad - 1
-
-    @cached_property
-    def _bad(self) -> float:
-        return self.rows.mass - good_mass(self.rows, self.epsilon)
+        return view.edge >= self.rows.mass / self.allowance.bad - 1
 
     @cached_property
     def ess_ratio(self) -> float:

@@ -1,10 +1,8 @@
 """The robust mean of Cheng, Diakonikolas and Ge. Start at `_algorithm`."""
 
-from ._algorithm import SUPPORT_SHARE, RobustMean, estimate
+from ._algorithm import SUPPORT_SHARE, RobustMean, estimate, held_share
 from ._assumptions import Assumptions, noise_edge
-from ._certificate import error_bounds, held_share
-from ._group_search import DOMINANCE
-from ._groups import EVIDENCE, RISE, Tail, modes
+from ._certificate import error_bounds
 from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about, few_and_wide
 from ._metric import (
     Metric,
@@ -15,25 +13,19 @@ from ._metric import (
     standardized,
 )
 from ._noise import MANY_COLUMNS, NORMAL_NORMS, kish_ratio, row_labels
-from ._path import Path
 from ._prune import Pruned, prune
 from ._score import least_second_moment
 
 __all__ = [
-    "DOMINANCE",
-    "EVIDENCE",
     "MANY_COLUMNS",
     "MAX_GAME_LENGTH",
     "NORMAL_NORMS",
-    "RISE",
     "ROUGH_GAP",
     "SUPPORT_SHARE",
     "Assumptions",
     "Metric",
-    "Path",
     "Pruned",
     "RobustMean",
-    "Tail",
     "about",
     "error_bounds",
     "estimate",
@@ -44,7 +36,6 @@ __all__ = [
     "held_share",
     "kish_ratio",
     "least_second_moment",
-    "modes",
     "noise_edge",
     "plain",
     "prune",

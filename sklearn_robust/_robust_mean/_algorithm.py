@@ -7,24 +7,26 @@ and may be anything. If the good rows have a covariance under σ²I, any weights
 
 put μ within O(σ√ε) of their mean. See Cheng, Diakonikolas and Ge, "High-Dimensional
 Robust Mean Estimation in Nearly-Linear Time". `estimate` prunes remote rows (`_prune`),
-finds such weights (`_reweight`), and says why it stopped.
+runs the loop for such weights (`_inliers`, `_reweight`), and holds each column's tail
+within its box.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Any
 
 import numpy as np
 
-from .._columns import Box, count_plausible
-from .._rows import Rows
+from .._columns import Box
+from .._loop import Group, Outcome, reweight
+from .._rows import IncompleteRows, Rows
 from .._typing import Array, Progress, silent
+from ..sdp._internal import make_backend
 from ._assumptions import Assumptions
-from ._certificate import held_share
 from ._clipping import clip_instead, should_clip
-from ._inliers import Inliers
 from ._metric import Metric
-from ._prune import Pruned, prune
+from ._prune import prune
 from ._reweight import Reweighting
 
 # A row with less than this share of full weight counts as removed.
@@ -44,6 +46,7 @@ class RobustMean:
     """
 
     loop: Reweighting
+    outcome: Outcome
     shares: Array
     weights: Array
     spread: float
@@ -70,7 +73,7 @@ class RobustMean:
         """The support, and the rows held back with no evidence against them."""
         ordinary = self.support
         if not self.loop.over_bound:
-            ordinary[self.loop.pruned.near] = self.loop.inliers.masses > 0
+            ordinary[self.loop.pruned.near] = self.loop.inliers > 0
         return ordinary
 
 
@@ -81,6 +84,7 @@ def estimate(
     assumed: Assumptions,
     *,
     max_shift: float,
+    core: Sequence[Group] = (),
     tol: float = 0.01,
     max_iter: int = 20,
     progress: Progress = silent,
@@ -89,64 +93,74 @@ def estimate(
     """Weights for rows of which an ε share may be bad, judged in a given metric."""
     sigma = assumed.sigma or sqrt(np.max(assumed.floor))
     pruned = prune(metric.view(raw), epsilon, sigma)
-    inliers = Inliers(pruned, assumed, tol, rng)
-    loop = Reweighting(inliers, max_shift, tol, max_iter, progress)
-    loop.run()
-    if should_clip(loop):
-        clip_instead(loop, rng)
+    backend = make_backend(pruned.rows, rng)
+    loop = Reweighting(
+        pruned, backend, assumed, core, max_shift, tol, max_iter, progress, rng
+    )
+    outcome = reweight(loop)
+    if should_clip(loop, outcome.masses):
+        outcome = clip_instead(loop, outcome)
     if assumed.box is not None and pruned.bad and max_shift < np.inf:
-        _hold_in_box(loop, assumed.box, raw, metric)
-    return _result(loop, raw, epsilon)
+        held = _held_in_box(loop, outcome.masses, assumed.box, raw, metric)
+        outcome = replace(outcome, masses=held)
+    if epsilon > 0 and not pruned.bad and (gross := _gross_outlier_mass(loop)):
+        outcome = replace(outcome, apart=gross, stop_reason="too_many_outliers")
 
-
-def _hold_in_box(loop: Reweighting, box: Box, raw: Rows, metric: Metric) -> None:
-    if np.isinf(box.shoulders).all():
-        return
-    squares = loop.spectrum.top + loop.backend.lift(loop.spectrum.mean[None])[0] ** 2
-    box = box.given(loop.pruned.unit * np.sqrt(squares) * metric.column_stretch)
-    near, counts = raw.where(loop.pruned.near), loop.masses * loop.noise.row_ess_ratios
-    loop.hold(box.overshoot(near, loop.masses, counts, loop.max_shift))
-
-
-def _result(loop: Reweighting, raw: Rows, epsilon: float) -> RobustMean:
-    pruned, assumed = loop.pruned, loop.assumed
-    masses = np.zeros(raw.n)
-    masses[pruned.near] = loop.masses
-    apart = pruned.total - loop.inliers.masses.sum() + loop.search.oversize
-    if epsilon > 0 and pruned.good == pruned.total:
-        apart = _gross_outlier_mass(loop)
+    masses, top = np.zeros(raw.n), loop.spectrum(outcome.masses).top
+    masses[pruned.near] = outcome.masses
+    allowed = loop.allowed if assumed.bounded else max(loop.allowed, top)
     return RobustMean(
         loop=loop,
+        outcome=outcome,
         shares=masses / raw.masses,
         weights=masses / masses.sum(),
-        spread=pruned.unit * sqrt(loop.spectrum.top),
-        allowed=pruned.unit * sqrt(loop.allowed),
+        spread=pruned.unit * sqrt(top),
+        allowed=pruned.unit * sqrt(allowed),
         spherical=pruned.unit * sqrt(loop.noise.top),
-        n_apart=round(apart * raw.n / pruned.total),
-        stop_reason=_stop_reason(loop, pruned, apart, assumed.slack(epsilon)),
+        n_apart=round(outcome.apart * raw.n / pruned.total),
+        stop_reason=_stop_reason(loop, outcome, top / assumed.slack(epsilon)),
     )
+
+
+def held_share(raw: Rows, wild: Any, weights: Array) -> Array:
+    """The weight on each column's cells that are neither missing nor wild."""
+    observed = raw.observed_under(weights) if isinstance(raw, IncompleteRows) else 1
+    return observed - weights @ wild
+
+
+def _held_in_box(
+    loop: Reweighting, masses: Array, box: Box, raw: Rows, metric: Metric
+) -> Array:
+    """The masses without the rows that overshoot the box, down to the floor."""
+    if np.isinf(box.shoulders).all():
+        return masses
+    pruned, spectrum = loop.pruned, loop.spectrum(masses)
+    squares = spectrum.top + loop.backend.lift(spectrum.mean[None])[0] ** 2
+    box = box.given(pruned.unit * np.sqrt(squares) * metric.column_stretch)
+    counts = masses * loop.noise.row_ess_ratios
+    scores = box.overshoot(raw.where(pruned.near), masses, counts, loop.max_shift)
+    rows = np.flatnonzero(scores)
+    rows = rows[np.argsort(-scores[rows])]
+    rows = rows[masses[rows].cumsum() <= masses.sum() - pruned.floor]
+    return np.where(np.isin(np.arange(len(masses)), rows), 0, masses)
 
 
 def _gross_outlier_mass(loop: Reweighting) -> float:
     """For a warning when εn rounds down to zero, which the user may not have meant."""
     norms = loop.pruned.norms
     limit = GROSS_RATIO * np.median(norms) or np.inf
-    noisy = loop.spectrum.top <= loop.noise.top
-    return 0.0 if noisy else float(loop.inliers.masses @ (norms > limit))
+    return 0.0 if loop.within_noise else float(loop.inliers @ (norms > limit))
 
 
-def _stop_reason(loop: Reweighting, pruned: Pruned, apart: float, slack: float) -> str:
+def _stop_reason(loop: Reweighting, outcome: Outcome, variance: float) -> str:
+    """The loop's, unless the solver, a given σ or a held tail has more to say."""
     if not loop.converged:
         return "max_iter"
-    if apart > count_plausible(pruned.bad):
-        return "too_many_outliers"
-    if pruned.good == pruned.total:
-        return "no_bad_rows_allowed"
-    if loop.assumed.sigma is not None and loop.spectrum.top > slack * loop.noise.top:
+    if outcome.stop_reason in ("too_many_outliers", "no_bad_rows_allowed"):
+        return outcome.stop_reason
+    if loop.assumed.sigma is not None and variance > loop.noise.top:
         return "bound_unreachable"
-    if (loop.masses != loop.inliers.masses).any():
+    if (outcome.masses != loop.inliers).any():
         bound = loop.over_bound and loop.max_shift
         return "trimmed_to_bound" if bound else "shift_limited"
-    if pruned.tail.any():
-        return "shift_limited"
-    return "outliers_removed" if apart else "nothing_detectable"
+    return "shift_limited" if loop.pruned.tail.any() else outcome.stop_reason

@@ -8,6 +8,7 @@ import numpy as np
 from .._rows import IncompleteRows, Rows
 from .._typing import Array
 from ..sdp._internal import Spectrum
+from ._algorithm import RobustMean, held_share
 from ._metric import Metric
 from ._reweight import Reweighting
 
@@ -27,24 +28,23 @@ def error_bound(kept: float, good: float, total: float, spread: Any, sigma: Any)
 
 
 def error_bounds(
-    loop: Reweighting, raw: Rows, metric: Metric, wild: Any
+    result: RobustMean, raw: Rows, metric: Metric, wild: Any
 ) -> tuple[float, Array]:
     """The bound on the distance, and on each column's error, in the units of X.
 
     The `wild` cells of the rows are at the centre, and play no part in the mean.
     With no σ given, any row may be honest unless it is in a group that stands apart.
     """
-    pruned, kept = loop.pruned, float(loop.masses.sum())
+    loop = result.loop
+    pruned, kept = loop.pruned, float(result.outcome.masses.sum())
     known = loop.assumed.sigma is not None
     spectrum: Spectrum | None
-    plausible, spectrum = loop.masses, loop.spectrum
+    plausible, spectrum = result.outcome.masses, loop.spectrum(result.outcome.masses)
     spread = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     sigma, widest = pruned.unit * sqrt(loop.noise.top), spread
-    if not known and (loop.masses < loop.inliers.masses).any():
-        plausible = np.maximum(loop.masses, loop.inliers.masses)
-        spectrum = (
-            loop.inliers.spectrum if (plausible == loop.inliers.masses).all() else None
-        )
+    if not known and (result.outcome.masses < loop.inliers).any():
+        plausible = np.maximum(result.outcome.masses, loop.inliers)
+        spectrum = loop.inlier_spectrum if (plausible == loop.inliers).all() else None
         widest = pruned.unit * sqrt(_upper_variance(loop, plausible, spectrum))
     columns = _column_deviations(loop, raw, metric, plausible, spectrum)
     if not known:
@@ -74,12 +74,12 @@ def error_bounds(
         by_column = np.minimum(by_column, metric.column_stretch * distance)
         whole = metric.stretch * distance
         if wild.nnz or isinstance(raw, IncompleteRows):
-            return _over_observed(loop, raw, metric, wild, whole, by_column)
+            return _over_observed(result, raw, metric, wild, whole, by_column)
         return whole, by_column
 
 
 def _over_observed(
-    loop: Reweighting,
+    result: RobustMean,
     raw: Rows,
     metric: Metric,
     wild: Any,
@@ -87,7 +87,8 @@ def _over_observed(
     columns: Array,
 ) -> tuple[float, Array]:
     """Convert bounds that read some entries as central to means of the others."""
-    weights, epsilon = loop.masses / loop.masses.sum(), loop.pruned.bad_share
+    loop = result.loop
+    weights, epsilon = result.weights[loop.pruned.near], loop.pruned.bad_share
     near = raw.where(loop.pruned.near).about(metric.center)
     observed = held_share(raw, wild, raw.masses / raw.mass)
     held = held_share(near, wild[loop.pruned.near], weights)
@@ -101,12 +102,6 @@ def _over_observed(
     whole = whole * np.max(shrunk / least) + np.hypot.reduce(drift)
     columns = np.where(unknown, np.inf, columns / least + drift)
     return np.inf if unknown.any() else float(whole), columns
-
-
-def held_share(raw: Rows, wild: Any, weights: Array) -> Array:
-    """The weight on each column's cells that are neither missing nor wild."""
-    observed = raw.observed_under(weights) if isinstance(raw, IncompleteRows) else 1
-    return observed - weights @ wild
 
 
 def _upper_variance(loop: Reweighting, masses: Array, known: Spectrum | None) -> float:

@@ -14,9 +14,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._loop import Outcome, reweight
 from .._rows import Rows
+from .._typing import Array
 from ..sdp._internal import GramBackend, highest_kept
-from ._inliers import Inliers, few_and_wide
+from ._inliers import few_and_wide
 from ._reweight import Reweighting
 
 # Lengths are uneven if half of them are off their median by this share of it, which is
@@ -24,30 +26,32 @@ from ._reweight import Reweighting
 UNEVEN = 0.1
 
 
-def should_clip(loop: Reweighting) -> bool:
+def should_clip(loop: Reweighting, masses: Array) -> bool:
     """Whether a loop cut the weights of few, wide rows that mostly differ in length."""
     rows, norms = loop.pruned.rows, loop.pruned.norms
     allowed = loop.assumed.uneven_lengths and 0 < loop.max_shift < np.inf
-    if not (allowed and few_and_wide(rows) and (loop.masses < rows.masses).any()):
+    if not (allowed and few_and_wide(rows) and (masses < rows.masses).any()):
         return False
     median = highest_kept(norms, rows.mass / 2, rows.caps)
     spread = highest_kept(np.abs(norms - median), rows.mass / 2, rows.caps)
     return spread > UNEVEN * median
 
 
-def clip_instead(loop: Reweighting, rng: np.random.Generator) -> None:
-    """Replace a finished loop's weights by those of a run on the clipped rows."""
+def clip_instead(loop: Reweighting, outcome: Outcome) -> Outcome:
+    """The outcome of a run on the clipped rows, whose inliers the loop takes on."""
     pruned = loop.pruned
     # The rows' coordinates in their own span, so this reads no column again.
-    Z = loop.backend.rows.X - loop.spectrum.mean
+    Z = loop.backend.rows.X - loop.spectrum(outcome.masses).mean
     norms = np.linalg.norm(Z, axis=1)
     radius = highest_kept(norms, pruned.keep, pruned.rows.caps)
     shares = radius / np.maximum(norms, radius)
     # Clipping has spent one of the two ε that the weights may drop.
-    short = replace(pruned, norms=norms * shares, floor=pruned.keep, clipped=True)
-    backend = GramBackend(Rows(Z * shares[:, None]), rng)
-    inliers = Inliers(short, loop.assumed, loop.tol, rng, backend)
-    again = Reweighting(inliers, loop.max_shift, loop.tol, loop.max_iter, loop.progress)
-    again.run()
-    if again.masses @ shares >= pruned.floor:
-        loop.adopt(again, shares)
+    rest = replace(pruned.allowance, floor=pruned.keep)
+    short = replace(pruned, norms=norms * shares, allowance=rest, clipped=True)
+    backend = GramBackend(Rows(Z * shares[:, None]), loop.rng)
+    clipped = reweight(again := replace(loop, pruned=short, backend=backend))
+    if clipped.masses @ shares < pruned.floor:
+        return outcome
+    loop.measure(again.inliers)
+    loop.converged, loop.n_iter = again.converged, loop.n_iter + again.n_iter
+    return replace(clipped, masses=clipped.masses * shares)

@@ -6,11 +6,11 @@ from math import sqrt
 import numpy as np
 
 from .._columns import good_mass
+from .._loop import Allowance, Tail
 from .._rows import Rows, fast
 from .._typing import Array
 from ..sdp._internal import highest_kept
 from ._assumptions import noise_edge
-from ._groups import Tail
 
 # In units of √n typical distances. Out there, one row alone outweighs any variance that
 # is allowed, and would ruin the precision of every sum of squares.
@@ -32,14 +32,24 @@ class Pruned:
     near: Array
     tail: Array
     unit: float
-    total: float
-    good: float
-    floor: float
+    allowance: Allowance
     clipped: bool = False
 
     @property
+    def total(self) -> float:
+        return self.allowance.total
+
+    @property
     def bad(self) -> float:
-        return self.total - self.good
+        return self.allowance.bad
+
+    @property
+    def floor(self) -> float:
+        return self.allowance.floor
+
+    @property
+    def good(self) -> float:
+        return self.total - self.bad
 
     @property
     def bad_share(self) -> float:
@@ -55,14 +65,13 @@ class Pruned:
 def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
     """Prune rows given about their median, whose deviation may be at least `sigma`."""
     total, good = rows.mass, good_mass(rows, epsilon)
-    # As in the paper, the weights may drop twice the bad share.
-    floor = round(total * (1 - min(2 * epsilon, 0.5)), 9) if good < total else total
+    allowance = Allowance.of(total, good, epsilon)
 
     norms = rows.norms()
     if not np.isfinite(norms).all():
         rows.check_finite()
     # When most rows are one point, the others are not all outliers unless ε says so.
-    typical = highest_kept(norms, floor, rows.caps)
+    typical = highest_kept(norms, allowance.floor, rows.caps)
     typical = typical or highest_kept(norms, good, rows.caps)
     if not np.isfinite(typical):
         raise ValueError("The distances between the rows of X overflow. Rescale X.")
@@ -75,4 +84,4 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
         tail &= (norms < cuts.min(initial=np.inf)) & (reach > 0)
     view, unit = rows.where(near).in_safe_unit(typical or float(norms[near].max()))
     view = fast(view, typical / unit, all_finite=rows.index is None)
-    return Pruned(view, norms[near] / unit, near, tail, unit, total, good, floor)
+    return Pruned(view, norms[near] / unit, near, tail, unit, allowance)

@@ -1,4 +1,4 @@
-"""Give trimmed rows their weight back, while the good rows' risk rises only a little.
+"""The limit on a model: the good rows' risk may rise only a little.
 
 The excess of a model f over the trimmed fit f₀ is the mean of ℓᵢ(f) − ℓᵢ(f₀) without
 its ε lowest terms. Whichever rows are the bad ones, the good rows' risk rises by no
@@ -7,15 +7,16 @@ error this is a shift in the predictions of `max_shift`·s₀√ε, as for a mea
 a shift which helps more rows than ε could fake is free.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from math import lgamma, log
+from math import log
 
 import numpy as np
 from scipy.optimize import brentq
 
 from .._columns import in_emptied_columns
-from .._sco import Design, Fit, Hinge, KnownLoss, Logistic, solve
+from .._loop import EXACT, FALSE_ALARMS, log_choose
+from .._sco import Design, Fit, Hinge, KnownLoss, Logistic
 from .._typing import Array
 from ._table import Table
 from ._trim import Trimmed
@@ -25,14 +26,8 @@ from ._trim import Trimmed
 RESIDUAL_GROWTH = 1.5
 # Two standard deviations of normal residuals, in units of their median size.
 OWN_SPREAD = 3.0
-# A rough fit to noiseless rows leaves about this much risk.
-EXACT = 1e-6
-# The level of each test. Noise then passes for bad rows in about 5% of small tables.
-FALSE_ALARMS = 0.03
 # A classifier's unit of shift. It is the least that leaves clean logistic rows alone.
 BOUNDARY_SHIFT = 0.5
-# Fits tried between holding no row back and holding all.
-CHECKPOINTS = 10
 # Trimming can take half of a class that is under 2ε. With this factor on the limit,
 # clean tables regain it.
 RARE_CLASS = 2.0
@@ -54,32 +49,11 @@ class ShiftLimit:
     def table(self) -> Table:
         return self.trimmed.table
 
-    def give_back(self, inliers: Array, fit: Fit) -> tuple[Array, Fit, bool]:
-        """From the inliers' fit: the final shares and fit, and if the limit bound."""
-        problem, masses = self.table.problem, self.table.masses
-        if self._excess(problem.raw(fit.model)) > self._allowed:
-            shares, fit = self._held_back(inliers, fit)
-            fit = solve(problem, masses * shares, fit, rough=False)
-            return shares, replace(fit, model=self._nearest(fit.model)), True
-        return inliers, fit, False
-
-    def _held_back(self, shares: Array, fit: Fit) -> tuple[Array, Fit]:
-        """Hold back ever more of the trimmed rows, until a fit is within the limit."""
-        table, trimmed = self.table, (self.shares < 1) & (shares > 0)
-        mass, left = table.masses[trimmed].sum(), shares
-        tried = [(self._excess(table.problem.raw(fit.model)), left, fit)]
-        for step in range(1, CHECKPOINTS + 1):
-            if tried[-1][0] <= self._allowed or not mass:
-                break
-            scores = np.where(left > 0, self._influence(fit), np.inf)
-            held = min(np.ceil(mass * (step / CHECKPOINTS) ** 2), mass)
-            left = shares * table.without_highest(np.where(trimmed, scores, -1), held)
-            fit = table.fit(left)
-            tried.append((self._excess(table.problem.raw(fit.model)), left, fit))
-        return min(tried, key=lambda trial: trial[0])[1:]
+    def allows(self, fit: Fit) -> bool:
+        return self._excess(self.table.problem.raw(fit.model)) <= self._allowed
 
     @np.errstate(all="ignore")
-    def _influence(self, fit: Fit) -> Array:
+    def influence(self, fit: Fit) -> Array:
         """How much each row's weight in a fit changes the risk of the untrimmed rows.
 
         A rare category has large residuals in the trimmed fit, but little of this.
@@ -94,7 +68,7 @@ class ShiftLimit:
         influence = np.abs(np.vecdot(slopes.T, design.predict(gradient).T))
         return np.fmin(influence, np.finfo(float).max)
 
-    def _nearest(self, model: Array) -> Array:
+    def nearest(self, model: Array) -> Array:
         """The model, or the last point within the limit on the way to it."""
         if self._excess(raw := self.table.problem.raw(model)) <= self._allowed:
             return model
@@ -182,9 +156,5 @@ def chance_excess(table: Table, fit: Fit, k: float) -> float:
     n, alphas = table.total, table.problem.alphas
     held = alphas[table.problem.intercept :] / fit.spreads**2
     p = len(alphas) - held.sum()
-    exponent = 2 * (log_choose(n, k) - log(FALSE_ALARMS)) / max(n - p - k, 1)
+    exponent = 2 * (float(log_choose(n, k)) - log(FALSE_ALARMS)) / max(n - p - k, 1)
     return float(np.expm1(min(exponent, -log(EXACT))) * p / n)
-
-
-def log_choose(n: float, k: float) -> float:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

@@ -21,11 +21,14 @@ from ..._sco import MAX_WHITENED_WIDTH, KnownLoss
 from ..._sklearn import Interval, validate_params
 from ..._typing import Array, Seed
 from .._common import LEVEL, Reporting, Summary
-from .._robust_statistics import EXPLAINED_BYTES, ROBUST_CONSTRAINTS, framed_like
+from .._robust_statistics import (
+    EXPLAINED_BYTES,
+    ROBUST_CONSTRAINTS,
+    framed_like,
+    too_many,
+)
 
 _PROBLEMS = {
-    "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
-    "allows. If they are bad, raise `epsilon`.",
     "not_converged": "The loss was still falling when the solver's steps ran out, so "
     "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
 }
@@ -83,8 +86,10 @@ class RobustLinearModel(Reporting, ABC):
                 rng=make_rng(self.random_state),
                 progress=self._progress,
             )
-        problem = _PROBLEMS.get(model.stop_reason)
-        enough = self.epsilon * np.count_nonzero(weights) >= 1
+        problem, n = _PROBLEMS.get(model.stop_reason), int(np.count_nonzero(weights))
+        if model.stop_reason == "too_many_outliers":
+            problem = too_many(model.n_apart, n, self.epsilon)
+        enough = self.epsilon * n >= 1
         if (
             model.stop_reason == "no_bad_rows_allowed"
             and enough

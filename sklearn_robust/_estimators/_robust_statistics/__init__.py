@@ -1,6 +1,6 @@
 """Robust means, covariances and components, and the outliers that they show."""
 
-from ._base import ROBUST_CONSTRAINTS, RobustEstimator
+from ._base import ROBUST_CONSTRAINTS, RobustEstimator, too_many
 from ._bounded_cov import RobustMeanBoundedCov
 from ._cell_filter import RobustCellFilter
 from ._covariance import RobustCovariance
@@ -24,4 +24,5 @@ __all__ = [
     "find_subgroups",
     "framed_like",
     "robust_mean",
+    "too_many",
 ]

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -16,9 +16,11 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..._columns import Columns, screen
+from ..._loop import column_core
 from ..._outlyingness import Profile
 from ..._random import make_rng
 from ..._robust_mean import (
+    MANY_COLUMNS,
     Assumptions,
     Metric,
     RobustMean,
@@ -78,10 +80,18 @@ def in_all_rows(rows: Rows, values: Array) -> Array:
     return spread
 
 
-def stop_reason(reason: str, raw: Rows, judged: Rows) -> str:
-    """The row stage's, unless it found nothing as the bad rows were out already."""
-    lost = reason == "nothing_detectable" and judged.n < raw.n
-    return "outliers_removed" if lost else reason
+def too_many(n_apart: int, n: int, epsilon: float) -> str:
+    """The warning of a group that stands apart. A glaring cell is a group of one."""
+    found = f"{max(n_apart, 1)} of {n} rows stand apart from the rest"
+    if epsilon * n < 1:
+        return (
+            f"{found}, but epsilon={epsilon:g} of them is under one row, so none was "
+            "removed. If they are bad, raise `epsilon`."
+        )
+    return (
+        f"{found}, more than epsilon={epsilon:g} allows. If they are bad, raise "
+        "`epsilon`. If they are good, the fit's guarantee may not hold."
+    )
 
 
 class RobustEstimator(NanPolicyMixin, Reporting, ABC):
@@ -154,18 +164,22 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         if metric.whitener is not None:
             rows = columns.imputed(usable, rng)
         metric = metric.suited_to(raw)
+        # Among few columns, a large group widens the scales and passes for noise.
+        narrow = assumed.n_scaling and unit is None and raw.d < MANY_COLUMNS
         result = estimate(
             rows,
             metric,
             self.epsilon,
             assumed,
             max_shift=float(self.max_shift),
+            core=[*column_core(usable, columns, rng)] if narrow else [],
             tol=self.tol,
             max_iter=self.max_iter,
             rng=rng,
             progress=self._progress,
         )
-        return Found(columns, rows, metric, result)
+        reason = columns.stop_reason(result.stop_reason, rows_lost=rows.n < raw.n)
+        return Found(columns, rows, metric, replace(result, stop_reason=reason))
 
     def _require_cells(self, raw: Rows, columns: Columns) -> None:
         if self.bounds is None:
@@ -185,7 +199,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         rows, metric, result = found.rows, found.metric, found.result
         location = self._location(found, stacklevel=6)
 
-        bound, column_bounds = error_bounds(result.loop, rows, metric, found.unfilled)
+        bound, column_bounds = error_bounds(result, rows, metric, found.unfilled)
         doubt = found.columns.doubt(raw)
         profile = Profile.of_fit(rows, result.ordinary, metric, rng)
         # Plain dictionaries of arrays, so that a pickle names no private class.
@@ -200,7 +214,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         self.error_bound_ = bound + float(np.hypot.reduce(doubt))
         self.column_error_bounds_ = like(raw.X, column_bounds + doubt, precise=True)
         self.n_iter_ = int(np.clip(result.loop.n_iter, 1, self.max_iter))
-        self.stop_reason_ = stop_reason(result.stop_reason, raw, rows)
+        self.stop_reason_ = result.stop_reason
         return result
 
     def _location(self, found: Found, *, stacklevel: int) -> Array:
@@ -223,18 +237,8 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
                     f"The solver's gap was still over tol={self.tol:g} after "
                     f"{self.max_iter} rounds. Raise `max_iter` or `tol`."
                 )
-            case "too_many_outliers" if not result.loop.pruned.bad:
-                return (
-                    f"{result.n_apart} of {raw.n} rows stand apart from the rest, but "
-                    f"epsilon={self.epsilon:g} of them is under one row, so none was "
-                    "removed. If they are bad, raise `epsilon`."
-                )
             case "too_many_outliers":
-                return (
-                    f"{result.n_apart} of {raw.n} rows stand apart from the rest, more "
-                    f"than epsilon={self.epsilon:g} allows. If they are bad, raise "
-                    "`epsilon`. If they are good, the error bounds may not hold."
-                )
+                return too_many(result.n_apart, raw.n, self.epsilon)
             case "bound_unreachable":
                 return (
                     "No weights bring the standard deviation in every direction under "

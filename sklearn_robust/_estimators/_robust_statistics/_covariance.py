@@ -15,7 +15,7 @@ from ..._columns import (
     distances_on_observed,
     missing_logdets,
 )
-from ..._robust_covariance import MAX_COLUMNS, robust_scatter
+from ..._robust_covariance import MAX_COLUMNS, RobustScatter, robust_scatter
 from ..._rows import IncompleteRows, Rows, as_rows, take_threads
 from ..._sklearn import Interval, StrOptions, fit_context
 from ..._typing import Array, Seed
@@ -179,7 +179,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
 
     def _fit_rows(
         self, raw: Rows, columns: Columns, rng: np.random.Generator
-    ) -> tuple[Array, int, str]:
+    ) -> RobustScatter:
         found = robust_scatter(
             raw,
             float(self.epsilon),
@@ -210,7 +210,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         self.dist_ = self._distances(
             self._omitting(as_rows(raw.X, raw.threads, precise=True))
         )
-        return found.masses, found.n_iter, found.stop_reason
+        return found
 
     def get_precision(self) -> Array:
         """Give the inverse of `covariance_`, whether or not it is stored.

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._columns import Columns
 from ..._robust_covariance import (
+    Components,
     components_with_missing,
     low_rank_completion,
     orthogonal_distances,
@@ -162,7 +163,7 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
 
     def _fit_rows(
         self, raw: Rows, columns: Columns, rng: np.random.Generator
-    ) -> tuple[Array, int, str]:
+    ) -> Components:
         most = min(round(raw.mass), raw.d)
         wanted = self.n_components or most
         fit = partial(
@@ -193,7 +194,7 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
         self.singular_values_ = np.sqrt(self.explained_variance_) * np.sqrt(freedom)
         self.noise_variance_ = factor * found.rest / (most - k) if k < most else 0.0
         self._store_variances()
-        return found.masses, found.n_iter, found.stop_reason
+        return found
 
     def _store_variances(self) -> None:
         """Those of the components and last the noise's, with none that is zero."""

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._columns import Columns, screen
 from ..._random import make_rng
+from ..._robust_covariance import Components, RobustScatter
 from ..._robust_mean import SUPPORT_SHARE
 from ..._rows import (
     Rows,
@@ -22,13 +23,11 @@ from ..._rows import (
     take_threads,
 )
 from ..._sklearn import Interval
-from ..._typing import Array, Seed
+from ..._typing import Seed
 from .._common import Reporting
-from ._base import ROBUST_CONSTRAINTS, in_all_rows, stop_reason
+from ._base import ROBUST_CONSTRAINTS, in_all_rows, too_many
 
 _PROBLEMS = {
-    "too_many_outliers": "More rows stand apart from the rest than epsilon={epsilon:g} "
-    "allows. If they are bad, raise `epsilon`.",
     "max_iter": "The trimmed fit was still moving after {max_iter} rounds, so it may "
     "hold poison. Raise `max_iter`.",
     "not_converged": "So many entries are missing that the fit did not settle. Drop "
@@ -52,8 +51,8 @@ class ScatterEstimator(Reporting, ABC):
     @abstractmethod
     def _fit_rows(
         self, raw: Rows, columns: Columns, rng: np.random.Generator
-    ) -> tuple[Array, int, str]:
-        """Store the estimate, and give the masses, the rounds and the stop reason."""
+    ) -> RobustScatter | Components:
+        """Store the estimate, and give the fit that it came from."""
 
     @abstractmethod
     def _checked(self, raw: Rows) -> Rows:
@@ -70,13 +69,17 @@ class ScatterEstimator(Reporting, ABC):
                 raw = fitted._checked(raw)
                 columns = screen(raw, float(self.epsilon), rng)
                 rows = raw.where(columns.usable(raw))
-                masses, n_iter, reason = fitted._fit_rows(rows, columns, rng)
-            if problem := _PROBLEMS.get(reason):
-                message = problem.format_map(vars(self))
+                found = fitted._fit_rows(rows, columns, rng)
+            masses = found.masses
+            reason = columns.stop_reason(found.stop_reason, rows_lost=rows.n < raw.n)
+            message = _PROBLEMS.get(reason, "").format_map(vars(self))
+            if reason == "too_many_outliers":
+                message = too_many(found.n_apart, rows.n, self.epsilon)
+            if message:
                 warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
             fitted.weights_ = in_all_rows(rows, masses / masses.sum())
             fitted.support_ = in_all_rows(rows, masses >= SUPPORT_SHARE * rows.masses)
             fitted.outlying_cells_ = columns.wild
-            fitted.n_iter_ = max(n_iter, 1)
-            fitted.stop_reason_ = stop_reason(reason, raw, rows)
+            fitted.n_iter_ = max(found.n_iter, 1)
+            fitted.stop_reason_ = reason

@@ -28,6 +28,10 @@ KNEE, BIN_WIDTH = 5.0, 0.1
 # A tail with a variance falls at least as fast as this power, so it leaves a gap of
 # ratio r before its last m rows with probability at most r^(−2m).
 TAIL_INDEX = 2.0
+# A large group is plain if it holds this many times the variance of the other rows.
+DOMINANCE = 3.0
+# A rough fit to noiseless rows leaves about this much risk.
+EXACT = 1e-6
 # A mode is found among this many values, and refined on those within this many lengths
 # of the shortest half, which is two standard deviations. Rounding can make that half
 # jump, and these steps forget it.
@@ -35,16 +39,32 @@ MODE_SAMPLE, MODE_REACH, MODE_STEPS = 1024, 1.5, 4
 
 
 @dataclass(frozen=True)
+class Group:
+    """A mask of rows that stand apart, and the `variance` that they add to a score.
+
+    One that is `plain` can't pass for a kind of good row, however large it is. One that
+    is `exact` takes no honest rows along.
+    """
+
+    rows: Array
+    variance: float = 0.0
+    plain: bool = False
+    exact: bool = False
+
+
+@dataclass(frozen=True)
 class Tail:
     """Rows by their distance and mass, and the independent rows that each `counts` as.
 
     `least_spread` is a floor on their scale, which is zero if most of them are equal.
+    Honest tails fall at least as fast as the power `index`, so a gap is evidence too.
     """
 
     distances: Array
     masses: Array
     counts: Array
     least_spread: float
+    index: float = TAIL_INDEX
 
     def cuts(self) -> Array:
         """The distances beyond which a group stands apart, the clearest first."""
@@ -65,8 +85,13 @@ class Tail:
             masses = np.bincount(bins, self.masses[far])
             counts = np.bincount(bins, self.counts[far])
             edges = np.sinh(BIN_WIDTH * np.arange(len(masses) + 1))
-            valleys = _valleys(masses, counts, edges, middle / unit)
+            valleys = _valleys(masses, counts, edges, middle / unit, self.index)
             return middle + unit * np.array(valleys)
+
+
+def breadth(distances: Array) -> float:
+    """A least spread for distances that have no unit, and may be mostly zero."""
+    return float(np.subtract(*np.quantile(distances, [0.9, 0.1]))) / 4 or EXACT
 
 
 def modes(Z: Array) -> Array:
@@ -84,14 +109,16 @@ def modes(Z: Array) -> Array:
     return middles
 
 
-def _valleys(masses: Array, counts: Array, edges: Array, offset: float) -> list[float]:
+def _valleys(
+    masses: Array, counts: Array, edges: Array, offset: float, index: float
+) -> list[float]:
     """The floor of the valley before each significant rise, the clearest first."""
     widths = np.diff(edges)
     density = masses / widths
     fit = isotonic_regression(density, weights=widths, increasing=False)
     logs = np.log(np.maximum(offset + edges[1:], 1 / KNEE))
     last_filled = np.maximum.accumulate(np.arange(len(masses)) * (masses > 0))
-    gaps = TAIL_INDEX * (logs - logs[last_filled]) * (counts.sum() - counts.cumsum())
+    gaps = index * (logs - logs[last_filled]) * (counts.sum() - counts.cumsum())
     valleys = []
     for start, stop in pairwise(fit.blocks):
         if stop - start == 1:

@@ -1,0 +1,25 @@
+"""The loop of every robust fit. Start at `_loop`."""
+
+from ._core import FALSE_ALARMS, column_core, core_groups, log_choose
+from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, Tail, breadth, modes
+from ._loop import Allowance, Outcome, reweight
+from ._path import Path
+
+__all__ = [
+    "DOMINANCE",
+    "EVIDENCE",
+    "EXACT",
+    "FALSE_ALARMS",
+    "RISE",
+    "Allowance",
+    "Group",
+    "Outcome",
+    "Path",
+    "Tail",
+    "breadth",
+    "column_core",
+    "core_groups",
+    "log_choose",
+    "modes",
+    "reweight",
+]
