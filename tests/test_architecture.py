@@ -18,22 +18,17 @@ FLOORS = {
     "datasets": 1,
     "privacy": 1,
     "rates": 1,
-    "_columns": 2,
     "sdp": 2,
     "_sco": 2,
-    "_cell_filter": 3,
     "metrics": 3,
-    "_loop": 2.5,
-    "_robust_mean": 3,
-    "_robust_covariance": 4,
-    "_outlyingness": 5,
+    "_robust": 3,
     "_private_mean": 4,
-    "_robust_model": 4,
     "_private_model": 5,
     "_estimators": 6,
     "audit": 6,
     "plot": 7,
 }
+ROBUST = "columns", "loop", "cells", "mean", "covariance", "linear", "outliers"
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]
 MODULES.remove(Path("__init__.py"))
 
@@ -53,6 +48,8 @@ def test_imports_point_down(path):
     for top, *rest in imports(path):
         if top == "sklearn_robust" and rest[0] != layer:
             assert FLOORS[rest[0]] < FLOORS[layer] or FLOORS[rest[0]] == 0
+        if rest[:1] == ["_robust"] == [layer]:
+            assert ROBUST.index(rest[1]) <= ROBUST.index(path.parts[1])
         if top == "sklearn" and layer != "_sklearn":
             assert not any(name.startswith("_") for name in rest)
 

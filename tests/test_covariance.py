@@ -9,7 +9,7 @@ from sklearn.covariance import OAS, EmpiricalCovariance
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sklearn_robust import RobustCovariance
-from sklearn_robust._robust_covariance._outer import OuterProducts
+from sklearn_robust._robust.covariance._outer import OuterProducts
 from sklearn_robust.audit import worst_case
 from sklearn_robust.datasets import make_contaminated
 

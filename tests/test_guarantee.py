@@ -14,8 +14,8 @@ from sklearn_robust import (
     robust_mean,
     sdp,
 )
-from sklearn_robust._loop import Tail
-from sklearn_robust._robust_mean import _reweight
+from sklearn_robust._robust.loop import Tail
+from sklearn_robust._robust.mean import _reweight
 from sklearn_robust.audit import worst_case
 from sklearn_robust.datasets import make_contaminated
 from sklearn_robust.sdp._simplex import best_response

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian
-from sklearn_robust._robust_mean import _reweight
-from sklearn_robust._robust_mean._certificate import error_bound
+from sklearn_robust._robust.mean import _reweight
+from sklearn_robust._robust.mean._certificate import error_bound
 from sklearn_robust.datasets import make_contaminated
 
 ATTACKS = ["far", "shell", "point", "cube", "many", "ladder", "decoy", "shift"]

@@ -8,7 +8,7 @@ from math import sqrt
 
 import numpy as np
 
-from .._robust_mean import Assumptions, Metric, estimate
+from .._robust.mean import Assumptions, Metric, estimate
 from .._rows import Rows
 from .._typing import Array
 

@@ -7,8 +7,8 @@ that rises again, by more than its noise, shows a group that stands apart.
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from .._columns import APART_SLACK
-from .._loop import RISE
+from .._robust.columns import APART_SLACK
+from .._robust.loop import RISE
 from .._typing import Array
 
 # Densities are averaged over this many bins, and a rise must top this many deviations.

@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score
 
-from .._columns import mean_and_deviation
+from .._robust.columns import mean_and_deviation
 from .._rows import Rows, check_labels, check_target, find_classes
 from .._typing import Array
 from ._attacks import Adversary, Attack, CellAttack, on_cells

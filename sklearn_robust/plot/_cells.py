@@ -10,10 +10,10 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._cell_filter import CellRule
-from .._columns import column_medians
 from .._estimators import RobustCellFilter
 from .._random import make_rng
+from .._robust.cells import CellRule
+from .._robust.columns import column_medians
 from .._rows import as_rows, check_rows, dense, to_host
 from .._typing import Array
 

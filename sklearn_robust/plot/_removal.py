@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.preprocessing import normalize
 
-from .._columns import mean_and_deviation
 from .._estimators import RobustEstimator, RobustOutlierDetector
-from .._robust_mean import SUPPORT_SHARE
+from .._robust.columns import mean_and_deviation
+from .._robust.mean import SUPPORT_SHARE
 from .._rows import to_host
 from .._sklearn import safe_indexing
 from .._typing import Array

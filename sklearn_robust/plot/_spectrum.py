@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from .._estimators import RobustEstimator
-from .._robust_mean import Metric
+from .._robust.mean import Metric
 from .._rows import Rows
 from .._typing import Array
 from ..sdp._internal import make_backend

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from ..._columns import good_mass
+from ..._robust.columns import good_mass
 from ..._rows import (
     IncompleteRows,
     Rows,

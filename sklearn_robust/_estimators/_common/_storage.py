@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from ..._outlyingness import Ellipsoid
+from ..._robust.outliers import Ellipsoid
 
 State = dict[str, Any]
 

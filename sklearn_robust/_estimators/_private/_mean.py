@@ -12,7 +12,6 @@ from scipy.special import ndtri
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._columns import mean_and_deviation
 from ..._private_mean import (
     Ball,
     Cut,
@@ -22,6 +21,7 @@ from ..._private_mean import (
     private_mean,
     standardized,
 )
+from ..._robust.columns import mean_and_deviation
 from ..._rows import (
     People,
     as_rows,

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import indexable
 
-from ..._robust_mean import SUPPORT_SHARE
+from ..._robust.mean import SUPPORT_SHARE
 from ..._sklearn import safe_indexing
 from ..._typing import Array, Seed
 from ._regressor import RobustSCORegressor

@@ -11,11 +11,11 @@ from scipy.special import stdtrit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from ..._columns import fenced
-from ..._outlyingness import distance_parts
 from ..._random import make_rng
-from ..._robust_mean import SUPPORT_SHARE
-from ..._robust_model import RobustModel, robust_model
+from ..._robust.columns import fenced
+from ..._robust.linear import RobustModel, robust_model
+from ..._robust.mean import SUPPORT_SHARE
+from ..._robust.outliers import distance_parts
 from ..._rows import Rows, as_rows, check_rows, require_memory, take_threads
 from ..._sco import MAX_WHITENED_WIDTH, KnownLoss
 from ..._sklearn import Interval, validate_params

@@ -7,8 +7,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from ..._columns import screen
 from ..._random import make_rng
+from ..._robust.columns import screen
 from ..._rows import as_rows, check_rows, omitting_nan
 from ..._typing import Array, Seed
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from ..._robust_mean import SUPPORT_SHARE
+from ..._robust.mean import SUPPORT_SHARE
 from ..._rows import in_memory, to_host
 from ..._typing import Array
 

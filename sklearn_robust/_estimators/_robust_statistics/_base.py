@@ -15,11 +15,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._columns import Columns, screen
-from ..._loop import column_core
-from ..._outlyingness import Profile
 from ..._random import make_rng
-from ..._robust_mean import (
+from ..._robust.columns import Columns, screen
+from ..._robust.loop import column_core
+from ..._robust.mean import (
     MANY_COLUMNS,
     Assumptions,
     Metric,
@@ -28,6 +27,7 @@ from ..._robust_mean import (
     estimate,
     held_share,
 )
+from ..._robust.outliers import Profile
 from ..._rows import (
     Rows,
     as_rows,

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._columns import Columns, scale_sample_size
-from ..._robust_mean import (
+from ..._robust.columns import Columns, scale_sample_size
+from ..._robust.mean import (
     Assumptions,
     Metric,
     few_and_wide,

@@ -12,8 +12,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._cell_filter import CellRule
 from ..._random import make_rng
+from ..._robust.cells import CellRule
 from ..._rows import (
     as_rows,
     check_rows,

@@ -9,13 +9,13 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._columns import (
+from ..._robust.columns import (
     MAX_INCOMPLETE_COLUMNS,
     Columns,
     distances_on_observed,
     missing_logdets,
 )
-from ..._robust_covariance import MAX_COLUMNS, RobustScatter, robust_scatter
+from ..._robust.covariance import MAX_COLUMNS, RobustScatter, robust_scatter
 from ..._rows import IncompleteRows, Rows, as_rows, take_threads
 from ..._sklearn import Interval, StrOptions, fit_context
 from ..._typing import Array, Seed

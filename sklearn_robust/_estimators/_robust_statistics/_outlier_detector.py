@@ -11,9 +11,9 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
-from ..._columns import past_fences
-from ..._outlyingness import Profile
-from ..._robust_mean import Metric
+from ..._robust.columns import past_fences
+from ..._robust.mean import Metric
+from ..._robust.outliers import Profile
 from ..._rows import Rows, like, pinned, require_memory, take_threads, to_host
 from ..._sklearn import Interval, StrOptions, safe_indexing
 from ..._typing import Array, Seed

@@ -13,8 +13,8 @@ from sklearn.utils import Tags
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
-from ..._columns import Columns
-from ..._robust_covariance import (
+from ..._robust.columns import Columns
+from ..._robust.covariance import (
     Components,
     components_with_missing,
     low_rank_completion,

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._columns import Columns, screen
 from ..._random import make_rng
-from ..._robust_covariance import Components, RobustScatter
-from ..._robust_mean import SUPPORT_SHARE
+from ..._robust.columns import Columns, screen
+from ..._robust.covariance import Components, RobustScatter
+from ..._robust.mean import SUPPORT_SHARE
 from ..._rows import (
     Rows,
     as_rows,

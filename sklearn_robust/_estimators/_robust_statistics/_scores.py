@@ -4,7 +4,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ..._robust_mean import least_second_moment
+from ..._robust.mean import least_second_moment
 from ..._rows import check_weights, like, pinned, take_threads, to_host
 from ..._typing import Array
 from .._common import Centerer

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._columns import Columns
-from ..._robust_mean import (
+from ..._robust.columns import Columns
+from ..._robust.mean import (
     Assumptions,
     Metric,
     RobustMean,

@@ -5,8 +5,8 @@ from numbers import Real
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
-from ..._outlyingness import subgroups
 from ..._random import make_rng
+from ..._robust.outliers import subgroups
 from ..._rows import as_rows, check_rows, pinned
 from ..._sklearn import Interval, validate_params
 from ..._typing import Seed

@@ -1,0 +1,162 @@
+"""A column's *bulk*: its median, and its spread near that, from a sample of the rows.
+
+The *span* is the shortest range that holds 1 − 2ε of the column, in normal standard
+deviations. The *deviation* is the standard deviation of the cells within a few spans of
+the median. A skewed bulk foretells a long tail, for which it gets some *room*.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from math import ceil, sqrt
+from typing import Literal, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ..._rows import Rows
+from ..._typing import Array
+
+# Rows sampled for the medians: at least this many, and enough that the bad rows' share
+# of the sample is this many standard errors short of a half.
+MEDIAN_SAMPLE, MAJORITY_MARGIN = 255, 5.0
+# Scales come from this many times n/d rows, so that their noise moves the spectrum less
+# than sampling does, within limits where they are good to about 4% and 1%.
+SCALE_SAMPLE, SCALE_SAMPLE_LIMITS = 10, (512, 8192)
+# Sorting this many entries takes too little time to be worth a sample's noise.
+FEW_ENTRIES = 2**18
+# A span ignores a 2ε share of its column, within these limits. Ignoring less would let
+# sampling error admit bad rows; ignoring more is impossible.
+IGNORED_SHARE = (0.2, 0.5)
+# Cells farther out than this many spans play no part in a deviation, so that distant
+# poison doesn't widen its own column. Less would shrink columns with heavy tails.
+REACH = 4.0
+# Poison must neither capture a quantile nor pass for a tie, so both keep clear of
+# this many times ε.
+CLEARANCE = 1.25
+# The skew is the ratio of the median's distances to the quantiles at a share within
+# these limits, and at its complement.
+SHOULDER = (0.15, 0.4)
+# A tie reaches from the median over a share of the column within these limits.
+TIED_SHARE = (0.25, 0.45)
+# Its logarithm counts beyond what poison gives to a light tail, or this many over √n
+# if that is more, which is two standard errors.
+POISON_SKEW, CHANCE_SKEW = 0.6, 4.0
+# The room is this power of the skew, up to a limit. A log-normal column then has about
+# its true standard deviation, while its logarithm's is up to 2.
+SKEW_POWER, MAX_ROOM = 2.0, 16.0
+
+
+@dataclass(frozen=True)
+class Bulk:
+    """`quartile` is the distance from the median to the nearer one: zero if tied.
+
+    `shoulders` are the distances at which its two tails begin. One is infinite if its
+    tail is too light to need the box.
+    """
+
+    center: Array
+    quartile: Array
+    span: Array
+    deviation: Array
+    room: Array
+    skew: Array
+    least: Array
+    greatest: Array
+    shoulders: Array
+
+    @classmethod
+    def of(cls, sample: Rows, epsilon: float) -> Self:
+        found = sample.sorted_columns(partial(_measure, epsilon))
+        fields = [*found[:-2], found[-2:]]
+        return cls(*fields)
+
+
+def median_sample_size(epsilon: float) -> int:
+    """How many rows give a median that an ε share of bad rows can't capture."""
+    return max(MEDIAN_SAMPLE, ceil((MAJORITY_MARGIN / (1 - 2 * epsilon)) ** 2))
+
+
+def scale_sample_size(rows: Rows, epsilon: float) -> int:
+    """How many rows the scales come from."""
+    size = int(np.clip(SCALE_SAMPLE * rows.mass // rows.d, *SCALE_SAMPLE_LIMITS))
+    size = max(size, FEW_ENTRIES // rows.d)
+    return min(max(size, median_sample_size(epsilon)), round(rows.mass))
+
+
+def column_medians(rows: Rows, epsilon: float, rng: np.random.Generator) -> Array:
+    """The coordinate-wise median of a sample of the rows."""
+    return rows.sample(median_sample_size(epsilon), rng).sorted_columns(_medians)
+
+
+def mean_and_deviation(rows: Rows, near: Array) -> tuple[Array, Array]:
+    """Each column's plain mean and standard deviation, given a point among the rows."""
+    extents = rows.about(near).extents()
+    # Dividing by the extents first keeps the squares from overflowing.
+    view = rows.about(near).divided_by(np.where(extents > 0, extents, np.inf))
+    sums = view.sum_blocks(lambda Y: np.stack([Y.sum(axis=0), (Y * Y).sum(axis=0)]))
+    mean, square = sums / rows.n
+    return near + extents * mean, extents * np.sqrt(np.maximum(square - mean**2, 0))
+
+
+def _medians(columns: Array) -> Array:
+    """Of each sorted row of a block. A balanced dummy's is its lower value."""
+    n = columns.shape[1]
+    lower, upper = columns[:, (n - 1) // 2], columns[:, n // 2]
+    balanced = (columns[:, n // 4] == lower) & (n // 4 < (n - 1) // 2)
+    return np.where(balanced, lower, lower / 2 + upper / 2)
+
+
+def _measure(epsilon: float, columns: Array) -> Array:
+    """The fields of a `Bulk`, from sorted columns, which it overwrites."""
+    n, centers = columns.shape[1], _medians(columns)
+    coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
+    held = max(ceil(coverage * n), n // 2 + 1)
+    # NumPy reduces a few long lines much faster than many short ones.
+    order: Literal["C", "F"] = "F" if len(columns) > n else "C"
+    ranges = np.subtract(
+        columns[:, held - 1 :], columns[:, : n - held + 1], order=order
+    )
+    spans = ranges.min(axis=1) / (2 * ndtri((1 + coverage) / 2))
+
+    ends = columns[:, 0].copy(), columns[:, -1].copy()
+    columns -= centers[:, None]
+    k = int((n - 1) * (1 / 2 - np.clip(CLEARANCE * epsilon, *TIED_SHARE)))
+    quartiles = np.minimum(-columns[:, k], columns[:, -1 - k])
+    share = float(np.clip(CLEARANCE * epsilon, *SHOULDER))
+    skews, bends = _skews(columns, share)
+    k = int((n - 1) * share)
+    shoulders = np.maximum([-columns[:, k], columns[:, -1 - k]], spans)
+    tails = -columns[:, :k].sum(axis=1), columns[:, n - k :].sum(axis=1)
+    shoulders[2 * (tails - k * shoulders) <= n * sqrt(epsilon) * shoulders] = np.inf
+    chance = CHANCE_SKEW / sqrt(n)
+    # In a log-normal column the two agree. One that is merely bounded has little bend.
+    excess = np.fmax(np.minimum(skews, bends) - max(POISON_SKEW, chance), 0)
+    skews = np.where(skews > chance, skews, 0)
+
+    units = np.maximum(spans, np.finfo(columns.dtype).tiny)
+    columns *= (1 / units)[:, None].astype(columns.dtype)
+    means, whole = _moments(columns, n)
+    deviations = whole.copy()
+    if (long := ~(np.maximum(-columns[:, 0], columns[:, -1]) <= REACH)).any():
+        near = np.abs(columns[long]) <= REACH
+        inner = np.where(near, columns[long], 0)
+        means[long], deviations[long] = _moments(inner, near.sum(axis=1).clip(1))
+    # No column needs more room than its own tail takes.
+    room = np.fmin(np.exp(SKEW_POWER * excess), whole / deviations).clip(1, MAX_ROOM)
+    fields = centers, quartiles, spans, units * deviations, room, skews
+    return np.stack([*fields, *ends, *shoulders])
+
+
+def _skews(columns: Array, share: float) -> tuple[Array, Array]:
+    """The logarithm of the shoulders' ratio, and the same from the long side's bend."""
+    n, halfway = columns.shape[1], ndtr(ndtri(share) / 2)
+    places = ((n - 1) * np.array([share, halfway])).astype(int)
+    low, inner_low = np.abs(columns[:, places].T)
+    high, inner_high = np.abs(columns[:, -1 - places].T)
+    bends = np.where(high > low, high / inner_high, low / inner_low) - 1
+    return np.abs(np.log(high / low)), 2 * np.log(bends)
+
+
+def _moments(columns: Array, counts: Array | int) -> tuple[Array, Array]:
+    means = columns @ np.ones_like(columns[0]) / counts
+    return means, np.sqrt((np.vecdot(columns, columns) / counts - means**2).clip(0))

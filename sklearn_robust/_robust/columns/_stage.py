@@ -1,0 +1,275 @@
+"""The column stage, which comes before any row is judged: cells first, rows second.
+
+What is wrong in a table is mostly single cells, such as a code of −999. With 5% of them
+in 20 columns, two rows in three hold one, and no ε for rows helps. See Alqallaf, Van
+Aelst, Yohai and Zamar, "Propagation of Outliers in Multivariate Data".
+
+So `screen` looks at one column at a time. It surveys the bulk (`_bulk`) and any tie
+(`_ties`), finds the *wild* cells beyond a gap in either tail (`_tails`), and surveys
+again without them. The row stage then needs to know nothing of ties.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._rows import LARGEST, Block, IncompleteRows, Rows, dense, map_entries
+from ..._typing import Array
+from ..._whitening import ROWS_PER_COLUMN
+from ._box import Box
+from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
+from ._survey import SIGNS, Survey, exactly_about, is_nines
+from ._tails import FEW
+from ._ties import TIERS
+
+# Wild cells are predicted from a sample of this many rows. Its cells are cut to this
+# many scales, so that far rows neither bend the predictions nor get far ones.
+PREDICTING_ROWS, PREDICTING_REACH = 2048, 8.0
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What the row stage needs to know of each column.
+
+    Attributes
+    ----------
+    center, scale : its median, and about its standard deviation, which is never zero.
+    grain : half of a tied column's step, in scales. No finer detail is evidence.
+    floor : the variance, in scales, that its tail or its rare cells may honestly have.
+    skew : the logarithm of the ratio of its two shoulders, unless chance could give it.
+    varies : whether it is not constant, once the wild cells are out.
+    plausible : how far out a wild cell may yet be honest, as a tier or a rare amount.
+    box : how far its tails may carry its mean. Columns that share a unit have none.
+    fences : the lower and the upper limits of the cells that are not wild.
+    codes : a value between them that is wild all the same, or NaN.
+    wild : all the wild cells, in a boolean CSR array of the shape of X.
+    glaring : whether a cell would have been wild, had ε allowed one bad row.
+    """
+
+    center: Array
+    scale: Array
+    grain: Array
+    floor: Array
+    skew: Array
+    varies: Array
+    plausible: Array
+    box: Box | None
+    fences: Array
+    codes: Array
+    wild: Any
+    glaring: bool
+
+    def stop_reason(self, reason: str, *, rows_lost: bool) -> str:
+        """The row stage's, unless this stage had seen or dropped the bad rows first."""
+        if self.glaring:
+            return "too_many_outliers"
+        lost = reason == "nothing_detectable" and rows_lost
+        return "outliers_removed" if lost else reason
+
+    def wild_in(self, raw: Rows) -> Any:
+        """The wild cells of a view's rows."""
+        return self.wild if raw.index is None else self.wild[raw.index]
+
+    def counts(self, raw: Rows) -> Array:
+        """How many wild cells each row has."""
+        return np.diff(self.wild_in(raw).indptr)
+
+    def usable(self, raw: Rows) -> Array:
+        """The mask of rows that aren't mostly wild, for those are bad as a whole."""
+        usable = 2 * self.counts(raw) <= raw.d
+        return usable if usable.any() else ~usable
+
+    def complete(self, raw: Rows, epsilon: float, labels: Array) -> Array:
+        """The rows to fit a model to: those with no wild cell, if that loses little.
+
+        It loses at most ε of the rows, and no category, nor any of the rows' `labels`.
+        """
+        marked = self.counts(raw) > 0
+        if raw.masses @ marked > epsilon * raw.mass:
+            return self.usable(raw)
+        lost = np.bincount(labels, np.where(marked, raw.masses, -raw.masses)).max() > 0
+        return self.usable(raw) if lost or self.emptying(raw, marked).any() else ~marked
+
+    def emptying(self, raw: Rows, marked: Array) -> Array:
+        """The `marked` rows that are in a category which consists mostly of such."""
+        rows, steps = self.filled(raw).about(self.center), 2 * self.grain * self.scale
+        return in_emptied_columns(rows, steps, raw.masses, marked)
+
+    def filled(self, raw: Rows) -> Rows:
+        """The view with its wild cells at the centre."""
+        return _filled(raw, self.wild, self.center) if self.counts(raw).any() else raw
+
+    def imputed(self, raw: Rows, rng: np.random.Generator) -> Rows:
+        """The view with its wild cells at what each row's other columns predict.
+
+        A cell at the centre would break its row's correlations. A very wide table has
+        to make do with that, as does one with missing entries.
+        """
+        marked, cells = self.counts(raw) > 0, self.wild_in(raw).tocoo()
+        hard = raw.d > MAX_INCOMPLETE_COLUMNS or isinstance(raw, IncompleteRows)
+        if hard or not marked.any():
+            return self.filled(raw)
+        rows = exactly_about(_filled(raw, self.wild, np.nan), self.center)
+        rows = rows.divided_by(self.scale).within(PREDICTING_REACH)
+        sample = rows.sample(max(PREDICTING_ROWS, ROWS_PER_COLUMN * raw.d), rng)
+        Y = sample.map_rows(lambda Y: dense(Y).T.copy()).T
+        white = Normal.fit(Y, np.ones(len(Y))).whitening
+
+        def predict(block: Block) -> Array:
+            Y = dense(block)
+            found = completed(Y, white.matrix, white.mean @ white.matrix)[np.isnan(Y)]
+            return found.clip(-PREDICTING_REACH, PREDICTING_REACH)
+
+        offsets = (self.scale * self.varies)[cells.col] * rows.where(marked).map_rows(
+            predict
+        )
+        return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
+
+    def doubt(self, raw: Rows) -> Array:
+        """How far each column's mean would move if its plausible wild cells counted."""
+        marked = self.wild_in(raw) @ (self.plausible > 0)
+        marked &= self.usable(raw) | (self.plausible > 0).all()
+        if not marked.any():
+            return np.zeros(raw.d)
+        rows = exactly_about(raw.where(marked), self.center)
+        cells = rows.cells_outside(*(self.fences - self.center))
+        sizes, values = np.abs(cells.data), cells.data + self.center[cells.col]
+        doubted = (sizes <= self.plausible[cells.col]) & ~is_nines(values.round(6))
+        moves = doubted * sizes * (rows.masses / raw.mass)[cells.row]
+        return np.bincount(cells.col, moves, raw.d)
+
+
+@np.errstate(all="ignore")  # a wild cell may overflow, and an empty tail divides by 0
+def screen(
+    raw: Rows,
+    epsilon: float,
+    rng: np.random.Generator,
+    *,
+    bounds: Array | None = None,
+    unit: Array | float | None = None,
+) -> Columns:
+    """Measure the columns, and find the wild cells: up to about ε of either tail.
+
+    A cell outside its `bounds` is wild too. With a `unit`, which may be zero, ties get
+    no step of their own, and the columns share one unit of at least that.
+    """
+    fences = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
+    wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
+    survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+    codes, glaring = np.broadcast_to(np.nan, raw.d), False
+    if not survey.most:
+        if epsilon and raw.n >= FEW:
+            glaring = bool(np.isfinite(replace(survey, most=1).fences(unit)).any())
+    elif np.isfinite(found := survey.fences(unit)).any():
+        fences = SIGNS * np.fmin(SIGNS * fences, SIGNS * found)
+        wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
+        codes, coded = survey.inner_codes(fences)
+        wild += _in_places_of(raw, coded)
+        survey = _survey_again(raw, wild, survey, epsilon, rng)
+    if wild.nnz or not np.isfinite(survey.ends).all():
+        raw.check_finite()  # otherwise the row stage will meet any NaN
+    scale, grain, floor = _scales(survey, with_ties=unit is None)
+    scale = np.maximum(scale, np.finfo(raw.dtype).tiny)
+    center, varies = survey.bulk.center.copy(), survey.varies
+    # Nothing says what a constant can hold, nor a tied column with no step of its own.
+    tied = survey.bulk.quartile <= survey.rounding
+    plausible = np.where(grain > 0, 2 * grain * TIERS**2, np.where(tied, np.inf, 0))
+    skew = survey.bulk.skew.copy()
+    box = Box.of(survey, scale, epsilon) if unit is None else None
+    return Columns(
+        center,
+        scale,
+        grain / scale,
+        floor,
+        skew,
+        varies,
+        plausible,
+        box,
+        fences,
+        codes,
+        wild,
+        glaring,
+    )
+
+
+def in_emptied_columns(rows: Rows, steps: Array, masses: Array, marked: Array) -> Array:
+    """The marked rows that are off a tie in a column where most such rows are marked.
+
+    The rows come about their medians.
+    """
+    if not (steps.any() and marked.any()):
+        return np.zeros_like(marked)
+    rows = rows.divided_by(np.where(steps, steps / 2, np.inf))
+    off = partial(map_entries, function=lambda y: 1.0 * (np.abs(y) > 1))
+    signs = np.where(marked, masses, -masses)
+    emptied = rows.sum_blocks(lambda Y, w: w @ off(Y), signs) > 0
+    return marked & (emptied.any() and rows.map_rows(lambda Y: off(Y) @ emptied) > 0)
+
+
+def past_fences(raw: Rows, center: Array, fences: Array) -> Any:
+    """The cells outside the fences in COO form, by how many times as far they lie."""
+    if np.isinf(fences).all():
+        return sparse.coo_array((raw.n, raw.d))
+    center = center.clip(*fences)
+    cells = exactly_about(raw, center).cells_outside(*(fences - center))
+    with np.errstate(all="ignore"):
+        ratios = cells.data / (fences - center)[1 * (cells.data > 0), cells.col]
+    cells.data = np.abs(ratios).clip(np.nextafter(1, 2), LARGEST)
+    return cells
+
+
+def fenced(raw: Rows, center: Array, fences: Array) -> Rows:
+    """New rows, with the cells outside some fences at the centre."""
+    wild = _in_places_of(raw, past_fences(raw, center, fences))
+    return _filled(raw, wild, center)
+
+
+def _survey_again(
+    raw: Rows, wild: Any, first: Survey, epsilon: float, rng: np.random.Generator
+) -> Survey:
+    """Without the wild cells, or without their rows if few, as those may be bad."""
+    clean = np.diff((wild if raw.index is None else wild[raw.index]).indptr) == 0
+    if np.count_nonzero(~clean) <= first.most and clean.any():
+        survey = Survey.of(raw.where(clean), epsilon, rng)
+        # Unless they are the whole of some category.
+        tied = (first.bulk.quartile <= first.rounding) & (wild.sum(axis=0) == 0)
+        if (survey.ends == first.ends)[:, tied].all():
+            return survey
+    return Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+
+
+def _scales(survey: Survey, *, with_ties: bool) -> tuple[Array, Array, Array]:
+    """Each column's scale, its grain in the units of X, and its floor."""
+    bulk, grain = survey.bulk, np.zeros(survey.rows.d)
+    scale, floor = bulk.deviation * bulk.room, 1 - bulk.room**-2
+    if with_ties:
+        grain = survey.ties.step / 2
+        tied = np.max([bulk.deviation, grain, survey.ties.deviation], axis=0)
+        scale, floor = np.where(grain > 0, tied, scale), np.where(grain > 0, 1, floor)
+    else:
+        tied = survey.varies & (bulk.quartile <= survey.rounding)
+        others = scale[survey.varies & ~tied]
+        if tied.any():
+            others = others if others.size else survey.reaches.max(axis=0)[tied]
+            scale[tied], floor[tied] = np.maximum(scale[tied], np.median(others)), 0
+    if not np.isfinite(scale).all():
+        raise ValueError("The distances between the rows of X overflow. Rescale X.")
+    # A constant column is zero at any scale, and the least keeps the error bound tight.
+    own = survey.varies & (scale > 0)
+    least = scale[own].min() if own.any() else 1
+    return np.where(own, scale, least), grain, floor * own
+
+
+def _in_places_of(raw: Rows, cells: Any, values: Array | bool = True) -> Any:
+    """Values at a view's cells, in a CSR array of the shape of X."""
+    rows = cells.row if raw.index is None else raw.index[cells.row]
+    data = np.full(len(rows), values)
+    return sparse.csr_array((data, (rows, cells.col)), raw.X.shape)
+
+
+def _filled(raw: Rows, wild: Any, values: Array | float) -> Rows:
+    data = np.broadcast_to(values, raw.d)[wild.indices]
+    return raw.patched(sparse.csr_array((data, wild.indices, wild.indptr), wild.shape))

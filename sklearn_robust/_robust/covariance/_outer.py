@@ -1,0 +1,134 @@
+"""The view of whitened rows z as their outer products zzᵀ, which it never forms."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import sqrt
+from typing import Self
+
+import numpy as np
+from scipy.special import chdtri, ndtri
+
+from ..._rows import Rows
+from ..._typing import Array
+from ..._whitening import Whitening
+from ...sdp._internal import Spectrum, highest_kept, top_eigenpairs
+from ..mean import NORMAL_NORMS, noise_edge
+
+# The variance of a white normal row's outer product, in every direction.
+NORMAL_VARIANCE = 2.0
+# Lanczos stops once a step adds under this share. Every limit is far rougher.
+RTOL = 0.03
+# The share of normal samples whose longest row is taken for evidence.
+FALSE_ALARMS = 0.01
+# A whitened entry need be no larger to be remote, and its fourth power fits in float32.
+REMOTE = 1e5
+
+
+@dataclass(frozen=True)
+class OuterProducts(Rows):
+    """X holds the rows z. A direction is a flattened symmetric matrix M.
+
+    A row's coordinate along M is zᵀMz, so a product costs two thin ones with X.
+    Coordinates along the identity are multiplied by `radial`.
+    """
+
+    radial: float = 1.0
+
+    @classmethod
+    def of(cls, rows: Rows, whitening: Whitening) -> Self:
+        """Those of some rows once whitened, which are copied to float32."""
+        offset = whitening.mean @ whitening.matrix
+
+        def whiten(Y: Array) -> Array:
+            Z = Y @ whitening.matrix
+            Z -= offset
+            return Z.clip(-REMOTE, REMOTE, out=Z).T
+
+        Z = rows.map_rows(whiten).T.astype(np.float32, order="C")
+        return cls(Z, threads=rows.threads)
+
+    @property
+    def d(self) -> int:
+        return self.X.shape[1] ** 2
+
+    @cached_property
+    def _factors(self) -> Rows:
+        return Rows(self.X, index=self.index, threads=self.threads)
+
+    @property
+    def identity(self) -> Array:
+        """The direction along which a row's coordinate is its squared length."""
+        return np.eye(self._factors.d).reshape(1, -1) / sqrt(self._factors.d)
+
+    def standardized(self, masses: Array) -> Self:
+        """The view in which most squared lengths vary little more than normal ones.
+
+        With heavy tails their variance grows with d, and would hide any poison.
+        """
+        squares, half = self._factors.norms() ** 2, masses.sum() / 2
+        caps = None if np.isin(masses, (0, 1)).all() else masses[masses > 0]
+        squares = squares[masses > 0] / sqrt(self._factors.d)
+        offsets = np.abs(squares - highest_kept(squares, half, caps))
+        deviation = highest_kept(offsets, half, caps) / ndtri(0.75)
+        most = NORMAL_NORMS * sqrt(NORMAL_VARIANCE)
+        return replace(self, radial=most / max(deviation, most))
+
+    def project(self, directions: Array) -> Array:
+        forms = self._matrices(directions)
+        return self._factors.map_rows(lambda Z: np.vecdot(Z @ forms, Z))
+
+    def combine(self, coefficients: Array) -> Array:
+        U = np.atleast_2d(coefficients).astype(self.dtype)
+        sums = self._factors.sum_blocks(_outer_sums, U)
+        return self._scaled(sums).reshape(*coefficients.shape[:-1], -1)
+
+    def moment_times(self, weights: Array, directions: Array) -> Array:
+        forms, w = self._matrices(directions), weights.astype(self.dtype)
+        sums = self._factors.sum_blocks(
+            lambda Z, w: _outer_sums(Z, w * np.vecdot(Z @ forms, Z)), w
+        )
+        return self._scaled(sums).reshape(directions.shape)
+
+    def spectrum(self, masses: Array, rng: np.random.Generator) -> Spectrum:
+        """The top of the outer products' covariance, with some mass on each."""
+        rows, weights = self.where(masses > 0), masses[masses > 0] / masses.sum()
+        mean = rows.combine(weights)
+
+        def apply(block: Array) -> Array:
+            return rows.moment_times(weights, block) - np.outer(block @ mean, mean)
+
+        # One step from the identity gives the kurtosis matrix, where most poison shows.
+        noise = rng.standard_normal((self._factors.d,) * 2)
+        start = self.identity + (noise + noise.T).ravel() / (2 * len(noise))
+        values, vectors, _ = top_eigenpairs(apply, start, rtol=RTOL, above=-np.inf)
+        return Spectrum(values, vectors, np.inf, mean)
+
+    def noise_edge(self, n: float) -> float:
+        """The top variance that n normal rows would show, bar their few longest."""
+        d = self._factors.d
+        return NORMAL_VARIANCE * noise_edge(n, d * (d + 1) // 2)
+
+    def empirical_edge(self, masses: Array) -> float:
+        """The top variance of rows with these masses and lengths, aimed at random."""
+        d = self._factors.d
+        loads, p = masses * self._factors.norms() ** 4, d * (d + 1) // 2
+        # Rows of unequal length are as noisy as fewer equal ones.
+        n = loads.sum() ** 2 / (loads @ (loads / np.maximum(masses, 1)) or np.inf)
+        return loads.sum() / masses.sum() / (p + d) * noise_edge(n, p)
+
+    def longest(self, n: float) -> float:
+        """An upper confidence bound on the longest of n normal rows' products."""
+        return float(chdtri(self._factors.d, FALSE_ALARMS / n))
+
+    def _matrices(self, directions: Array) -> Array:
+        matrices = directions.reshape(-1, *[self._factors.d] * 2)
+        return self._scaled(matrices).astype(self.dtype)
+
+    def _scaled(self, matrices: Array) -> Array:
+        d = self._factors.d
+        traces = np.trace(matrices, axis1=1, axis2=2)[:, None, None]
+        return matrices - (1 - self.radial) * traces * np.eye(d) / d
+
+
+def _outer_sums(Z: Array, coefficients: Array) -> Array:
+    return np.stack([(Z.T * c) @ Z for c in coefficients])

@@ -1,0 +1,89 @@
+"""Whether some rows harm the others' fit, and the odd cells of tied columns."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._rows import Block, Rows, map_entries
+from ..._sco import Fit
+from ..._typing import Array
+from ..columns import FEW, TIERS, WHOLE, count_plausible
+from ..loop import EXACT
+from ._give_back import typical_risk
+from ._table import Table
+
+# A group is harmless if it raises the other rows' risk by under this share.
+HARMLESS = 0.005
+# One that leaves a coefficient to a few rows may raise it by this much more.
+OVERFITTED = 0.02
+# A cell this many steps off a tie can outweigh all the others in its column.
+FAR_STEPS = 3.0
+
+
+def without_odd_cells(table: Table, scale: Array) -> Array:
+    """The mask of rows, but for a few with odd cells in tied columns that do harm.
+
+    Trimming can drop all of such a column's cells, and then can't tell its coefficient.
+    So cells between its levels, and then those far past its step, are tried first.
+    `scale` is what each column of X was divided by.
+    """
+    kept = np.ones(len(table.masses))
+    if not table.steps.any():
+        return kept > 0
+    rows, steps = table.problem.rows, np.where(table.steps, table.steps, np.inf)
+    # As for a wild cell, poison just off a tie mustn't make a dummy's ones look far.
+    reach = np.maximum(FAR_STEPS * steps, TIERS / scale)
+    for group in (
+        _off_grid(table, rows.divided_by(steps)),
+        _strays(table, rows.divided_by(reach)),
+    ):
+        others = kept * ~group
+        if 0 < table.masses @ (kept - others) <= count_plausible(table.bad):
+            fits = table.fit(others), table.fit(kept)
+            kept = kept if is_harmless(table, others, *fits, OVERFITTED) else others
+    return kept > 0
+
+
+def _strays(table: Table, rows: Rows) -> Array:
+    """The rows with a cell past 1, in a column with too few such to show a gap."""
+    far = partial(map_entries, function=lambda y: np.abs(y) > 1)
+    few = rows.sum_blocks(lambda Y, w: w @ far(Y), table.masses) < FEW
+    return rows.map_rows(lambda Y: far(Y) @ (1.0 * few)) > 0
+
+
+def _off_grid(table: Table, rows: Rows) -> Array:
+    """The rows with a cell between or beside a dummy's values, given in steps."""
+    between = partial(map_entries, function=lambda y: np.abs(y - y.round()) > WHOLE)
+
+    def counts(Y: Block, masses: Array) -> Array:
+        levels = [
+            map_entries(Y, lambda y, k=k: abs(abs(y) - k) <= WHOLE) for k in (1, 2)
+        ]
+        return np.stack([masses @ cells for cells in (between(Y), *levels)])
+
+    off, ones, twos = rows.sum_blocks(counts, table.masses)
+    dummies = (ones >= FEW) & (twos == 0) & (off <= count_plausible(table.bad))
+    # Where poison has set a step, honest cells are off the grid, but in few columns.
+    odd = rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies))
+    return odd > table.quantile(odd, 1 - count_plausible(table.bad) / table.total)
+
+
+def is_elsewhere(table: Table, group: Array, change: Array) -> Array:
+    """The rows whose predictions change under half as much as the group's.
+
+    Other classes' rows in the same place always gain from its absence, honest or not.
+    """
+    changes = table.problem.raw(change)
+    own = np.median(changes[:, group], axis=1)
+    return own @ changes < own @ own / 2
+
+
+def is_harmless(
+    table: Table, shares: Array, fit: Fit, trial: Fit, tolerance: float, tied: float = 0
+) -> bool:
+    """Whether the rows of a fit lose little when a trial fit replaces it."""
+    losses = table.losses(fit.loss, table.problem.raw(fit.model))
+    after = table.losses(fit.loss, table.problem.raw(trial.model))
+    harm = table.mean(after - losses, shares)
+    risk = typical_risk(table, fit.loss, losses, shares)
+    return harm <= tolerance * risk + tied + EXACT

@@ -1,0 +1,201 @@
+"""The trimmed fit, which no ε share of rows can lead far astray.
+
+A *rival* of a model f is a model g that fits the bulk of the rows better. Its *gain* is
+the mean of ℓᵢ(f) − ℓᵢ(g) without the ε highest and the ε lowest terms, as in Oliveira
+and Resende, "Trimmed sample means for robust uniform mean estimation and regression".
+Bad rows can neither make nor hide such a gain. The rows trimmed are those with the
+largest gradients, at the best rival, along g − f.
+
+The top of the gradients' spectrum would not do for g − f. A far cluster bends the fit
+and the whitening, until its own gradients look ordinary.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._sco import Basis, Design, Fit
+from ..._typing import Array, Progress
+from ...sdp._internal import highest_kept
+from ._leverage import Bulk
+from ._table import Table
+
+# The second round finds what the first one's fit hid. More gain nothing on real tables.
+ROUNDS = 2
+# So many rows serve as starts, which all but surely puts one in any large cluster.
+ROW_STARTS = 8
+# How many of the best rivals take each further step.
+SURVIVORS = 8, 4, 2, 2
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A fit, with its predictions and losses on a table's rows."""
+
+    table: Table
+    fit: Fit
+
+    @cached_property
+    def raw(self) -> Array:
+        return self.table.problem.raw(self.fit.model)
+
+    @cached_property
+    def losses(self) -> Array:
+        return self.table.losses(self.fit.loss, self.raw)
+
+
+@dataclass(frozen=True)
+class Trimmed(Fitted):
+    """A trimmed fit, and the `directions` that its best rivals took."""
+
+    directions: list[Array]
+
+    @cached_property
+    def positions(self) -> list[Array]:
+        """Where the rows lie along each direction."""
+        design = Design(self.table.problem.rows, Basis(self.table.problem.intercept))
+        return np.split(
+            design.predict(np.vstack(self.directions)), len(self.directions)
+        )
+
+    @cached_property
+    def leverages(self) -> Array:
+        return np.linalg.norm(np.vstack(self.positions), axis=0)
+
+
+def trim(
+    table: Table, shares: Array, bulk: Bulk, max_iter: int, progress: Progress
+) -> Trimmed:
+    """Fit with a ridge, from Mallows's shares of full weight, and spend ε."""
+    ridged = bulk.ridged(table, shares)
+    fit, directions = ridged.fit(shares), []
+    for number in range(min(ROUNDS, max_iter)):
+        directions.append(Search(ridged, fit, shares).best())
+        rival = Trimmed(
+            table, replace(fit, model=fit.model + directions[-1]), directions
+        )
+        kept = shares * trimmed_shares(table, np.sqrt(rival.losses) * rival.leverages)
+        ridged = bulk.ridged(table, kept)
+        fit = ridged.fit(kept)
+        progress(f"round {number + 1}: trimmed the gradients")
+
+    # A ridge also hides a real signal in the difference of two correlated columns.
+    held = Trimmed(table, fit, directions)
+    free = bulk.ridged(table, kept, everywhere=False).fit(kept)
+    losses = Fitted(table, replace(fit, model=free.model)).losses
+    inner = without_extremes(table, held.losses - losses)
+    gain = table.mean(held.losses - losses, inner)
+    real = gain > table.epsilon / 2 * table.mean(held.losses, inner)
+    return replace(held, fit=free) if real else held
+
+
+def without_extremes(table: Table, gains: Array) -> Array:
+    """The rows' shares without the ε highest gains and the ε lowest."""
+    highest = min(table.bad, table.total / 4)
+    return table.without_highest(gains, highest) * table.without_highest(
+        -gains, table.bad
+    )
+
+
+def trimmed_shares(table: Table, scores: Array) -> Array:
+    """Without the ε highest scores, but with the lower half of every stratum."""
+    scores = scores.copy()
+    for index in table.strata:
+        own = scores[index]
+        middle = highest_kept(own, table.masses[index].sum() / 2, table.masses[index])
+        scores[index] = own * (own > middle)
+    return np.maximum(table.without_highest(scores, table.bad), scores == 0)
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A `move` from the fit, its `changes` to the predictions, and each row's gain."""
+
+    move: Array
+    changes: Array
+    gains: Array
+
+
+@dataclass(frozen=True)
+class Search(Fitted):
+    """The search for a fit's best rival, among rows with these `shares` of weight."""
+
+    shares: Array
+
+    @np.errstate(over="ignore", invalid="ignore")  # a wild rival simply loses
+    def best(self) -> Array:
+        """The change to the model. Trim and descend in turns, from many starts."""
+        unchanged = Rival(0 * self.fit.model, 0 * self.raw, self.losses)
+        rivals = [
+            self._step(unchanged, self.table.without_highest(scores, self.table.bad))
+            for scores in self._starts()
+        ]
+        for count in (*SURVIVORS, 0):
+            ranked = sorted(map(self._evaluated, rivals), key=lambda found: -found[0])
+            rivals = [self._step(rival, bulk) for _, rival, bulk in ranked[:count]]
+        return self._unwhitened(ranked[0][1].move)
+
+    @cached_property
+    def _design(self) -> Design:
+        rows = self.table.problem.rows.divided_by(self.fit.spreads).gathered()
+        return Design(rows, self.fit.basis)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.table.masses * self.shares / (self.table.masses @ self.shares)
+
+    def _unwhitened(self, move: Array) -> Array:
+        return self.fit.basis.unwhiten(move) / self.fit.units
+
+    def _slopes(self, changes: Array | float, bulk: Array) -> Array:
+        problem = self.table.problem
+        slopes = self.fit.loss.slopes(problem.y, self.raw + changes)
+        return np.where(bulk > 0, slopes * (bulk / problem.frame.slope), 0)
+
+    def _starts(self) -> list[Array]:
+        """Scores whose highest rows might be the bad ones."""
+        design, weights = self._design, self._weights
+        slopes, leverages = self._slopes(0, self.shares), design.lengths**2
+        signal = (
+            self.raw - self.raw @ weights[:, None]
+        ) / self.table.problem.frame.reach
+        along = np.vecdot(slopes.T, signal.T)
+        starts = [slopes[0], -slopes[0], along, -along]
+        starts += [
+            self.shares * leverages,
+            leverages * np.vecdot(slopes.T, slopes.T),
+        ]
+        starts += [self.shares * np.vecdot(signal.T, signal.T)]
+        # Evenly spaced by leverage, so that neither a seed nor the rows' order matters.
+        order = np.argsort(leverages)
+        spacing = np.cumsum((weights * leverages)[order])
+        marks = (np.arange(ROW_STARTS) + 1 / 2) / ROW_STARTS * spacing[-1]
+        chosen = order[np.searchsorted(spacing, marks), None] == np.arange(len(order))
+        points = design.rows.sum_blocks(design.basis.combine, chosen * 1.0)
+        return [*starts, *(self.shares * design.predict(points))]
+
+    def _step(self, rival: Rival, bulk: Array) -> Rival:
+        """A step of steepest descent on some rows, with the secant rule's length."""
+        design, problem = self._design, self.table.problem
+        bulk = bulk * self._weights
+        slopes = self._slopes(rival.changes, bulk)
+        model = self.fit.model + self._unwhitened(rival.move)
+        descent = -design.rows.sum_blocks(design.basis.combine, slopes)
+        descent -= design.basis.whiten(problem.alphas * model / self.fit.units)
+        along = design.predict(descent)
+        changes = problem.frame.reach * along
+        curvature = np.vdot(self._slopes(rival.changes + changes, bulk) - slopes, along)
+        curvature += np.sum(problem.alphas * self._unwhitened(descent) ** 2)
+        length = np.vdot(descent, descent) / curvature if curvature > 0 else 0.0
+        changes = rival.changes + length * changes
+        losses = self.table.losses(self.fit.loss, self.raw + changes)
+        gains = self.shares * (self.losses - losses)
+        return Rival(rival.move + length * descent, changes, gains)
+
+    def _evaluated(self, rival: Rival) -> tuple[float, Rival, Array]:
+        """Its trimmed gain, less its penalty, and the rows that are left."""
+        table, model = self.table, self.fit.model + self._unwhitened(rival.move)
+        bulk = without_extremes(table, rival.gains)
+        gain = (table.masses * bulk) @ rival.gains / (table.masses @ self.shares)
+        return gain - np.sum(table.problem.alphas * model**2) / 2, rival, bulk

@@ -1,0 +1,267 @@
+"""The mean's *inliers*: the rows left after pruning, less the groups that stand apart.
+
+Each dual M of a rough SDP gives the rows distances √(zᵀMz), in which to look for one.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+
+from ..._rows import Rows
+from ..._typing import Array, Progress
+from ...sdp._internal import (
+    BLOCK_WIDTH,
+    MAX_DENSE_SIDE,
+    Backend,
+    Spectrum,
+    density_factor,
+    dual_response,
+    dual_scores,
+    play,
+    second_moment,
+)
+from ..loop import DOMINANCE, Group, Tail, modes
+from ._assumptions import TAIL_ALLOWANCE, Assumptions
+from ._noise import MANY_COLUMNS, Noise
+from ._prune import Pruned
+
+# Rows enough to show any group that matters. More are looked at through a sample first.
+SAMPLE_SIZE = 2**14
+# A rough solve, which only scores rows or shows that none need go, stops at this gap.
+ROUGH_GAP = 0.1
+# Iterations in one game, after which it is better to look at the spectrum again.
+MAX_GAME_LENGTH = 50
+# With more columns than this, normal rows differ in length by only a few percent.
+WIDE = 256
+# A dual that may drop only this share of ε can't drop a large group, and shows it.
+PROBE_SHARE = 1 / 3
+# Rows are aligned if ‖Σ zᵢ‖² is over this many times Σ ‖zᵢ‖², as for two equal ones.
+ALIGNMENT = 2.0
+
+
+@dataclass
+class Inliers:
+    """Each row's cap or zero in `inliers`, and their spectrum and sampling `noise`.
+
+    `core` holds the groups that the table's core showed, if it is narrow. `sample`
+    holds positions among all the pruned rows, inliers or not.
+    """
+
+    pruned: Pruned
+    backend: Backend
+    assumed: Assumptions
+    core: Sequence[Group]
+    max_shift: float
+    tol: float
+    max_iter: int
+    progress: Progress
+    rng: np.random.Generator
+
+    def __post_init__(self) -> None:
+        rows, self.allowance, self.n_iter = self.pruned.rows, self.pruned.allowance, 0
+        self.noise = Noise(self.pruned, self.assumed, self.tol, self.rng)
+        # A sample of over half the rows would save too little.
+        size = SAMPLE_SIZE if rows.n > 2 * SAMPLE_SIZE else 2 * SAMPLE_SIZE
+        self.sample = rows.draw(size, self.rng)
+        self.measure(rows.masses)
+        self.full_spectrum = self.inlier_spectrum
+        self.progress(f"measured the spectrum of {rows.n} rows")
+        if self.pruned.bad and not self.within_noise:
+            self.noise.count_repeats(self.sample, self.full_spectrum.top)
+
+    def measure(self, masses: Array) -> None:
+        """Make these the inliers."""
+        self.inliers = masses
+        self._sampled: dict[float, tuple[Array, Array, Array]] = {}
+        self.noise.update(masses)
+        self.inlier_spectrum = self.spectrum_of(masses, BLOCK_WIDTH, self.noise.top)
+        self.noise.update(masses, self.inlier_spectrum)
+
+    def spectrum_of(self, masses: Array, count: int, level: float = np.inf) -> Spectrum:
+        """The top of the spectrum, which may be rough if it is twice a level."""
+        return self.backend.spectrum(
+            masses / masses.sum(), count, centered=True, rtol=self.tol, above=2 * level
+        )
+
+    @property
+    def within_noise(self) -> bool:
+        """Whether no direction has more variance than sampling noise gives."""
+        return self.inlier_spectrum.top <= self.noise.top
+
+    @property
+    def search_level(self) -> float:
+        """The least variance searched. An attack on many directions is weak in each."""
+        return min(self.noise.top, (self.noise.bulk + self.inlier_spectrum.top) / 2)
+
+    @property
+    def drawn(self) -> Array:
+        """The positions of the sample's rows that are inliers."""
+        return self.sample[self.inliers[self.sample] > 0]
+
+    def axes(self, level: float) -> Array:
+        """The principal axes down to a variance, if the back end can afford them."""
+        spectrum, width = self.inlier_spectrum, self.backend.width
+        if spectrum.values[-1] > level and len(spectrum.values) < width:
+            spectrum = self.spectrum_of(self.inliers, width)
+        return spectrum.over(level)
+
+    def sampled(self, level: float) -> tuple[Array, Array, Array]:
+        """Those axes, the sample's coordinates about its centre, and that centre."""
+        basis = self.axes(level)
+        if len(basis) not in self._sampled:
+            Z = self.backend.rows.take(self.drawn).project(basis).astype(np.float32)
+            center = modes(Z)
+            self._sampled[len(basis)] = basis, about(Z, center), center
+        return self._sampled[len(basis)]
+
+    def groups(self) -> Iterator[Group]:
+        """The core's, those under one dual after another, and last under M = I/d."""
+        pruned = self.pruned
+        if self.n_iter >= self.max_iter:
+            return
+        for group in self.core:
+            yield replace(group, rows=group.rows[pruned.near])
+        if self.within_noise:
+            return
+        rows, drawn = np.flatnonzero(self.inliers), self.drawn
+        for dual, basis, Z, center in self._duals():
+            whole = None
+            for factor in _factors(dual, Z, pruned.bad_share):
+                distances = _distances(factor, Z)
+                if not np.array_equal(drawn, rows):
+                    if not len(self._cuts(distances, drawn, factor, weighted=False)):
+                        continue
+                    if whole is None:
+                        whole = self.backend.rows.take(rows).project(basis)
+                        whole = about(whole.astype(np.float32), center)
+                    distances = _distances(factor, whole)
+                yield from self._groups(distances, rows, factor @ basis)
+        yield from self._groups(pruned.norms[rows] / sqrt(pruned.rows.d), rows, None)
+
+    def is_harmful(self, group: Group) -> bool:
+        """Whether it does more than its columns' tails may honestly do."""
+        floored = self.assumed.sigma is None and not group.exact
+        return not (floored and self._within_floor(group))
+
+    def remove(self, group: Group) -> None:
+        self.measure(self.inliers * ~group.rows)
+        self.report(f"{np.count_nonzero(group.rows)} rows stand apart")
+
+    def report(self, message: str) -> None:
+        self.n_iter += 1
+        self.progress(f"round {self.n_iter}: {message}")
+
+    def _duals(self) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Those of SDPs on the sample that may drop no row, and then a few.
+
+        With all of ε to spend, a dual would have no more cause to point at a group.
+        """
+        basis, Z, center = self.sampled(self.search_level)
+        n, bulk = Z.shape[1], self.noise.bulk
+        yield dual_response(second_moment(Z, np.full(n, 1 / n)), bulk), basis, Z, center
+
+        basis, Z, center = self.sampled(bulk)
+        keep = (1 - PROBE_SHARE * self.pruned.bad_share) * n
+        game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        yield density_factor(game.density), basis, Z, center
+
+    def _cuts(
+        self, distances: Array, rows: Array, factor: Array | None, weighted: bool = True
+    ) -> Array:
+        if factor is None:
+            widest = 1 / self.pruned.rows.d
+        else:
+            widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
+        masses = self.inliers[rows] if weighted else np.ones(len(rows))
+        usual = self.inliers.sum() / np.count_nonzero(self.inliers)
+        counts = self.noise.row_ess_ratios[rows] * masses * (usual / masses.mean())
+        return Tail(
+            distances, masses, counts, sqrt(widest * self.noise.bulk / 2)
+        ).cuts()
+
+    def _groups(
+        self, distances: Array, rows: Array, factor: Array | None
+    ) -> Iterator[Group]:
+        masses, scores, view = self.inliers[rows], distances**2, self.pruned.rows
+        # Each of few, wide rows is a direction, so a dual also picks out heavy ones.
+        heavy = factor is not None and view.caps is not None and few_and_wide(view)
+        lone = heavy or self.pruned.clipped
+        for cut in self._cuts(distances, rows, factor):
+            far, members = distances > cut, np.zeros(len(self.inliers), bool)
+            members[rows] = far
+            rest = np.average(scores, weights=masses * ~far)
+            # By its median, or a few far rows would make any large group dominant.
+            held = np.average(far, weights=masses) * np.median(scores[far])
+            plain = held > DOMINANCE * max(rest, self.inlier_spectrum.values[1:2].sum())
+            variance = np.average(scores, weights=masses) - rest
+            if not lone or self._are_aligned(members):
+                yield Group(members, variance, plain)
+
+    def _are_aligned(self, members: Array) -> bool:
+        """Whether some rows point the same way, and are not only long."""
+        masses, Z = self.inliers * members, self.backend.rows.X
+        weighted = masses[:, None] * (Z - np.average(Z, 0, self.inliers - masses))
+        return bool(np.sum(weighted.sum(axis=0) ** 2) > ALIGNMENT * np.sum(weighted**2))
+
+    def _within_floor(self, group: Group) -> bool:
+        noise, pruned = self.noise, self.pruned
+        # Real columns are lumpy, and a lump adds at most about a column's variance. But
+        # among many plain columns, even a slight group is all that stands out. The
+        # core's groups have no variance to go by, but are too far out to be lumps.
+        alone = self.inlier_spectrum.values[1:2].sum() <= TAIL_ALLOWANCE * noise.top
+        plain = alone and pruned.rows.d >= MANY_COLUMNS
+        lumpy = (
+            self.assumed.n_scaling
+            and group.variance
+            and not (group.plain or plain or noise.looks_normal(self.drawn))
+        )
+        if not (lumpy or noise.floor):
+            return False
+        inside, outside = self.inliers * group.rows, self.inliers * ~group.rows
+        offset = pruned.rows.combine(inside / inside.sum() - outside / outside.sum())
+        share, length = inside.sum() / self.inliers.sum(), offset @ offset
+        honest = TAIL_ALLOWANCE / pruned.unit**2
+        floor = np.sum(self.assumed.floor * offset**2) / (length or 1)
+        variance = max(group.variance, share * (1 - share) * length)
+        if variance <= honest * (1 if lumpy else floor):
+            return True
+        # A rare category may move the mean as far as ε would with that variance.
+        return bool(share * share * length < pruned.bad_share * honest * floor)
+
+
+def few_and_wide(rows: Rows) -> bool:
+    """Whether rows have the shape of clients' updates."""
+    return rows.n <= MAX_DENSE_SIDE and rows.d > max(rows.n, WIDE)
+
+
+def about(Z: Array, center: Array) -> Array:
+    """Columns less a centre, in their own precision."""
+    return Z - center.astype(Z.dtype)[:, None]
+
+
+def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:
+    """A dual's own, and single lines on which no other tail masks a group."""
+    masses = np.vecdot(dual, dual)
+    main = dual[[masses.argmax()]]
+    main = main * np.copysign(1, main @ Z.sum(axis=1))
+    if len(dual) == 1:
+        yield from (main, -main)
+        return
+    yield from (main, -main, dual) if masses.max() > 1 / 2 else (dual, main, -main)
+    # Fisher's discriminant between the rows that score highest and the others. With
+    # nearly a dimension for each such row, it would set any rows apart.
+    if 2 * len(Z) > epsilon * Z.shape[1]:
+        return
+    scores = dual_scores(dual, Z)
+    line = np.linalg.lstsq(Z @ Z.T, Z @ (scores >= np.quantile(scores, 1 - epsilon)))[0]
+    if line.any():
+        yield line[None] / np.linalg.norm(line)
+
+
+def _distances(factor: Array, Z: Array) -> Array:
+    """√(zᵀMz), which has a sign along a single axis."""
+    if len(factor) == 1:
+        return (factor[0].astype(Z.dtype) @ Z).astype(float)
+    return np.sqrt(dual_scores(factor, Z))
