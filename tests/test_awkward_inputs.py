@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -21,11 +22,14 @@ from sklearn_robust import (
     PrivateSCOClassifier,
     PrivateSCORegressor,
     Reweighted,
+    RobustCellFilter,
     RobustMeanBoundedCov,
     RobustOutlierDetector,
     RobustSCORegressor,
     robust_mean,
 )
+from sklearn_robust._rows import boolean_columns, kind_of, numeric_view
+from sklearn_robust.audit import worst_case
 from sklearn_robust.privacy import PrivacyBudget
 
 pytestmark = pytest.mark.filterwarnings(
@@ -171,3 +175,118 @@ def test_a_wrong_argument_names_no_internal_class(kind):
         with pytest.raises(TypeError, match="unexpected keyword") as error:
             call(n_estimators=10)
         assert "BoundedCovEstimator" not in str(error.value)
+
+
+FRAME = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": SOURCES, "d": Y > 1})
+FRAME.loc[:3, "a"] = 1e4
+CALLS = {
+    "transform": lambda t: RobustCellFilter(random_state=0).fit_transform(t),
+    "cell_support": lambda t: RobustCellFilter(random_state=0).fit(t).cell_support(t),
+    "explain": lambda t: RobustOutlierDetector(random_state=0).fit(t).explain(t),
+    "explain a model": lambda t: (
+        RobustSCORegressor(random_state=0).fit(t, Y).explain(t, Y)
+    ),
+    "resample": lambda t: RobustOutlierDetector(random_state=0).fit_resample(t, Y)[0],
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_an_arrow_table_comes_back_as_one(call):
+    found, expected = call(pa.table(FRAME)), call(FRAME)
+    assert found.column_names == [*expected.columns]
+    assert_allclose(np.asarray(found, float), expected.to_numpy(float), atol=1e-9)
+
+
+def test_an_arrow_table_keeps_float32_and_is_audited_as_a_table():
+    table = pa.table(FRAME.astype(np.float32))
+    assert {*CALLS["transform"](table).schema.types} == {pa.float32()}
+    audit = worst_case(
+        lambda t: [np.mean(t[c].to_numpy()) for c in t.column_names], table
+    )
+    assert audit.clean_error < 1e-3
+
+
+@pytest.mark.parametrize(
+    "holder", [pa.table, lambda f: f.astype(pd.SparseDtype(float, 0))]
+)
+def test_reweighted_reads_arrow_and_sparse_frames(holder):
+    frame = FRAME.astype(float)
+    found, expected = (
+        Reweighted(Ridge(tol=1e-12), random_state=0).fit(t, Y)
+        for t in (holder(frame), frame)
+    )
+    assert not found.support_[:4].any()
+    assert_allclose(found.predict(frame[4:]), expected.predict(frame[4:]), atol=1e-6)
+
+
+def test_reweighted_mends_the_cells_of_an_arrow_table():
+    rows = np.random.default_rng(0).standard_normal((N, 12))
+    y = rows.sum(axis=1) + NOISE[:, 0]
+    rows[np.arange(120), np.arange(120) % 12] = 1e4
+    frame = pd.DataFrame(rows).add_prefix("x")
+    found, expected = (
+        Reweighted(Ridge(), random_state=0).fit(t, y) for t in (pa.table(frame), frame)
+    )
+    assert found.support_[:120].mean() > 0.5
+    assert_allclose(found.estimator_.coef_, expected.estimator_.coef_)
+
+
+@pytest.mark.parametrize("holder", [pa.table, pl.from_pandas])
+def test_every_library_gives_the_same_encoding(holder):
+    when = pd.Series(pd.Timestamp("2020-01-01") + pd.to_timedelta(SOURCES, "D"))
+    text = pd.Series(np.array([*"wxyz"])[SOURCES])
+    frame = FRAME.astype({"c": "Int64", "d": "boolean"}).assign(
+        text=text,
+        level=text.astype("category"),
+        when=when.dt.tz_localize("Asia/Tokyo"),
+        day=when.dt.date.astype("date32[pyarrow]"),
+        span=when - when[0],
+    )
+    frame.iloc[::7] = None
+    expected = numeric_view(frame, 0, allow_nan=True)[0]
+    assert_array_equal(expected[1:4, -1], 86400 * SOURCES[1:4])
+    assert_array_equal(numeric_view(holder(frame), 0, allow_nan=True)[0], expected)
+    frame.columns = [0, 0, (1, 2), None, *"eeeee"]
+    assert_array_equal(numeric_view(frame, 0, allow_nan=True)[0], expected)
+
+
+@pytest.mark.parametrize(
+    "holder",
+    [pa.table, pl.from_arrow, lambda t: t.to_pandas(types_mapper=pd.ArrowDtype)],
+)
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        (pa.array(["1", "2"]), "text"),
+        (pa.array([1, 2], pa.timestamp("s")), "dates"),
+        (pa.array([0, 0], pa.date64()), "dates"),
+        (pa.array([1, 2], pa.duration("s")), "durations"),
+        (pa.array([1, 2], pa.time64("us")), "entries that .* aren't numbers"),
+        (pa.array([[1], [2]]), "nested values"),
+        (pa.array(["x", "y"]).dictionary_encode(), "entries that .* aren't numbers"),
+    ],
+)
+def test_a_column_of_no_numbers_is_named_with_its_kind(holder, column, cause):
+    with pytest.raises(TypeError, match=f"Column 'b' of X holds {cause}"):
+        robust_mean(holder(pa.table({"a": [1.0, 2.0], "b": column})))
+
+
+def test_kinds_follow_from_dtypes_whatever_the_entries_and_names():
+    for entries in ["a", "b"], ["a", 1], [True, False], [None, None]:
+        assert kind_of(pd.Series(entries, dtype=object)) == "objects"
+    repeated = FRAME.set_axis([0, 0, 1, 1], axis=1)
+    for table in (
+        repeated,
+        repeated.convert_dtypes(),
+        pa.table(FRAME),
+        pl.from_pandas(FRAME),
+    ):
+        assert boolean_columns(table, 4).tolist() == [False, False, False, True]
+    periods = repeated.copy()
+    periods[2] = pd.period_range("2020", periods=N, freq="D")
+    with pytest.raises(TypeError, match="Column 2 of X"):
+        robust_mean(periods)
+
+
+def test_a_column_of_an_arrow_table_has_a_scalar_mean():
+    assert robust_mean(pa.table(FRAME)["a"]) == pytest.approx(X[4:, 0].mean())

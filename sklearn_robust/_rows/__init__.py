@@ -9,6 +9,7 @@ is the part of that cap which a fit leaves it, and its *share* is mass over cap.
 from ._blocks import BLOCK_SIZE
 from ._dense import Rows
 from ._device import is_foreign, like, to_host
+from ._dtypes import column_names, frame_columns, is_frame, kind_of
 from ._encoding import numeric_view
 from ._entries import (
     LARGEST,
@@ -28,7 +29,7 @@ from ._entries import (
     with_column,
 )
 from ._fast import fast
-from ._gaps import MAX_NAMED, Gaps, gap_policy, list_columns
+from ._gaps import MAX_NAMED, Gaps, gap_policy, is_missing, list_columns
 from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
 from ._labels import series_as_frame
@@ -79,13 +80,18 @@ __all__ = [
     "check_weights",
     "clip_columns",
     "column_counts",
+    "column_names",
     "dense",
     "fast",
     "find_classes",
+    "frame_columns",
     "gap_policy",
     "group_sums",
     "in_memory",
     "is_foreign",
+    "is_frame",
+    "is_missing",
+    "kind_of",
     "largest",
     "like",
     "list_columns",

@@ -1,11 +1,11 @@
 """Finite numbers from a table with gaps, categories, text or dates."""
 
-from collections.abc import Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import check_array
 
-from .._sklearn import safe_indexing
 from .._typing import Array, Seed
-from ._gaps import gaps_as_nan, is_masked, refuse_gaps
+from ._dtypes import NUMERIC, column_kinds, frame_columns, is_frame, is_pandas, kind_of
+from ._gaps import gaps_as_nan, is_masked, is_missing, refuse_gaps
 from ._kinds import as_rows, is_dask
 from ._memory import require_memory
 from ._validation import check_rows, in_memory
@@ -27,14 +27,6 @@ ROWS_PER_COLUMN = 20
 MAX_ENCODED = 32
 # Enough that the frequent words, which make the topics, seldom collide.
 HASHED_WORDS = 2**15
-# How the names of NumPy's, pandas' and polars' dtypes start.
-_NUMBERS = "bool", "double", "float", "halffloat", "int", "uint"
-# How NumPy, pandas and polars print a missing value.
-_MISSING = {"<NA>", "NaT", "None", "nan"}
-_TIMES = {
-    ("datetime", "timestamp"): "datetime64[us]",
-    ("duration", "timedelta"): "timedelta64[us]",
-}
 
 
 def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> tuple[Any, Array]:
@@ -46,10 +38,7 @@ def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> tuple[Any, A
     if is_masked(X):
         refuse_gaps(X, gaps_as_nan(X)[1], "X", "refuse")
     if not _is_matrix(X):
-        table = in_memory(X, "X")
-        if not hasattr(table, "columns"):
-            table = np.asarray(table, dtype=object)
-        parts = [_encoded(column, seed) for column in _columns(table)]
+        parts = [_encoded(column, seed) for column in _columns(in_memory(X, "X"))]
         require_memory(16 * sum(part.size for part in parts), "Encoding X")
         widths = np.array([part.shape[1] for part in parts])
         X, sources = np.hstack(parts), np.where(widths == 1, widths.cumsum() - 1, -1)
@@ -66,40 +55,35 @@ def numeric_view(X: Any, seed: Seed, *, allow_nan: bool = False) -> tuple[Any, A
 def _is_matrix(X: Any) -> bool:
     if is_dask(X):
         return True
-    if hasattr(X, "collect_schema") and not hasattr(X, "shape"):  # a lazy frame
-        return False
-    if hasattr(X, "columns"):
-        return all(_holds_numbers(dtype) for dtype in X.dtypes)
+    if is_frame(X):
+        # pandas' sparse columns are made dense, so that their cells can be mended.
+        packed = is_pandas(X) and any(hasattr(t, "fill_value") for t in X.dtypes)
+        return not packed and set(column_kinds(X)) <= NUMERIC
     return getattr(X, "ndim", 0) == 2 and getattr(X.dtype, "kind", "f") not in "OSTUMm"
 
 
-def _holds_numbers(dtype: object) -> bool:
-    name = str(dtype).lower()
-    return name.startswith(_NUMBERS) and not name.startswith("interval")
-
-
-def _columns(table: Any) -> Iterator[Any]:
+def _columns(X: Any) -> Any:
+    table = X if is_frame(X) else np.asarray(X, dtype=object)
     if 0 in table.shape or not table.shape:
         raise ValueError(f"X must have rows and columns; its shape is {table.shape}.")
-    if not hasattr(table, "columns"):
-        table = table.reshape(len(table), -1)
-    return (safe_indexing(table, j, axis=1) for j in range(table.shape[1]))
+    return frame_columns(X) if is_frame(X) else table.reshape(len(table), -1).T
 
 
 def _encoded(column: Any, seed: Seed) -> Array:
     """One or more columns of floats, with NaN for a missing number or date."""
-    name = str(column.dtype).lower()
-    for prefixes, dtype in _TIMES.items():
-        if name.startswith(prefixes):
-            return _seconds(np.asarray(column, dtype=dtype))
-    if _holds_numbers(name):
+    held = kind_of(column)
+    if held in ("dates", "durations"):
+        return _seconds(column, "M8[us]" if held == "dates" else "m8[us]")
+    if held in NUMERIC:
         numbers = check_array(
             column, dtype=np.float64, ensure_2d=False, ensure_all_finite=False
         )
         return numbers[:, None]
-    entries = [None if str(entry) in _MISSING else entry for entry in column]
+    if not isinstance(column, np.ndarray):
+        column = nw.from_native(column, series_only=True).to_list()
+    entries = [None if is_missing(entry) else entry for entry in column]
     kinds = {type(entry) for entry in entries if entry is not None}
-    if not name.startswith(("categor", "enum")):
+    if held != "categories":
         if all(issubclass(kind, Real | Decimal) for kind in kinds):
             return np.array(entries, dtype=np.float64)[:, None]
         if kinds <= {date, datetime}:
@@ -108,7 +92,10 @@ def _encoded(column: Any, seed: Seed) -> Array:
     return _from_strings(np.array([str(entry) for entry in entries], object), seed)
 
 
-def _seconds(times: Array) -> Array:
+def _seconds(column: Any, dtype: str) -> Array:
+    series = nw.from_native(column, series_only=True)
+    times, known = np.full(len(series), "NaT", dtype), ~series.is_null()
+    times[known.to_numpy()] = np.asarray(series.filter(known).to_native(), dtype)
     return (times - np.zeros(1, times.dtype))[:, None] / np.timedelta64(1, "s")
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .._typing import Array
+from ._dtypes import column_names, is_pandas
 
 # An estimator's `nan_policy`, "refuse" if it has none, or None if it is private.
 Gaps = Literal["omit", "raise", "refuse"] | None
@@ -23,14 +24,16 @@ def gap_policy(estimator: Any) -> Gaps:
     return getattr(estimator, "nan_policy", "refuse")
 
 
-def is_pandas(X: Any) -> bool:
-    """Whether X is a pandas Series or frame."""
-    return hasattr(type(X), "reindex_like") and hasattr(type(X), "axes")
-
-
 def is_gap(entry: object) -> bool:
     """Whether an entry is None, pd.NA or masked, without importing pandas."""
     return type(entry).__name__ in {"NoneType", "NAType", "MaskedConstant"}
+
+
+def is_missing(entry: object) -> bool:
+    """Whether an entry is a gap, NaN or NaT."""
+    if isinstance(entry, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(entry != entry)
+    return is_gap(entry) or type(entry).__name__ == "NaTType"
 
 
 def is_masked(X: Any) -> bool:
@@ -87,7 +90,5 @@ def list_columns(names: Array) -> str:
 
 def columns_of(X: Any, mask: Array) -> str:
     """The columns of a table that are in a mask, for a message."""
-    names = getattr(X, "columns", range(len(mask)))
-    if hasattr(type(X), "column_names"):  # an Arrow table's `columns` are its values
-        names = X.column_names
+    names = column_names(X) or range(len(mask))
     return list_columns(np.fromiter(names, object)[mask])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._gaps import is_pandas
+from ._dtypes import is_pandas
 
 
 def aligned(values: Sequence[Any], names: Sequence[str]) -> list[Any]:

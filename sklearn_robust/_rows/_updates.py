@@ -15,7 +15,8 @@ import numpy as np
 
 from .._typing import Array
 from ._dense import Rows
-from ._gaps import Gaps, gaps_as_nan, is_pandas
+from ._dtypes import is_pandas
+from ._gaps import Gaps, gaps_as_nan
 from ._labels import aligned
 from ._memory import require_working_memory
 

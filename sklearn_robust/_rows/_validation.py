@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -21,6 +22,14 @@ from sklearn.utils.validation import (
 from .._sklearn import get_namespace_and_device
 from .._typing import Array
 from ._device import is_foreign, to_host
+from ._dtypes import (
+    NUMERIC,
+    column_kinds,
+    column_names,
+    frame_columns,
+    is_frame,
+    kind_of,
+)
 from ._entries import map_entries
 from ._gaps import (
     Gaps,
@@ -37,12 +46,7 @@ from ._updates import Stack
 
 # Kept as they are and converted a block at a time. Anything else becomes the first.
 _DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
-# How the names of NumPy's, pandas' and polars' dtypes start.
-_NOT_NUMBERS = {
-    "dates or times": ("date", "time", "duration", "period"),
-    "nested values": ("struct", "list", "array("),
-    "text": ("str", "large_string", "enum"),
-}
+_NOT_NUMBERS = {"dates", "durations", "nested values", "text"}
 
 
 def check_rows(
@@ -74,7 +78,7 @@ def check_rows(
     _require_unmasked(X, name)
     if finite or gaps != "omit":
         refuse_gaps(given, held, name, gaps)
-    if estimator is not None and not reset and hasattr(X, "columns"):
+    if estimator is not None and not reset and is_frame(X):
         # Wrong names explain more than the errors that wrong columns lead to.
         validate_data(estimator, X, reset=False, skip_check_array=True)
         estimator = None
@@ -89,7 +93,7 @@ def check_rows(
             with naming_columns(X, array, name) if gaps else nullcontext():
                 as_rows(array).check_finite(name)
     if estimator is not None:
-        named = X if hasattr(X, "columns") else array
+        named = X if is_frame(X) else array
         validate_data(estimator, named, reset=reset, skip_check_array=True)
     return array
 
@@ -123,6 +127,8 @@ def as_column(X: Any) -> Any:
             np.isscalar(v) or getattr(v, "ndim", None) == 0 or is_gap(v) for v in X
         )
         return np.fromiter(X, object)[:, None] if flat else None
+    if nw.dependencies.is_pyarrow_chunked_array(X):
+        return nw.from_native(X, series_only=True).to_frame().to_native()
     if len(getattr(X, "shape", ())) != 1:
         return None
     if hasattr(X, "to_frame"):
@@ -207,10 +213,8 @@ def check_vector(value: ArrayLike, d: int, name: str, finite: bool = True) -> Ar
 
 def boolean_columns(X: Any, d: int) -> Array:
     """The columns that X declares boolean. No dtype is inferred from its entries."""
-    dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
-    names = (str(dtype).lower().rpartition(".")[2] for dtype in dtypes)
-    declared = [name in ("bool", "boolean", "bool[pyarrow]") for name in names]
-    return np.broadcast_to(declared, d)
+    kinds = column_kinds(X) if is_frame(X) else [kind_of(X)]
+    return np.broadcast_to([kind == "booleans" for kind in kinds], d)
 
 
 def check_names(value: Any, estimator: BaseEstimator, name: str) -> None:
@@ -305,17 +309,17 @@ def _require_floats(column: Any, where: str) -> None:
 
 def _require_numbers(X: Any, name: str) -> None:
     """Name the column. Left to scikit-learn, dates may be cast in an arbitrary unit."""
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        columns = list(zip(X.columns, X.dtypes, strict=True))
-        dtypes = {f"Column {column!r} of {name}": dtype for column, dtype in columns}
-        for column, dtype in columns:
-            if str(dtype).lower().startswith(("object", "categor")):
-                _require_floats(X[column], f"Column {column!r} of {name}")
-    else:
-        dtypes = {name: getattr(X, "dtype", None)}
-    for where, dtype in dtypes.items():
-        for kind, prefixes in _NOT_NUMBERS.items():
-            if str(dtype).lower().startswith(prefixes):
-                raise TypeError(
-                    f"{where} holds {kind} ({dtype}). Encode it as numbers or drop it."
-                )
+    if not is_frame(X):
+        _refuse_kind(kind_of(X), name)
+    elif not set(kinds := column_kinds(X)) <= NUMERIC:
+        for label, kind, column in zip(
+            column_names(X), kinds, frame_columns(X), strict=True
+        ):
+            _refuse_kind(kind, where := f"Column {label!r} of {name}")
+            if kind not in NUMERIC:
+                _require_floats(column, where)
+
+
+def _refuse_kind(kind: str, where: str) -> None:
+    if kind in _NOT_NUMBERS:
+        raise TypeError(f"{where} holds {kind}. Encode it as numbers or drop it.")

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.covariance import EmpiricalCovariance
@@ -12,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, r2_score
 
 from .._robust.columns import mean_and_deviation
-from .._rows import Rows, check_labels, check_target, find_classes
+from .._rows import Rows, check_labels, check_target, column_names, find_classes
 from .._typing import Array
 from ._attacks import Adversary, Attack, CellAttack, on_cells
 
@@ -109,9 +110,11 @@ class Victim(ABC):
 
     def _framed(self, X: Array) -> Any:
         """A copy of X, in a data frame if that is what the estimator was made for."""
-        if not hasattr(self._frame, "columns"):
+        if not (names := column_names(self._frame)):
             return X.copy()
-        return type(self._frame)(dict(zip(self._frame.columns, X.T, strict=True)))
+        backend = nw.get_native_namespace(nw.from_native(self._frame))
+        columns = dict(zip(names, X.T.copy(), strict=True))
+        return nw.from_dict(columns, backend=backend).to_native()
 
     def _fitted(self, X: Array, *y: Array) -> Any:
         estimator = clone(self._estimator)

@@ -14,7 +14,7 @@ from .._estimators import RobustCellFilter
 from .._random import make_rng
 from .._robust.cells import CellRule
 from .._robust.columns import column_medians
-from .._rows import as_rows, check_rows, dense, to_host
+from .._rows import as_rows, check_rows, column_names, dense, to_host
 from .._typing import Array
 
 # More rows or columns than this can't be labelled.
@@ -92,7 +92,7 @@ class CellDisplay:
         else:
             expected = column_medians(raw, 0, make_rng(0))
         signs = np.where(values < expected, -1, 1) * cells[rows].toarray()
-        names = getattr(X, "columns", [f"x{j}" for j in range(raw.d)])
+        names = column_names(X) or [f"x{j}" for j in range(raw.d)]
         index = X.axes[0][rows] if hasattr(X, "axes") else rows
         return cls(
             signs=np.where(np.isnan(values), np.nan, signs)[:, columns],

@@ -20,7 +20,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from ..._rows import Rows, boolean_columns, check_rows, require_memory
+from ..._rows import (
+    Rows,
+    boolean_columns,
+    check_rows,
+    is_missing,
+    kind_of,
+    require_memory,
+)
 from ..._typing import Array
 from ...privacy._internal import Ledger, private_levels
 from ._labels import declared_levels, positions
@@ -269,12 +276,11 @@ def _by_position(levels: Levels, names: list[Any]) -> dict[int, list[Any] | None
 
 
 def _holds_objects(column: Any) -> bool:
-    return str(getattr(column.to_native(), "dtype", None)).lower() == "object"
+    return kind_of(column.to_native()) == "objects"
 
 
 def _is_labels(column: Any) -> bool:
-    kinds = nw.String, nw.Categorical, nw.Enum
-    return _holds_objects(column) or column.dtype in kinds
+    return kind_of(column.to_native()) in ("objects", "text", "categories")
 
 
 def _declared(column: Any) -> list[Any] | None:
@@ -317,7 +323,7 @@ def _coded(column: Any) -> tuple[Array, Array]:
         places = {value: k for k, value in enumerate(places)}
         codes = np.fromiter(map(places.__getitem__, entries), int, len(entries))
         values = _objects(places)
-    gaps = np.array([_is_missing(value) for value in values])
+    gaps = np.array([is_missing(value) for value in values])
     codes = np.where(gaps[codes], np.nan, codes)
     return codes, values if declared is None else _objects(declared)
 
@@ -330,8 +336,3 @@ def _plain(entry: object) -> object:
         with suppress(ArithmeticError, TypeError, ValueError):
             return float(entry)
     return entry
-
-
-def _is_missing(value: object) -> bool:
-    gap = type(value).__name__ in ("NoneType", "NAType", "NaTType")
-    return gap or (isinstance(value, float) and value != value)

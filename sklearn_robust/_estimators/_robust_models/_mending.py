@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..._random import make_rng
 from ..._robust.columns import screen
-from ..._rows import as_rows, check_rows, omitting_nan
+from ..._rows import as_rows, check_rows, is_frame, omitting_nan
 from ..._typing import Array, Seed
 
 
@@ -52,7 +52,7 @@ def mended(
         return Mended(X, view, usable, wild)
 
     imputed = columns.imputed(raw.where(kept), rng).stored()
-    if view is X and not hasattr(X, "columns"):
+    if view is X and not is_frame(X):
         return Mended(imputed, imputed, usable, wild)
     return Mended(
         _from_donors(X, imputed, sources, wild.tocsc()), imputed, usable, wild
@@ -68,7 +68,7 @@ def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:
         j: _donors(imputed[:, sources[j]], wild[:, [j]].indices)
         for j in np.flatnonzero(np.diff(wild.indptr))
     }
-    if not hasattr(X, "columns"):
+    if not is_frame(X):
         table = np.array(X, dtype=object)
         cells = table.reshape(len(table), -1)
         for j, (rows, others) in donors.items():

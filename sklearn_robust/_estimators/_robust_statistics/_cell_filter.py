@@ -5,6 +5,7 @@ from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -17,6 +18,9 @@ from ..._robust.cells import CellRule
 from ..._rows import (
     as_rows,
     check_rows,
+    column_names,
+    frame_columns,
+    is_frame,
     map_entries,
     naming_columns,
     pinned,
@@ -164,13 +168,16 @@ class RobustCellFilter(OneToOneFeatureMixin, TransformerMixin, Versioned):
 
     def _checked(self, X: ArrayLike, **options: Any) -> Any:
         array = to_host(check_rows(X, self, finite=False, gaps="omit", **options))
-        # scikit-learn widens a polars frame to float64.
-        single = {str(dtype) for dtype in getattr(X, "dtypes", [])} == {"Float32"}
+        # scikit-learn widens a polars or Arrow frame to float64.
+        single = is_frame(X) and all(
+            nw.from_native(column, series_only=True).dtype == nw.Float32
+            for column in frame_columns(X)
+        )
         return array.astype(np.float32) if single else array
 
     def _framed(self, X: ArrayLike, values: Any) -> Any:
         """In X's kind of frame, unless its names are not `get_feature_names_out`'s."""
-        named = any(isinstance(name, str) for name in getattr(X, "columns", []))
+        named = any(isinstance(name, str) for name in column_names(X))
         unknown = named and not hasattr(self, "feature_names_in_")
         return values if unknown else framed_like(X, values)
 
