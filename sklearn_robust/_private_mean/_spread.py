@@ -19,7 +19,9 @@ from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity
 from ._clipping import Groups, noisy_sum
 from ._region import Region
-from ._units import SAMPLE
+
+# Rows enough to give a variance to a few percent, and to show a gross loss.
+SAMPLE = 2**15
 
 
 def private_squares(
