@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_robust import PrivateHeavyTailedMean, private_describe, private_group_means
+from sklearn_robust._estimators._private import _grouping
 from sklearn_robust.plot import DescriptionDisplay
 from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
 
@@ -85,7 +86,7 @@ def test_every_kind_of_figure_is_covered_and_the_large_groups_closely():
     assert pd.concat(covered).groupby("statistic").mean().min() >= 0.88
     widths = (found.upper - found.lower)["a"]
     assert widths["age"][["mean", "50%"]].max() < 4
-    assert widths["smokes", "share of True"] < 0.04
+    assert widths["smokes", "share of True"] < 0.025
     assert_array_equal(found.loc["a", "cost", "25%"], 0)
     assert found.estimate["a", "visits", "50%"] == 2
 
@@ -230,30 +231,34 @@ def test_a_small_costly_group_is_not_flattened():
     assert np.median(estimate) > 0.75
 
 
-@pytest.mark.parametrize("holder", [np.asarray, lambda X: 1.0 * X, sparse.csr_array])
-def test_a_rate_of_one_percent_by_group(holder):
+@pytest.mark.parametrize(
+    ("holder", "width"),
+    [(np.asarray, 0.01), (lambda X: 1.0 * X, 0.035), (sparse.csr_array, 0.01)],
+)
+def test_a_rate_of_one_percent_by_group(holder, width):
     X, by = (np.arange(20_000) % 101 == 0)[:, None], np.arange(20_000) % 4
     tables = [
         private_group_means(holder(X), by, keys=range(4), random_state=s)
         for s in range(8)
     ]
     assert_allclose(np.mean([t.estimate for t in tables]), 0.01, rtol=0.2)
-    assert np.median([t.upper - t.lower for t in tables]) < 0.05
+    assert np.median([t.upper - t.lower for t in tables]) < width
 
 
 @pytest.mark.parametrize("params", [{}, {"clip_radius": 1.0}, {"clip": "coordinate"}])
 @pytest.mark.parametrize("d", [1, 4, 20])
 def test_with_bounds_a_thin_far_tail_is_covered(d, params):
-    rng, covered = np.random.default_rng(0), []
+    rng, limits = np.random.default_rng(0), []
     for seed in range(20):
         X = rng.uniform(0, 2, (3000, d))
         X[rng.random(3000) < 0.002, 0] = 1000
         mean = PrivateHeavyTailedMean(
             bounds={0: (0, 1000)}, random_state=seed, **params
         )
-        low, high = mean.fit(X).confidence_interval()[0]
-        covered.append(low < 2.998 < high < low + 200)
-    assert np.mean(covered) >= 0.95
+        limits.append(mean.fit(X).confidence_interval()[0])
+    low, high = np.transpose(limits)
+    assert np.mean((low < 2.998) & (high > 2.998) & (high < low + 200)) >= 0.95
+    assert np.median(high - low) < 25 * np.sqrt(d)
 
 
 @pytest.mark.parametrize("holder", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
@@ -269,9 +274,65 @@ def test_the_mean_of_a_raw_frame(holder, groups):
     assert list(table.column) == terms
     exact = pd.get_dummies(frame).astype(float).iloc[:, [0, 1, 2, 4, 3]]
     assert ((table.lower <= exact.mean()) & (exact.mean() <= table.upper)).all()
-    assert (table.upper - table.lower < [2, *[0.05] * 4]).all()
+    assert (table.upper - table.lower < [0.8, *[0.025] * 4]).all()
     assert b"secret" not in pickle.dumps(mean)
     centred = pickle.loads(pickle.dumps(mean)).transform(holder(frame))
     assert_allclose(mean.inverse_transform(centred), exact, atol=1e-12)
     assert mean.row_weights(holder(frame)).mean() > 0.9
     assert -0.5 < mean.score(holder(frame)) < 0
+
+
+@pytest.mark.parametrize("column", [0, 1])
+def test_no_warning_says_that_an_entry_is_missing(column):
+    X = np.column_stack([np.arange(3000) % 2, np.arange(3000.0)])
+    X.view(np.uint64)[0, column] = 0x7FF00000000007A2  # R's NA, a signalling NaN
+    with np.errstate(all="raise"):
+        assert len(described(X, 0, epsilon=5)) == 2 * 7 + 1
+
+
+def test_labels_that_are_equal_make_one_group():
+    keys = pd.Series([True, 1, 2, "a", "a", "a"] * 500, dtype=object)
+    found = described(pd.DataFrame({"key": keys, "x": True}), "key", epsilon=20)
+    sizes = found.estimate.xs("size", level="statistic").droplevel(1)
+    assert sizes.to_dict() == pytest.approx({1: 1000, 2: 500, "a": 1500}, abs=20)
+
+
+@pytest.mark.parametrize(("delta", "n_levels"), [(1e-6, 300), (0, 50)])
+def test_noise_makes_up_no_group_among_many_empty_ones(delta, n_levels):
+    key = pd.Categorical([7] * 3000, range(n_levels))
+    frame = pd.DataFrame({"a": key, "b": key, "x": True})
+    table = private_describe(frame, ["a", "b"], delta=delta, random_state=0)
+    assert set(table.group) == {(7, 7)}
+
+
+def test_too_many_keys_are_refused(monkeypatch):
+    monkeypatch.setattr(_grouping, "MAX_KEYS", 5)
+    budget, by = PrivacyBudget(5.0), ["arm", "smokes"]
+    with pytest.raises(ValueError, match="form 6 keys"):
+        private_describe(FRAME.astype({"arm": "category"}), by, budget=budget)
+    assert budget.n_fits == 0
+    with pytest.raises(ValueError, match="form 6 keys"):  # once they are selected
+        private_describe(FRAME, by)
+
+
+@pytest.mark.parametrize(
+    ("n_levels", "error"), [(0, ValueError), (200_000, MemoryError)]
+)
+def test_a_mean_refuses_declared_levels_at_no_cost(n_levels, error):
+    column = pd.Categorical.from_codes(np.full(10**6, -1), range(n_levels))
+    mean = PrivateHeavyTailedMean(nan_policy="omit", budget=PrivacyBudget(5.0))
+    with pytest.raises(error, match=r"no level|Encoding X"):
+        mean.fit(pd.DataFrame({"code": column}))
+    assert mean.budget.n_fits == 0
+
+
+def test_the_legend_ignores_what_the_axes_held():
+    figure, ax = plt.subplots()
+    ax.axvline(40, color="black")
+    DescriptionDisplay(private_describe(FRAME[["arm", "age"]], "arm")).plot(ax)
+    assert [own.get_color() for own in ax.get_legend().get_lines()] == [
+        "C0",
+        "C1",
+        "C2",
+    ]
+    plt.close(figure)

@@ -6,7 +6,7 @@ Start at `_algorithm`.
 from ._algorithm import private_mean, rescaled
 from ._clipping import Ball, standardized
 from ._cuts import Cut, passing
-from ._figures import Estimate, Figure, plain
+from ._figures import Figure, plain
 from ._filter import private_filter
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
 from ._placement import Settings
@@ -24,7 +24,6 @@ __all__ = [
     "RUN_ROWS",
     "Ball",
     "Cut",
-    "Estimate",
     "Figure",
     "Members",
     "Region",

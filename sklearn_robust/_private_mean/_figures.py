@@ -73,14 +73,17 @@ class Histogram:
             upper = edges[high]
         start, stop = edges[at : at + 2]
         if not np.isfinite([start, stop]).all():
-            finite = np.r_[edges[at : at + 2], 0][np.isfinite([start, stop, 0])]
-            return np.clip(finite[0], lower, upper), lower, upper
+            return (
+                np.clip(stop if np.isinf(start) else start, lower, upper),
+                lower,
+                upper,
+            )
         value = start / 2 + stop / 2
         if 0 < at < len(cells):
             before, after = np.sort(excess)[at - 1 : at + 1]
             value = (np.array([after, -before]) / (after - before)) @ [start, stop]
         # A cell that outweighs the noise most likely holds ties, at a round number.
-        if len(cells) and self.counts[at] > 2 * margins.mean() > 0:
+        if self.counts[at] > 2 * margins.mean() > 0:
             value = _roundest(start, stop)
         return min(max(value, lower), upper), lower, upper
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product, repeat
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._rows import LARGEST, Rows
 from .._typing import Array
@@ -29,6 +30,8 @@ REACH = 8.0
 RUN_ROWS = 2**14
 # A small group's ends leave out this many of its rows for each unit of a cell's noise.
 LEFT_OUT = 1 / 8
+# However many keys there are, noise shows an empty group in at most this share of runs.
+FALSE_GROUP = 0.01
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,8 @@ def private_table(
     sizes, size_noise = np.array([float(members.n)]), 1 / LARGEST
     if not members.whole:
         (sizes,), size_noise = release("sizes", [tally], 1, shares.MINOR)
-    groups = np.flatnonzero(every_group | (sizes > SURE_COUNT * size_noise))
+    sure = max(SURE_COUNT, ledger.as_rare_as(-ndtri(FALSE_GROUP / max(len(sizes), 1))))
+    groups = np.flatnonzero(every_group | (sizes > sure * size_noise))
     sizes = sizes[groups]
     if not len(groups):
         return Releases(groups, sizes, size_noise, [], {}, {})
@@ -297,9 +301,6 @@ def _scales(
 ) -> Iterator[Scale]:
     """Each group's scale in one column, for cells that will have some `noise`."""
     grid = histograms[sizes.argmax()].edges
-    if not len(grid):
-        yield from [pooled] * len(sizes)
-        return
     # The rows of all the groups that lie under each edge, and over it.
     tails = np.sum([own.tails(grid) for own in histograms], axis=0)
     ties = np.array([pooled.center, np.nextafter(pooled.center, np.inf)])

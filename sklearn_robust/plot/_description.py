@@ -70,7 +70,8 @@ class DescriptionDisplay:
             ax.set_title(name, parse_math=False)
         self.axes_, self.figure_ = axes, axes[0].figure
         if len(groups) > 1:
-            legend = axes[0].legend(axes[0].lines, groups, fontsize="small")
+            lines = axes[0].lines[-len(groups) :]
+            legend = axes[0].legend(lines, groups, fontsize="small")
             plt.setp(legend.get_texts(), parse_math=False)
         return self
 

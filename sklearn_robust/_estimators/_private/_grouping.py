@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,8 @@ from ._frames import Encoding, Table
 from ._labels import positions
 from ._mean import PrivateHeavyTailedMean
 
-# OpenDP's noise for a table of this many means takes a minute or two.
-MAX_MEANS = 10**5
+# OpenDP's noise takes about a minute for this many means, or groups' sizes.
+MAX_MEANS, MAX_KEYS = 10**5, 10**6
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ def report(
     if people or not isinstance(array, np.ndarray):
         array = dense(on_host(array))
     table = _with_labels(replace(table, array=array), keyed, keys)
+    _check_keys([table.values[j] for j in keyed if j in table.declared])
     units = table.array[people.firsts] if people else table.array
 
     unit, selects = "person" if people else "row", table.selects(mean.delta)
@@ -155,7 +157,9 @@ def _with_labels(table: Table, by: list[int], keys: list[Any] | None) -> Table:
         values[j] = (
             np.array([False, True]) if table.booleans[j] else np.unique(array[:, j])
         )
-        array[:, j] = np.searchsorted(values[j], array[:, j]) + 0 * array[:, j]
+        # Arithmetic on a signalling NaN, such as R's NA, would warn of it.
+        gaps = np.isnan(array[:, j])
+        array[:, j] = np.where(gaps, np.nan, np.searchsorted(values[j], array[:, j]))
         declared |= {j} if table.booleans[j] else set()
     for at, j in enumerate(by if keys else []):
         own = (key[at] if len(by) > 1 else key for key in keys or [])
@@ -170,6 +174,14 @@ def _with_labels(table: Table, by: list[int], keys: list[Any] | None) -> Table:
     )
 
 
+def _check_keys(levels: list[Any]) -> None:
+    if (count := prod(map(len, levels))) > MAX_KEYS:
+        raise ValueError(
+            f"The levels of `by` form {count} keys, and the most is {MAX_KEYS}. Give "
+            "the `keys` to report, or group by fewer columns."
+        )
+
+
 def _keyed(
     columns: Array, encoding: Encoding, by: list[int], keys: list[Any] | None
 ) -> tuple[list[Any], Array]:
@@ -178,8 +190,10 @@ def _keyed(
         return ["all"], np.zeros(columns.shape[1], int)
     levels = [encoding.levels[j] for j in by]
     if keys is None:
+        _check_keys(levels)
+        # True and 1 may both have shown, and are one key.
         ordered = [
-            sorted(own, key=lambda v: (isinstance(v, str), v))
+            sorted({*own}, key=lambda v: (isinstance(v, str), v))
             if j in encoding.pooled
             else own
             for j, own in zip(by, levels, strict=True)

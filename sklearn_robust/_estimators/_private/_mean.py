@@ -238,13 +238,17 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         X, labels, groups = pinned(X, labels, groups)
         table = Table.read(X, self, omit_nan=self.nan_policy == "omit")
         settings, array, people = self._settings(table), table.array, None
+        # The encoded columns that are known before any level is selected.
         n, d = array.shape
+        d += sum(len(table.values[j]) - 1 for j in table.declared)
+        if not d:
+            raise ValueError("The columns of X are categorical, and declare no level.")
+        if table.values or (groups is not None and self.bounds is not None):
+            require_memory(32 * n * d, "Encoding X" if table.values else "Cutting X")
         if groups is not None:
             people, order = People.shuffled(groups, n, self.random_state)
             table = replace(table, array=on_host(reordered(array, order)))
             array = table.array[people.firsts]
-            if self.bounds is not None:
-                require_memory(32 * n * d, "Cutting X")
         if labels is not None and settings.omit_nan:
             raise ValueError("Sources are judged by complete rows, so can't omit NaN.")
         unit, selects = "person" if people else "row", table.selects(self.delta)
@@ -258,7 +262,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
                 if self.bounds is not None:
                     array = dense(array).clip(*settings.bounds)
                 rows = as_rows(people.means(array)[order], rows.threads, precise=True)
-            elif encoding.levels or table.values:
+            elif table.values:
                 rows = as_rows(encoding.dummies(shuffled), rows.threads, precise=True)
             result = private_mean(rows, ledger, settings, sources)
         self._encoding = vars(encoding) if table.values else None
