@@ -351,6 +351,26 @@ def test_no_description_of_a_raw_frame_reveals_more(model, repeats, monkeypatch)
     assert 0.2 < max(used) <= 1
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        Description(by=["text", "flag"]),
+        Description(by="number", bounds={"x": (0, 1e3)}),
+        Description(delta=0, by="flag"),
+    ],
+    ids=str,
+)
+def test_no_person_in_several_groups_reveals_more(model, monkeypatch):
+    rows = [*FIRST_ROWS, (0.7, 2, "a", False), (1.9, 1, "b", True), (9, 0, "a", False)]
+    one = raw_frame(FIRST_ROWS[1])
+    several = pd.concat([*(raw_frame(row)[:1] for row in rows), one[1:]])
+    ids, extra = np.append(0, 1 + np.arange(2999) // 3), len(rows) - 1
+    groups = ids, np.append([0] * extra, ids)
+    names = [np.arange(3000)], [np.r_[3000 : 3000 + extra, :3000]]
+    pair = ([X.drop(columns=[] if model.delta else "text")] for X in (one, several))
+    assert 0.1 < replay_audit(model, *pair, monkeypatch, None, groups, names) <= 1
+
+
 def test_the_replay_audit_catches_a_faulty_table(monkeypatch):
     pair = [[raw_frame(row).drop(columns="text")] for row in FIRST_ROWS[:2]]
     monkeypatch.setattr(
