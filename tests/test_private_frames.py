@@ -2,6 +2,7 @@
 
 import pickle
 from decimal import Decimal
+from enum import StrEnum
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,35 @@ def test_one_object_changes_no_other_row(usual, odd):
     first, second = (encoded(frame, omit_nan=True) for frame in frames)
     assert first[1:].equals(second[1:])
     assert first.shape[1] == (1 if 2.5 in usual else 3)
+
+
+def test_one_subclass_of_str_respells_no_other_row():
+    towns = [StrEnum("Town", {"AYR": "Ayr"}).AYR, *["Ayr", "Bath"] * 500]
+    found = encoded(pd.DataFrame({"x": pd.array(towns, "string[python]")}))
+    assert found.sum().to_dict() == {"x=Ayr": 501, "x=Bath": 500, "x (other)": 0}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda x: pl.DataFrame({"x": x}),
+        lambda x: pa.table({"x": x}),
+        lambda x: np.ma.masked_invalid(x[:, None]),
+        lambda x: np.array([[pd.NA], [x[1]]]),
+    ],
+    ids=["polars", "Arrow", "masked", "objects"],
+)
+def test_no_kind_of_gap_raises_or_warns(hold):
+    x = np.ones(2, np.float32)
+    x.view(np.uint32)[0] = 0x7FA00000  # a signalling NaN
+    assert_array_equal(encoded(hold(x), omit_nan=True), [[np.nan], [1]])
+
+
+@pytest.mark.parametrize("dtype", [int, object, "category"])
+def test_a_column_with_levels_of_none_keeps_its_numbers(dtype):
+    frame = pd.DataFrame({"x": [3, 5]}, dtype=dtype)
+    assert_array_equal(encoded(frame, levels={"x": None}), [[3], [5]])
 
 
 def test_large_integers_are_read_alike_with_and_without_a_gap():

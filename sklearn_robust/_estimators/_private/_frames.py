@@ -225,8 +225,10 @@ class Encoding:
         for j, values in table.values.items():
             if (levels := self.levels.get(j)) is None:
                 other = np.nan if table.omit_nan else 0.0
-                numbers = [v if type(v) in (float, bool) else other for v in values]
-                found = np.nan_to_num(np.array(numbers, float), nan=other)
+                plain = map(_plain, values)
+                numbers = [v if type(v) in (float, bool) else other for v in plain]
+                # Adding 0 drops the sign of a zero, which may be another row's.
+                found = np.nan_to_num(np.array(numbers, float), nan=other) + 0
             else:
                 found = positions(values, _objects(levels)) % (len(levels) + 1)
             places = np.nan_to_num(array[:, j], nan=-1).astype(int)
@@ -250,9 +252,9 @@ class Encoding:
 def _checked(
     X: Any, estimator: BaseEstimator | None, omit_nan: bool, reset: bool = False
 ) -> Any:
-    array = check_rows(X, estimator, reset=reset, finite=not omit_nan)
     if not omit_nan:
-        return array
+        return check_rows(X, estimator, reset=reset)
+    array = check_rows(X, estimator, reset=reset, finite=False, gaps="omit")
     if not isinstance(array, np.ndarray):
         raise TypeError("nan_policy='omit' needs a NumPy array or a data frame.")
     if not Rows(array).finite(allow_nan=True).all():
@@ -291,6 +293,7 @@ def _objects(values: Collection[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+@np.errstate(all="ignore")  # a cast must not warn of one entry
 def _numbers(column: Any) -> Array:
     dtype, native = column.dtype, column.to_native()
     if not (dtype.is_numeric() or dtype in (nw.Boolean, nw.Unknown)):
@@ -301,8 +304,7 @@ def _numbers(column: Any) -> Array:
         )
     if column.implementation.is_pandas_like():  # which would cast what is no number
         check_rows(native[:1].to_frame(), finite=False)
-        with np.errstate(all="ignore"):
-            return native.to_numpy(float, na_value=np.nan)
+        return native.to_numpy(float, na_value=np.nan)
     # Not Arrow's own cast, which refuses an integer that it would round.
     return np.asarray(column.to_numpy(), float)
 
@@ -318,7 +320,8 @@ def _coded(column: Any) -> tuple[Array, Array]:
         values = _objects([_plain(entry) for entry in native.to_list()])
         codes = np.arange(len(values))
     else:
-        entries = column.to_list()
+        # A subclass of str would lend its spelling to all the rows that equal it.
+        entries = [_plain(v) if isinstance(v, str) else v for v in column.to_list()]
         places = dict.fromkeys([*(declared or []), *entries])
         places = {value: k for k, value in enumerate(places)}
         codes = np.fromiter(map(places.__getitem__, entries), int, len(entries))
