@@ -211,6 +211,15 @@ def test_bounds_go_by_name():
     assert coefficients(model) == pytest.approx(TRUTH, abs=0.2)
 
 
+def test_a_categorical_with_no_levels_has_its_own_gaps():
+    frame, y = survey()
+    frame = frame[["year"]].assign(note=pd.Categorical([None] * len(y)))
+    for X in frame, frame[["note"]]:
+        with pytest.warns(PrivacyWarning):
+            model = regressor(nan_policy="omit").fit(X, y)
+        assert model._encoded(X, model.location_)[:, -1].all()
+
+
 def test_a_column_with_no_common_level_is_named():
     frame, y = survey()
     with pytest.warns(PrivacyWarning, match="No level of column 'town'"):

@@ -147,8 +147,9 @@ class Table:
         for j in self.unknown:
             found[j] = self.selected(j, ledger, units, 1 / count, delta / count)
         levels = {j: own for j, own in found.items() if own is not None}
-        pooled = sorted(levels)
         levels |= {j: self.values[j].tolist() for j in self.declared}
+        # A categorical with no levels still needs a column, to show its gaps.
+        pooled = [j for j in sorted(levels) if not (j in self.declared and levels[j])]
         return Encoding(self.names, self.booleans.tolist(), levels, pooled)
 
 
