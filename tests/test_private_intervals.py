@@ -95,6 +95,18 @@ def test_intervals_cover_and_are_narrow(classify):
     assert np.median(widths) < 3
 
 
+def test_intervals_cover_where_a_few_rows_decide_the_coefficients():
+    rng, slopes = np.random.default_rng(0), np.array([1, 2, 0, 1])
+    A, covered = add_constant(rng.exponential(size=(20_000, 3))), []
+    for seed in range(10):
+        # One row in a hundred holds over a third of the total, as with wealth.
+        y = A @ slopes * rng.lognormal(-2, 2, len(A))
+        table = regressor(random_state=seed).fit(A[:, 1:], y).summary()
+        assert np.isfinite(table.std_error).all()
+        covered.append((table.lower < slopes) & (slopes < table.upper))
+    assert np.mean(covered) >= 0.9
+
+
 def test_an_interval_reaches_past_a_penalty():
     table, truth = (
         regressor(10.0, alpha=1).fit(X, Y).summary(),

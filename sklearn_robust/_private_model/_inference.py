@@ -3,7 +3,8 @@
     estimate = point − H⁻¹g,    covariance = H⁻¹ (Σ/n + the releases' noise) H⁻¹
 
 g and Σ are the gradients' mean and second moment, and H is the Hessian. Descent clips
-hard and shrinks. This step clips far out and doesn't shrink, so it undoes both. Compare
+hard and shrinks. This step clips far out and doesn't shrink, so it undoes both. What
+it still clips is measured, and counts as an error in an unknown direction. Compare
 Avella-Medina, Bradshaw and Loh, "Differentially Private Inference via Noisy
 Optimization".
 """
@@ -33,6 +34,12 @@ from ._sample import CLEAR, CLIPPING_ERROR, RADIUS_FRACTION, TAIL
 # The intervals take the first share from descent and from judging it. Of what they have
 # left, H and then Σ take the others, and g the rest, as its noise is most of the width.
 INFERENCE_SHARES = 0.65, 0.25, 0.1
+# A tail like x⁻¹·⁵, as of wealth, holds about this many times what one doubling of the
+# radius lets in. No farther part of it could be seen through the noise.
+DOUBLINGS = 3.0
+# That length counts past this many deviations of its noise, which a short tail reaches
+# in one fit of fifteen. With more, intervals miss on tails that are only fairly long.
+UNSEEN = 1.5
 
 
 @dataclass(frozen=True)
@@ -96,13 +103,16 @@ def private_inference(
     moment, blur = _moment(rows, ledger, "gradient_moment", second * ledger.left)
     ball, share = Ball("l2", rows.d), RADIUS_FRACTION * ledger.left
     price = TAIL * ledger.deviation(ball.sensitivity, ledger.left)
-    radius = _radius(rows, ledger, "newton", share, price)
-    total, noise = ball.noisy_sum(rows, radius, ledger, "newton", ledger.left)
+    sizes = ball.sizes(rows)
+    radius = _radius(sizes, rows.d, ledger, "newton", share / 2, price)
+    total, noise = ball.noisy_sum(rows, radius, ledger, "newton", ledger.left - share)
+    lost = _clipped(sizes, radius, ledger, share)
     mean, noise = total * radius / n, noise * radius / n
 
     step = -mean @ axes
     tilts = haze**2 * (step @ step) / (2 * values)  # from the noise in H
-    own = np.sqrt((1 + CLIPPING_ERROR) * noise**2 + tilts + blur / n)
+    bias = max(lost**2 / rows.d, CLIPPING_ERROR * noise**2)  # a little never shows
+    own = np.sqrt(noise**2 + bias + tilts + blur / n)
     errors = [principal_root(moment / n) @ axes, own[:, None] * axes]
     trusted = -james_stein(mean[~flat], noise**2) @ axes[~flat]
     return Inference(
@@ -116,15 +126,26 @@ def _moment(
     """The rows' second moment, and the deviation of the noise on its diagonal."""
     choosing = RADIUS_FRACTION * share
     noise, share = moment_noise(rows.d, ledger, share - choosing), share - choosing
-    radius = _radius(rows, ledger, name, choosing, noise)
+    sizes = Ball("l2", rows.d).sizes(rows)
+    radius = _radius(sizes, rows.d, ledger, name, choosing, noise)
     moment = private_moment(rows, np.ones(rows.n), radius, ledger, name, share)
     return moment, noise / sqrt(2 * rows.d) * radius**2 / rows.n
 
 
 def _radius(
-    rows: LazyRows, ledger: Ledger, name: str, share: float, noise: float
+    sizes: Array, d: int, ledger: Ledger, name: str, share: float, noise: float
 ) -> float:
-    terms = Ball("l2", rows.d).sizes(rows), ledger, f"{name}_radius", share
-    return private_radius(
-        *terms, expected=sqrt(rows.d), noise=noise, octaves=FAR_OCTAVES
-    )
+    terms = sizes, ledger, f"{name}_radius", share
+    return private_radius(*terms, expected=sqrt(d), noise=noise, octaves=FAR_OCTAVES)
+
+
+def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float:
+    """How far clipping may have moved the mean, or 0 if no tail shows through noise.
+
+    This goes by the length that twice the radius would have let in.
+    """
+    half, line = radius / 2, Ball("l2", 1)
+    excess = Rows(sizes[:, None] - radius - half)
+    total, noise = line.noisy_sum(excess, half, ledger, "newton_clipped", share)
+    shown = max(total.item() + excess.n - UNSEEN * noise, 0)
+    return DOUBLINGS * shown * half / excess.n

@@ -99,8 +99,8 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
 
         It needs a fit with ``inference=True``. The intervals are for the population's
         unpenalised coefficients, and count noise, sampling, shrinkage and clipping. So
-        an estimate need not lie in the middle of its interval. They can't show the pull
-        of the most extreme rows, and may miss if the target has a very long tail.
+        an estimate need not lie in the middle of its interval. A long tail widens them,
+        but the pull of a few dozen extreme rows can't show through the noise.
 
         Parameters
         ----------
