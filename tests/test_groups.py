@@ -7,7 +7,12 @@ from sklearn.covariance import MinCovDet
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, RANSACRegressor
 
-from sklearn_robust import RobustCovariance, RobustMeanBoundedCov, RobustSCORegressor
+from sklearn_robust import (
+    RobustCovariance,
+    RobustMeanBoundedCov,
+    RobustPCA,
+    RobustSCORegressor,
+)
 
 RNG = np.random.default_rng
 KINDS = RobustSCORegressor, RobustCovariance, RobustMeanBoundedCov
@@ -15,7 +20,7 @@ KINDS = RobustSCORegressor, RobustCovariance, RobustMeanBoundedCov
 
 def fit(kind, table, epsilon=0.1):
     """The last column is a regressor's target."""
-    estimator = kind(epsilon, random_state=0)
+    estimator = kind(epsilon=epsilon, random_state=0)
     if kind is RobustSCORegressor:
         return estimator.fit(table[:, :-1], table[:, -1])
     return estimator.fit(table)
@@ -96,6 +101,45 @@ def test_three_rows_under_a_line_of_twenty_eight():
         assert_array_equal(fit(kind, table, 0.2).support_, np.arange(28) < 25)
         with pytest.warns(ConvergenceWarning, match="3 of 28 rows"):
             fit(kind, table)
+
+
+def lumpy_with_a_shift(share, seed):
+    """Three species, a skewed amount and a dummy, and one column moved in some rows."""
+    rng = RNG(seed)
+    X = rng.standard_normal((900, 3)) + 4 * rng.normal(size=(3, 3))[np.arange(900) % 3]
+    X = np.c_[X, rng.lognormal(size=900), rng.random(900) < 0.3]
+    bad = rng.permutation(900) < share * 900
+    X[bad, 0] += 12 * X[:, 0].std()
+    return X, bad
+
+
+@pytest.mark.parametrize("kind", [RobustMeanBoundedCov, RobustCovariance])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shift_in_one_column_of_a_lumpy_table(kind, seed):
+    X, bad = lumpy_with_a_shift(0.4, seed)
+    assert abs(fit(kind, X, 0.45).location_[0] - X[~bad, 0].mean()) < X[~bad, 0].std()
+    with pytest.warns(ConvergenceWarning, match="raise `epsilon`"):
+        fit(kind, lumpy_with_a_shift(0.18, seed)[0])
+
+
+def test_components_meet_large_groups_too():
+    X = RNG(0).standard_normal((1000, 5)) * [3, 2, 1, 1, 1]
+    shifted, coded = X.copy(), X.copy()
+    shifted[:400, 0] += 40
+    coded[:300, 0] = -999
+    for table in shifted, coded:
+        variances = RobustPCA(2, 0.45, random_state=0).fit(table).explained_variance_
+        assert_allclose(variances, [9, 4], 0.2)
+    with pytest.warns(ConvergenceWarning, match="400 of 1000"):
+        RobustPCA(2, random_state=0).fit(shifted)
+
+
+@pytest.mark.parametrize("kind", [*KINDS, RobustPCA])
+def test_a_gap_in_a_narrow_table_is_refused_by_name(kind):
+    table = np.c_[two_lines(200, 0, 1)[0], RNG(1).standard_normal(200)]
+    table[7, 0] = np.nan
+    with pytest.raises(ValueError, match=r"(?s)contains NaN.*column 0"):
+        fit(kind, table)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -179,7 +179,7 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
         if isinstance(raw, IncompleteRows):
             found = components_with_missing(raw, columns, wanted, fit, rng)
         else:
-            found = fit(columns.imputed(raw, rng))
+            found = fit(columns.imputed(raw, rng, drawn=True))
 
         # As in PCA, variances are unbiased, and each axis's largest entry is positive.
         freedom, k = max(found.masses.sum() - 1, 1), len(found.axes)

@@ -102,11 +102,14 @@ class Columns:
         """The view with its wild cells at the centre."""
         return _filled(raw, self.wild, self.center) if self.counts(raw).any() else raw
 
-    def imputed(self, raw: Rows, rng: np.random.Generator) -> Rows:
+    def imputed(
+        self, raw: Rows, rng: np.random.Generator, *, drawn: bool = False
+    ) -> Rows:
         """The view with its wild cells at what each row's other columns predict.
 
         A cell at the centre would break its row's correlations. A very wide table has
-        to make do with that, as does one with missing entries.
+        to make do with that, as does one with missing entries. Cells that are
+        `drawn` about that prediction keep their columns' variances.
         """
         marked, cells = self.counts(raw) > 0, self.wild_in(raw).tocoo()
         hard = raw.d > MAX_INCOMPLETE_COLUMNS or isinstance(raw, IncompleteRows)
@@ -123,9 +126,11 @@ class Columns:
             found = completed(Y, white.matrix, white.mean @ white.matrix)[np.isnan(Y)]
             return found.clip(-PREDICTING_REACH, PREDICTING_REACH)
 
-        offsets = (self.scale * self.varies)[cells.col] * rows.where(marked).map_rows(
-            predict
-        )
+        offsets = rows.where(marked).map_rows(predict)
+        if drawn:
+            deviations = 1 / np.linalg.norm(white.matrix, axis=0)
+            offsets += deviations[cells.col] * rng.standard_normal(cells.nnz)
+        offsets *= (self.scale * self.varies)[cells.col]
         return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
 
     def doubt(self, raw: Rows) -> Array:

@@ -5,7 +5,7 @@ for groups, and reweights their outer products (`_reweight`). See Cheng, Diakoni
 Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import sqrt
@@ -23,7 +23,7 @@ from ..columns import (
     good_mass,
     scale_sample_size,
 )
-from ..loop import Outcome, column_core
+from ..loop import Group, Outcome, column_core
 from ..mean import Assumptions, estimate, plain, standardized
 from ._reweight import SHIFT_UNIT, WHITENING_TOL, Reweighting
 
@@ -63,15 +63,15 @@ def robust_scatter(
     progress: Progress = silent,
     unit: float = SHIFT_UNIT,
     floor: Array | float = 0.0,
+    core: Sequence[Group] = (),
 ) -> RobustScatter:
     """The mean and covariance of rows of which an ε share may be bad.
 
     Without the column stage's `columns`, they share one unit, have no wild cells, and
-    count as having a variance of at least `floor`.
+    count as having a variance of at least `floor`. The caller then finds any `core`.
     """
     require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
     if columns is None:
-        core = []
         filled, assumed = raw, Assumptions(floor=floor)
         metric = replace(plain(raw, epsilon, rng), grain=np.sqrt(floor))
     else:

@@ -15,6 +15,7 @@ from ..._rows import LARGEST, Rows
 from ..._typing import Array, Progress, silent
 from ...sdp._internal import highest_kept, new_directions
 from ..columns import Columns
+from ..loop import column_core
 from ..mean import prune
 from ._algorithm import robust_scatter
 from ._axes import OVERSAMPLES, ROUNDING, AxisFinder
@@ -71,6 +72,7 @@ def robust_components(
     finder, masses = AxisFinder(view, pruned.norms, rng), rows.masses * near
     k, values, axes = finder.choose(masses[near], wanted)
 
+    core = [*column_core(rows, columns, rng)]
     basis, Z = np.empty((0, rows.d)), np.empty((0, view.n))
     n_iter, converged = 0, False
     while not converged and n_iter < max_iter:
@@ -98,6 +100,7 @@ def robust_components(
             rng=rng,
             unit=SHIFT_UNIT,
             floor=floors if tails.any() else 0.0,
+            core=core,
         )
         earlier, masses = masses, found.masses * near
         inside = _principal(Z, masses[near])[0]

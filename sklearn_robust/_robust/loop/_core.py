@@ -44,6 +44,8 @@ EVEN = 0.45
 GAP = 2.0
 # A column with one value in this share of the rows is a design, whose levels are given.
 ATOM = 0.1
+# So many columns are also tested alone: those whose shortest half is shortest.
+LONE = 2
 # Entries are cut to this many scales, which is remote enough. Other rows count at its
 # inverse cube, so that a category with no row in a subset still has its coefficient.
 REMOTE = 1e3
@@ -88,18 +90,9 @@ class Subsets:
         lines = np.vstack(
             [residuals, np.linalg.eigh(Y.T @ Y).eigenvectors.T @ Y.T, Y.T]
         )
-        # A far group makes some line's shortest half much shorter than the whole.
-        ascending = np.sort(lines)
-        lengths = ascending[:, size - 1 :] - ascending[:, : n - size + 1]
-        middles = np.take_along_axis(
-            ascending, lengths.argmin(axis=1)[:, None] + size // 2, 1
-        )
-        with np.errstate(invalid="ignore"):
-            ratios = lengths.min(axis=1) / lines.std(axis=1)
-        best = np.argsort(np.where(ratios > 0, ratios, np.inf))[
-            : SEARCH_ENTRIES // m**2
-        ]
-        kept = np.abs(lines - middles)[best].argsort().argsort() < size
+        middles, ratios = _shortest(lines, size)
+        best = np.argsort(ratios)[: SEARCH_ENTRIES // m**2]
+        kept = np.abs(lines - middles[:, None])[best].argsort().argsort() < size
         if few:
             # The rows are sorted, so that a fixed seed gives one result for any order.
             least = np.random.default_rng(0).random((ELEMENTAL_STARTS, n)).argsort() < m
@@ -107,6 +100,18 @@ class Subsets:
         for count in len(kept), *SURVIVORS:
             kept = self.concentrated(kept, size, count)
         return kept
+
+
+def _shortest(lines: Array, size: int) -> tuple[Array, Array]:
+    """The middle of each line's shortest part, and its length in standard deviations.
+
+    A far group makes that small.
+    """
+    ascending, every = np.sort(lines), np.arange(len(lines))
+    lengths = ascending[:, size - 1 :] - ascending[:, : lines.shape[1] - size + 1]
+    ratios = lengths.min(axis=1) / lines.std(axis=1).clip(REMOTE**-4)
+    middles = ascending[every, lengths.argmin(axis=1) + size // 2]
+    return middles, np.where(ratios > 0, ratios, np.inf)
 
 
 def core_groups(
@@ -141,20 +146,23 @@ def core_groups(
     sample = np.unique(
         rows.take(drawn).map_rows(table, *(y[drawn] for y in extra)).T, axis=0
     )
-    given = np.append(True, given) | (
-        mode(sample).count >= max(ATOM * len(sample), FEW)
-    )
-    if given.all() or len(sample) <= 2 * m:
+    if len(sample) <= 2 * m or np.isnan(sample).any():  # the row stage refuses NaN
+        return
+    design = mode(sample).count >= max(ATOM * len(sample), FEW)
+    if (given := np.append(True, given) | design).all():
         return
     order, few = np.argsort(~given, kind="stable"), rows.mass <= FEW_ROWS
     subsets = Subsets(sample[:, order], int(given.sum()))
-    least = PLAIN if target is None else FAR
-    found = _among_few(subsets, most) if few else _among_many(subsets, least)
-    for axes, cut, plain in found:
+    found = _among_few(subsets, most)
+    if not few:
+        # A regression's own columns may have any shape, so only its errors are plain.
+        plain = (PLAIN, PLAIN) if target is None else (np.inf, FAR)
+        found = _among_many(subsets, ~design[order], plain)
+    for axes, cut, far in found:
         members, axes = judged.copy(), axes[:, order.argsort()] / cut
         members[judged] = rows.map_rows(partial(is_beyond, axes), *extra) > 0
         minority = rows.masses @ members[judged] < EVEN * rows.mass
-        yield Group(members, plain=plain and bool(minority), exact=few)
+        yield Group(members, plain=far and bool(minority), exact=few)
 
 
 def column_core(
@@ -171,18 +179,27 @@ def column_core(
         yield from core_groups(rows, given, rng, judged=judged, most=most)
 
 
-def _among_many(subsets: Subsets, plain: float) -> Iterator[tuple[Array, float, bool]]:
-    """The core's axes, each cut before a far group, and whether that is plain."""
+def _among_many(
+    subsets: Subsets, free: Array, plain: tuple[float, float]
+) -> Iterator[tuple[Array, float, bool]]:
+    """Axes, each cut on them before a far group, and whether that is plain.
+
+    A few of the `free` columns come first, each alone, as other structure in a table
+    can draw the core away from them. Those and the core each have their own `plain`.
+    """
     n, m = subsets.rows.shape
+    middles, ratios = _shortest(subsets.rows.T[free], (n + 1) // 2)
+    columns = np.eye(m)[free] - np.outer(middles, np.eye(m)[0])
+    views = [(axis[None], plain[0]) for axis in columns[np.argsort(ratios)[:LONE]]]
     axes, volumes = subsets.fit(subsets.cores((n + m) // 2, few=False))
-    axes = axes[volumes.argmin()]
-    sizes = np.linalg.norm(axes @ subsets.rows.T, axis=0)
-    # The core is so tight that any heavy tail has gaps, so only a rise counts.
-    for cut in Tail(sizes, np.ones(n), np.ones(n), breadth(sizes), index=0).cuts():
-        variance = np.mean(sizes[sizes <= cut] ** 2) / len(axes)
-        excess = np.median(sizes[sizes > cut]) ** 2 / variance - len(axes)
-        if excess > FAR**2:
-            yield axes, cut, excess > plain**2
+    for view, least in *views, (axes[volumes.argmin()], plain[1]):
+        sizes = np.linalg.norm(view @ subsets.rows.T, axis=0)
+        # The core is so tight that any heavy tail has gaps, so only a rise counts.
+        for cut in Tail(sizes, np.ones(n), np.ones(n), breadth(sizes), index=0).cuts():
+            variance = np.mean(sizes[sizes <= cut] ** 2) / len(view)
+            excess = np.median(sizes[sizes > cut]) ** 2 - len(view) * variance
+            if excess > FAR**2 * variance:
+                yield view, cut, excess > least**2 * variance
 
 
 def _among_few(subsets: Subsets, most: float) -> Iterator[tuple[Array, float, bool]]:

@@ -142,7 +142,8 @@ class Inliers:
 
     def is_harmful(self, group: Group) -> bool:
         """Whether it does more than its columns' tails may honestly do."""
-        floored = self.assumed.sigma is None and not group.exact
+        # The core's groups, which have no variance to go by, are too far out for that.
+        floored = self.assumed.sigma is None and group.variance
         return not (floored and self._within_floor(group))
 
     def remove(self, group: Group) -> None:
@@ -208,14 +209,11 @@ class Inliers:
     def _within_floor(self, group: Group) -> bool:
         noise, pruned = self.noise, self.pruned
         # Real columns are lumpy, and a lump adds at most about a column's variance. But
-        # among many plain columns, even a slight group is all that stands out. The
-        # core's groups have no variance to go by, but are too far out to be lumps.
+        # among many plain columns, even a slight group is all that stands out.
         alone = self.inlier_spectrum.values[1:2].sum() <= TAIL_ALLOWANCE * noise.top
         plain = alone and pruned.rows.d >= MANY_COLUMNS
-        lumpy = (
-            self.assumed.n_scaling
-            and group.variance
-            and not (group.plain or plain or noise.looks_normal(self.drawn))
+        lumpy = self.assumed.n_scaling and not (
+            group.plain or plain or noise.looks_normal(self.drawn)
         )
         if not (lumpy or noise.floor):
             return False
