@@ -86,6 +86,7 @@ def robust_scatter(
         epsilon,
         assumed,
         max_shift=np.inf,
+        core=core,
         rng=rng,
     )
 
@@ -102,7 +103,6 @@ def robust_scatter(
         rng=rng,
         progress=progress,
         unit=unit,
-        core=core,
     )
     inliers = screen.shares * raw.masses
     if isinstance(rows, IncompleteRows):

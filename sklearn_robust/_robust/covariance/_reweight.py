@@ -9,7 +9,7 @@ gives the trimmed covariance Σ₀, and the outer products' top deviation s₀. 
 weight while ‖Σ₀^(−½) Σ Σ₀^(−½) − I‖_F stays within a multiple of s₀√ε.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import sqrt
@@ -91,7 +91,6 @@ class Reweighting:
     rng: np.random.Generator
     progress: Progress = silent
     unit: float = SHIFT_UNIT
-    core: Sequence[Group] = ()
     n_iter: int = field(default=0, init=False)
 
     def run(self, inliers: Array) -> Outcome:
@@ -112,8 +111,7 @@ class Reweighting:
         return replace(outcome, stop_reason=reason)
 
     def groups(self) -> Iterator[Group]:
-        """The core's, and those at either end of the top direction."""
-        yield from self.core
+        """Those at either end of the top direction."""
         view, rows = self._view, self.inliers > 0
         if view.within_noise or self.n_iter >= self.max_iter:
             return
