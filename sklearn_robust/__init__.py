@@ -53,4 +53,3 @@ __all__ = [
 
 _estimators.publish(_sys.modules[__name__])
 _estimators.publish(privacy)
-_estimators.answer_for_old_modules(_sys.modules[__name__])

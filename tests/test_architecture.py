@@ -13,6 +13,7 @@ FLOORS = {
     "_random": 0,
     "_sklearn": 0,
     "_typing": 0,
+    "_warnings": 0,
     "_whitening": 0,
     "_rows": 1,
     "datasets": 1,
@@ -22,13 +23,15 @@ FLOORS = {
     "_sco": 2,
     "metrics": 3,
     "_robust": 3,
-    "_private_mean": 4,
-    "_private_model": 5,
+    "_private": 4,
     "_estimators": 6,
     "audit": 6,
     "plot": 7,
 }
-ROBUST = "columns", "loop", "cells", "mean", "covariance", "linear", "outliers"
+ORDERS = {
+    "_robust": ["columns", "loop", "cells", "mean", "covariance", "linear", "outliers"],
+    "_private": ["mean", "model"],
+}
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]
 MODULES.remove(Path("__init__.py"))
 
@@ -48,8 +51,8 @@ def test_imports_point_down(path):
     for top, *rest in imports(path):
         if top == "sklearn_robust" and rest[0] != layer:
             assert FLOORS[rest[0]] < FLOORS[layer] or FLOORS[rest[0]] == 0
-        if rest[:1] == ["_robust"] == [layer]:
-            assert ROBUST.index(rest[1]) <= ROBUST.index(path.parts[1])
+        if rest[:1] == [layer] and (order := ORDERS.get(layer)):
+            assert order.index(rest[1]) <= order.index(path.parts[1])
         if top == "sklearn" and layer != "_sklearn":
             assert not any(name.startswith("_") for name in rest)
 

@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 from sklearn_robust import PrivateHeavyTailedMean, PrivateSCORegressor
-from sklearn_robust._estimators._private import _mean as _private_mean
+from sklearn_robust._estimators import _private_mean
 from sklearn_robust.privacy import (
     BudgetExceededError,
     PrivacyBudget,

@@ -37,16 +37,15 @@ from sklearn_robust import (
     private_describe,
     private_group_means,
 )
-from sklearn_robust._estimators._private import _base as _private_base
-from sklearn_robust._estimators._private import _search as _private_search
-from sklearn_robust._private_mean import (
+from sklearn_robust._estimators import _private_base, _private_search
+from sklearn_robust._private.mean import (
     _clipping,
     _histograms,
     _moments,
     _table,
     _units,
 )
-from sklearn_robust._private_model import _gradient_sum, private_areas
+from sklearn_robust._private.model import _gradient_sum, private_areas
 from sklearn_robust._rows import _people, _shuffling, as_rows
 from sklearn_robust._sco._design import Basis, Design, Gradients
 from sklearn_robust.privacy import PrivacySpent, _ledger, _noise

@@ -40,7 +40,7 @@ from sklearn_robust import (
     PrivateSearchCV,
     RobustMeanBoundedCov,
 )
-from sklearn_robust._private_model import private_areas, private_error_rates
+from sklearn_robust._private.model import private_areas, private_error_rates
 from sklearn_robust._rows import People
 from sklearn_robust.privacy import (
     BudgetExceededError,

@@ -1,26 +1,24 @@
 """The estimators: each validates, calls one function and stores its result."""
 
-from ._common import answer_for_old_modules, publish
-from ._private import (
-    PrivateHeavyTailedMean,
-    PrivateSCOClassifier,
-    PrivateSCORegressor,
-    PrivateSearchCV,
-    private_describe,
-    private_group_means,
-)
-from ._robust_models import Reweighted, RobustSCOClassifier, RobustSCORegressor
-from ._robust_statistics import (
-    RobustCellFilter,
-    RobustCovariance,
-    RobustEstimator,
-    RobustMeanBoundedCov,
-    RobustMeanSubGaussian,
-    RobustOutlierDetector,
-    RobustPCA,
-    find_subgroups,
-    robust_mean,
-)
+from ._bounded_cov import RobustMeanBoundedCov
+from ._cell_filter import RobustCellFilter
+from ._common import publish
+from ._covariance import RobustCovariance
+from ._mean_function import robust_mean
+from ._outlier_detector import RobustOutlierDetector
+from ._pca import RobustPCA
+from ._private_classifier import PrivateSCOClassifier
+from ._private_describe import private_describe
+from ._private_group_means import private_group_means
+from ._private_mean import PrivateHeavyTailedMean
+from ._private_regressor import PrivateSCORegressor
+from ._private_search import PrivateSearchCV
+from ._reweighted import Reweighted
+from ._robust_base import RobustEstimator
+from ._robust_classifier import RobustSCOClassifier
+from ._robust_regressor import RobustSCORegressor
+from ._sub_gaussian import RobustMeanSubGaussian
+from ._subgroups import find_subgroups
 
 __all__ = [
     "PrivateHeavyTailedMean",
@@ -37,7 +35,6 @@ __all__ = [
     "RobustPCA",
     "RobustSCOClassifier",
     "RobustSCORegressor",
-    "answer_for_old_modules",
     "find_subgroups",
     "private_describe",
     "private_group_means",

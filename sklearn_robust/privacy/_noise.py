@@ -1,12 +1,12 @@
 """Where noise comes from: OpenDP's exact samplers, or NumPy when there is a seed."""
 
-import warnings
 from typing import Any, Protocol
 
 import numpy as np
 
 from .._random import make_rng
 from .._typing import Array, Seed
+from .._warnings import warn
 
 
 class PrivacyWarning(UserWarning):
@@ -26,16 +26,15 @@ class Sampler(Protocol):
         """The counts that are at `least` some number after Gaussian noise."""
 
 
-def make_sampler(seed: Seed, stacklevel: int = 7) -> Sampler:
+def make_sampler(seed: Seed) -> Sampler:
     """OpenDP's samplers, unless a seed asks for noise that can be repeated."""
     if seed is None:
         return OpenDPSampler()
-    warnings.warn(
+    warn(
         "With `random_state` set, whoever knows the seed can remove the noise, and the "
         "seed is stored in the estimator. Use random_state=None for anything that you "
         "release.",
         PrivacyWarning,
-        stacklevel=stacklevel,
     )
     return NumPySampler(make_rng(seed))
 

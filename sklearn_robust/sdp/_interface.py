@@ -1,6 +1,5 @@
 """What the two public solvers share: their arguments, and their warning."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +14,7 @@ from .._random import make_rng
 from .._rows import as_rows, check_vector, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
+from .._warnings import warn
 from ._engine import Engine
 
 CONSTRAINTS = {
@@ -50,11 +50,10 @@ def check_gap(upper: float, lower: float, tol: float) -> bool:
     """Whether the bounds are within `tol`, with a warning if they are not."""
     if upper <= lower * (1 + tol):
         return True
-    warnings.warn(
+    warn(
         f"The solver stopped with a gap of {1 - lower / upper:.2g}, above tol={tol}. "
         "Both solutions are feasible. Raise `max_iter` or `tol` to close the gap.",
         ConvergenceWarning,
-        stacklevel=4,
     )
     return False
 

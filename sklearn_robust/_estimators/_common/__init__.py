@@ -6,7 +6,7 @@ from ._centering import Centerer
 from ._fitting import Reporting, all_or_nothing
 from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
 from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin, named_columns
-from ._storage import Versioned, answer_for_old_modules, publish
+from ._storage import Versioned, publish
 from ._summary import LEVEL, Summary
 
 __all__ = [
@@ -24,7 +24,6 @@ __all__ = [
     "Summary",
     "Versioned",
     "all_or_nothing",
-    "answer_for_old_modules",
     "check_bounds",
     "given_limits",
     "named_columns",

@@ -1,6 +1,5 @@
 """The `nan_policy` of the robust means, the covariance and the detector."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ..._rows import (
     omitting_nan,
 )
 from ..._sklearn import StrOptions
+from ..._warnings import warn
 
 NAN_CONSTRAINTS: dict[str, list[Any]] = {"nan_policy": [StrOptions({"raise", "omit"})]}
 
@@ -48,12 +48,11 @@ class NanPolicyMixin(BaseEstimator):
             )
         bad_share = 1 - good_mass(raw, self.epsilon) / raw.mass
         if (thin := raw.observed <= 2 * bad_share).any():
-            warnings.warn(
+            warn(
                 f"X has so few entries in {named_columns(self, thin)} that, at "
                 f"epsilon={self.epsilon:g}, half of them could be bad. The result is "
                 "not robust there. Drop such columns, or lower `epsilon`.",
                 ConvergenceWarning,
-                stacklevel=6,
             )
         return raw
 

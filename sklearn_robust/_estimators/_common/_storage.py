@@ -3,7 +3,6 @@
 To change what a fit stores, raise `FORMAT` and add a migration from the last one.
 """
 
-import sys
 from collections.abc import Callable
 from inspect import signature
 from types import ModuleType
@@ -19,18 +18,6 @@ State = dict[str, Any]
 
 # Release 0.1.0 stored no number, and counts as format 1.
 FORMAT = 3
-# Its pickles name the modules that held its estimators.
-OLD_MODULES = [
-    "_bounded_cov",
-    "_outlier_detector",
-    "_private_classifier",
-    "_private_mean",
-    "_private_regressor",
-    "_reweighted",
-    "_robust_classifier",
-    "_robust_regressor",
-    "_sub_gaussian",
-]
 
 
 def publish(package: ModuleType) -> None:
@@ -38,12 +25,6 @@ def publish(package: ModuleType) -> None:
     for name in package.__all__:
         if isinstance(value := getattr(package, name), type):
             value.__module__ = package.__name__
-
-
-def answer_for_old_modules(package: ModuleType) -> None:
-    """Let the top package stand in for the modules that old pickles name."""
-    for name in OLD_MODULES:
-        sys.modules[f"{package.__name__}._estimators.{name}"] = package
 
 
 class Versioned(BaseEstimator):

@@ -1,0 +1,101 @@
+"""Giving weight back to rows that are unusual only to a linear model.
+
+A non-linear regressor predicts such rows from the others, which it can't do for errors
+and scattered poison. With them back, it must beat the best linear fit, which a linear
+regressor can't. It must also beat a constant on the rows that kept their weight,
+which limits what a cluster of poison gains by posing as structure.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import KFold
+from sklearn.utils import indexable
+
+from .._robust.mean import SUPPORT_SHARE
+from .._sklearn import safe_indexing
+from .._typing import Array, Seed
+from ._robust_regressor import RobustSCORegressor
+
+# With fewer, a fold's fit lacks half of each rare kind of row. More cost more fits.
+N_FOLDS = 3
+# A row is explained if its residual shrinks to this share of the linear one.
+EXPLAINED = 0.5
+# A sharp step in the target costs any model the rows at its edge: about this share.
+EDGE_SHARE = 0.005
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An estimator and its rows, as they were given."""
+
+    estimator: BaseEstimator
+    X: Any
+    y: Any
+    weighted: bool
+
+    def fit(self, weights: Array, support: Array) -> Any:
+        """A clone, fitted with the weights, if `weighted`, or to the support."""
+        if self.weighted:
+            return clone(self.estimator).fit(
+                self.X, self.y, sample_weight=weights.copy()
+            )
+        kept = self.take(np.flatnonzero(support))
+        return clone(self.estimator).fit(kept.X, kept.y)
+
+    def take(self, index: Array) -> "Problem":
+        arrays = indexable(self.X, self.y)
+        X, y = (a if a is None else safe_indexing(a, index) for a in arrays)
+        return replace(self, X=X, y=y)
+
+    def held_out(self, weights: Array, full: Array, seed: Seed) -> Array:
+        """Each row's prediction from the other folds, a column for each output."""
+        folds = list(KFold(N_FOLDS, shuffle=True, random_state=seed).split(weights))
+        support = weights > SUPPORT_SHARE * full
+        parts = [
+            self.take(train)
+            .fit(weights[train], support[train])
+            .predict(self.take(test).X)
+            for train, test in folds
+        ]
+        order = np.argsort(np.concatenate([test for _, test in folds]))
+        return np.concatenate(parts).reshape(len(weights), -1)[order]
+
+
+@np.errstate(over="ignore", invalid="ignore")  # a wild target explains nothing
+def explained(
+    problem: Problem,
+    view: Any,
+    weighers: list[RobustSCORegressor],
+    weights: Array,
+    full: Array,
+    seed: Seed,
+) -> Array:
+    """The mask of rows to give their `full` weight, which the weighers cut."""
+    y = np.asarray(problem.y, dtype=float).reshape(len(weights), -1)
+    center = np.average(y, 0, weights)
+    units = np.hypot.reduce((y - center)[weights > 0], axis=0)
+
+    def losses(predictions: Array) -> Array:
+        residuals = (y - predictions) / np.where(units > 0, units, 1)
+        return np.nan_to_num(np.sum(residuals**2, axis=1), nan=np.inf)
+
+    def linear_losses(models: Iterable[RobustSCORegressor]) -> Array:
+        return losses(np.column_stack([model.predict(view) for model in models]))
+
+    try:
+        own = losses(problem.held_out(full, full, seed))
+        back = (weights < full) & (own < EXPLAINED**2 * linear_losses(weighers))
+        if not back.any():
+            return back
+        raised = np.where(back, full, weights)
+        own = losses(problem.held_out(raised, full, seed))
+    except ValueError:  # as when a fold lacks a category that an encoder then meets
+        return np.zeros(len(y), dtype=bool)
+    plain = linear_losses(RobustSCORegressor(0).fit(view, t, raised) for t in y.T)
+    inner = weights * (own <= np.quantile(own[weights > 0], 1 - EDGE_SHARE))
+    harmless = inner @ own < inner @ losses(center)
+    return back & (harmless and raised @ own < raised @ plain)

@@ -1,0 +1,25 @@
+"""The table that `explain` returns."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from .._rows import column_names, is_frame
+from .._sklearn import ADAPTERS_MANAGER, safe_indexing
+from .._typing import Array
+
+# For each entry of the table, which is dense, with its temporaries.
+EXPLAINED_BYTES = 32
+
+
+def framed_like(X: Any, parts: Array, rows: Array | None = None, *extra: str) -> Any:
+    """In X's kind of data frame, if any, with its columns and some rows' index."""
+    if not is_frame(X):
+        return parts
+    names = [*column_names(X), *extra]
+    if adapter := ADAPTERS_MANAGER.adapters.get(type(X).__module__.split(".")[0]):
+        original = X if rows is None else safe_indexing(X, rows)
+        return adapter.create_container(parts, original, columns=names)
+    return nw.from_numpy(
+        parts, names, backend=nw.get_native_namespace(nw.from_native(X))
+    ).to_native()

@@ -1,0 +1,89 @@
+"""The column stage for an estimator that can't be told of wild cells."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from .._random import make_rng
+from .._robust.columns import screen
+from .._rows import as_rows, check_rows, is_frame, omitting_nan
+from .._typing import Array, Seed
+
+
+@dataclass(frozen=True)
+class Mended:
+    """X and its numeric `view`, with no wild cell left in the `usable` rows.
+
+    `wild` marks those cells in the columns of X.
+    """
+
+    X: Any
+    view: Any
+    usable: Array
+    wild: Any
+
+
+def mended(
+    X: Any,
+    view: Any,
+    sources: Array,
+    weights: Array | None,
+    labels: Array,
+    epsilon: float,
+    seed: Seed,
+) -> Mended:
+    """Drop the rows with wild cells if they are few, and otherwise impute the cells.
+
+    `sources` holds the column of the view that is each column of X, or −1 if none is.
+    `labels` number the rows' classes.
+    """
+    rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
+    raw = omitting_nan(whole.weighted(weights))
+    columns = screen(raw, epsilon, rng)
+    counted = slice(None) if weights is None else weights > 0
+    usable = np.ones(whole.n, bool)
+    usable[counted] = kept = columns.complete(raw, epsilon, labels[counted])
+    wild = sparse.csr_array(columns.wild[:, sources].multiply(sources >= 0))
+    wild.eliminate_zeros()
+    if not columns.counts(raw)[kept].any():
+        return Mended(X, view, usable, wild)
+
+    imputed = columns.imputed(raw.where(kept), rng).stored()
+    if view is X and not is_frame(X):
+        return Mended(imputed, imputed, usable, wild)
+    return Mended(
+        _from_donors(X, imputed, sources, wild.tocsc()), imputed, usable, wild
+    )
+
+
+def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:
+    """A copy of a table in which each wild cell has the nearest good one's entry.
+
+    That keeps each column's dtype, and a dummy's values.
+    """
+    donors = {
+        j: _donors(imputed[:, sources[j]], wild[:, [j]].indices)
+        for j in np.flatnonzero(np.diff(wild.indptr))
+    }
+    if not is_frame(X):
+        table = np.array(X, dtype=object)
+        cells = table.reshape(len(table), -1)
+        for j, (rows, others) in donors.items():
+            cells[rows, j] = cells[others, j]
+        return table
+    frame = nw.from_native(X, eager_only=True)
+    for j, (rows, others) in donors.items():
+        column = frame.get_column(frame.columns[j])
+        frame = frame.with_columns(column.scatter(rows.tolist(), column[others]))
+    return frame.to_native()
+
+
+def _donors(values: Array, rows: Array) -> tuple[Array, Array]:
+    """Some rows, and for each the other row whose value is nearest to its own."""
+    good = np.setdiff1d(np.flatnonzero(~np.isnan(values)), rows)
+    good = good[np.argsort(values[good])]
+    middles = values[good[1:]] / 2 + values[good[:-1]] / 2
+    return rows, good[np.searchsorted(middles, values[rows])]

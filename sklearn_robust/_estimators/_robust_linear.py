@@ -1,0 +1,192 @@
+"""What the robust regressor and classifier share."""
+
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from .._random import make_rng
+from .._robust.columns import fenced
+from .._robust.linear import RobustModel, robust_model
+from .._robust.mean import SUPPORT_SHARE
+from .._robust.outliers import distance_parts
+from .._rows import Rows, as_rows, check_rows, require_memory, take_threads
+from .._sco import MAX_WHITENED_WIDTH, KnownLoss
+from .._sklearn import Interval, validate_params
+from .._typing import Array, Seed
+from .._warnings import warn
+from ._common import LEVEL, Reporting, Summary
+from ._explanation import EXPLAINED_BYTES, framed_like
+from ._robust_base import ROBUST_CONSTRAINTS, too_many
+
+_PROBLEMS = {
+    "not_converged": "The loss was still falling when the solver's steps ran out, so "
+    "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
+}
+_UNEVEN = (
+    "The weights are so uneven that epsilon={epsilon:g} of them is less than one row "
+    "that counts. This is the ordinary fit, which is not robust."
+)
+_BIASES = {
+    "shift_limited": "rows were held back to stay within `max_shift`, which biases the "
+    "fit if they are honest, and may leave some poison if they aren't",
+    "too_many_outliers": "more rows stand apart than `epsilon` allows",
+    "not_converged": "the solver did not converge",
+}
+
+
+class RobustLinearModel(Reporting, ABC):
+    """Runs the trimming, and turns its result into attributes and warnings."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **ROBUST_CONSTRAINTS,
+        "alpha": [Interval(Real, 0, None, closed="left")],
+        "fit_intercept": ["boolean"],
+        "max_shift": [Interval(Real, 0, np.inf, closed="both")],
+    }
+    epsilon: float
+    max_shift: float
+    alpha: float | str
+    fit_intercept: bool
+    max_iter: int
+    n_jobs: int | None
+    random_state: Seed
+    _standard_errors: Array | None = None
+    _limits: tuple[Array, Array] | None = None
+
+    def _rows_to_predict(self, X: ArrayLike) -> Rows:
+        """A cell that would have been wild in the fit counts as its column's median."""
+        rows = as_rows(check_rows(X, self), precise=True)
+        return rows if self._limits is None else fenced(rows, *self._limits)
+
+    def _fit_model(
+        self, X: Any, y: Array, loss: KnownLoss, weights: Array | None
+    ) -> RobustModel:
+        weights = np.ones(len(y)) if weights is None else weights
+        with take_threads(self.n_jobs) as threads:
+            model = robust_model(
+                as_rows(X, threads, precise=True),
+                y,
+                weights,
+                loss,
+                float(self.epsilon),
+                max_shift=float(self.max_shift),
+                alpha=None if self.alpha == "auto" else float(self.alpha),
+                fit_intercept=bool(self.fit_intercept),
+                max_iter=self.max_iter,
+                rng=make_rng(self.random_state),
+                progress=self._progress,
+            )
+        problem, n = _PROBLEMS.get(model.stop_reason), int(np.count_nonzero(weights))
+        if model.stop_reason == "too_many_outliers":
+            problem = too_many(model.n_apart, n, self.epsilon)
+        enough = self.epsilon * n >= 1
+        if (
+            model.stop_reason == "no_bad_rows_allowed"
+            and enough
+            and (weights % 1).any()
+        ):
+            problem = _UNEVEN
+        if problem:
+            warn(problem.format_map(vars(self)), ConvergenceWarning)
+        self.weights_ = model.weights
+        self.support_ = model.shares >= SUPPORT_SHARE
+        self.outlying_cells_ = model.columns.wild
+        self._limits = model.columns.center, model.columns.fences
+        self.location_ = model.location
+        self.n_iter_ = model.n_iter
+        self.stop_reason_ = model.stop_reason
+        self._standard_errors = model.errors
+        return model
+
+    @validate_params(LEVEL, prefer_skip_nested_validation=True)
+    def summary(self, level: float = 0.95) -> Summary:
+        """Give the coefficients with their standard errors and confidence intervals.
+
+        They count the sampling error of the rows that were kept, and the bias from any
+        penalty. Each row is one observation, whatever its weight. They don't count the
+        bias from poison that stayed or from honest rows that went, and this warns if
+        the fit shows signs of either.
+
+        Parameters
+        ----------
+        level : float in (0, 1), default=0.95
+            The share of fits in which each interval is to cover the true value.
+
+        Returns
+        -------
+        table : Bunch
+            The arrays `term`, `estimate`, `std_error`, `lower` and `upper`, and `label`
+            if there are over two classes. It prints as a table, and
+            ``pandas.DataFrame(table)`` makes a data frame of it. The interval of a term
+            that the rows leave free is infinite.
+        """
+        check_is_fitted(self)
+        if (errors := self._standard_errors) is None:
+            raise ValueError(
+                "This model has no standard errors. They need a fit of at most "
+                f"{MAX_WHITENED_WIDTH} coefficients in all, made after release 0.1.0."
+            )
+        if reason := _BIASES.get(self.stop_reason_):
+            warn(f"The intervals may not cover, as {reason}.")
+        k, width = errors.shape
+        estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
+        names = (f"x{j}" for j in range(self.n_features_in_))
+        terms = ["intercept", *getattr(self, "feature_names_in_", names)][-width:]
+        freedom = np.count_nonzero(self.support_) - width
+        estimates, errors = estimates[:, -width:].ravel(), errors.ravel()
+        errors = np.where(freedom >= 1, errors, np.inf)
+        margins = stdtrit(max(freedom, 1), (1 + level) / 2) * errors
+        return Summary(
+            **({"label": np.repeat(self.classes_, width)} if k > 1 else {}),
+            term=np.tile(terms, k),
+            estimate=estimates,
+            std_error=errors,
+            lower=estimates - margins,
+            upper=estimates + margins,
+        )
+
+    def explain(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
+        """Say what is unusual about each row that was dropped.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows that the model was fitted to.
+        y : array-like of shape (n_samples,), default=None
+            Their targets. Without them, only the columns are explained.
+
+        Returns
+        -------
+        parts : ndarray or data frame of shape (n_dropped, n_features + 1)
+            For each row outside `support_`, its squared Mahalanobis distance from the
+            rows kept, split among the columns. The last column, "target", is there if y
+            is given: a squared residual over the kept rows' mean one, or a label's
+            deviance. An ordinary entry has about 1. A data frame gives a data frame,
+            with those rows' index.
+        """
+        check_is_fitted(self)
+        array, dropped = check_rows(X, self), np.flatnonzero(~self.support_)
+        if array.shape[0] != len(self.support_):
+            raise ValueError(
+                f"X must be the {len(self.support_)} rows that were fitted; got "
+                f"{array.shape[0]}."
+            )
+        require_memory(
+            EXPLAINED_BYTES * len(dropped) * array.shape[1], "The explanation"
+        )
+        rows = as_rows(array, precise=True).about(self.location_)
+        parts = distance_parts(rows, self.weights_ * self.support_, dropped)
+        if y is None:
+            return framed_like(X, parts, dropped)
+        parts = np.column_stack([parts, self._target_scores(X, y)[dropped]])
+        return framed_like(X, parts, dropped, "target")
+
+    @abstractmethod
+    def _target_scores(self, X: ArrayLike, y: ArrayLike) -> Array:
+        """How unusual each row's target is, on the scale of a squared deviation."""

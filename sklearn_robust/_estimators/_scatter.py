@@ -1,0 +1,85 @@
+"""What the robust covariance and the robust principal components share."""
+
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._random import make_rng
+from .._robust.columns import Columns, screen
+from .._robust.covariance import Components, RobustScatter
+from .._robust.mean import SUPPORT_SHARE
+from .._rows import (
+    Rows,
+    as_rows,
+    check_rows,
+    check_weights,
+    naming_columns,
+    pinned,
+    take_threads,
+)
+from .._sklearn import Interval
+from .._typing import Seed
+from .._warnings import warn
+from ._common import Reporting
+from ._robust_base import ROBUST_CONSTRAINTS, in_all_rows, too_many
+
+_PROBLEMS = {
+    "max_iter": "The trimmed fit was still moving after {max_iter} rounds, so it may "
+    "hold poison. Raise `max_iter`.",
+    "not_converged": "So many entries are missing that the fit did not settle. Drop "
+    "the emptiest columns.",
+}
+
+
+class ScatterEstimator(Reporting, ABC):
+    """Validates X, and turns the rows' masses into attributes and warnings."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **ROBUST_CONSTRAINTS,
+        "max_shift": [Interval(Real, 0, np.inf, closed="both")],
+    }
+    epsilon: float
+    max_shift: float
+    max_iter: int
+    n_jobs: int | None
+    random_state: Seed
+
+    @abstractmethod
+    def _fit_rows(
+        self, raw: Rows, columns: Columns, rng: np.random.Generator
+    ) -> RobustScatter | Components:
+        """Store the estimate, and give the fit that it came from."""
+
+    @abstractmethod
+    def _checked(self, raw: Rows) -> Rows:
+        """The view to fit, unless its shape is refused."""
+
+    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> None:
+        with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
+            X, sample_weight = pinned(X, sample_weight)
+            array = check_rows(X, fitted, reset=True, finite=False)
+            given = as_rows(array, threads, precise=True)
+            raw = given.weighted(check_weights(sample_weight, array))
+            rng = make_rng(self.random_state)
+            with naming_columns(X, array):
+                raw = fitted._checked(raw)
+                columns = screen(raw, float(self.epsilon), rng)
+                rows = raw.where(columns.usable(raw))
+                found = fitted._fit_rows(rows, columns, rng)
+            masses = found.masses
+            reason = columns.stop_reason(found.stop_reason, rows_lost=rows.n < raw.n)
+            message = _PROBLEMS.get(reason, "").format_map(vars(self))
+            if reason == "too_many_outliers":
+                message = too_many(found.n_apart, rows.n, self.epsilon)
+            if message:
+                warn(message, ConvergenceWarning)
+
+            fitted.weights_ = in_all_rows(rows, masses / masses.sum())
+            fitted.support_ = in_all_rows(rows, masses >= SUPPORT_SHARE * rows.masses)
+            fitted.outlying_cells_ = columns.wild
+            fitted.n_iter_ = max(found.n_iter, 1)
+            fitted.stop_reason_ = reason

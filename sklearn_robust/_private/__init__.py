@@ -1,0 +1,1 @@
+"""The private algorithms: a `mean`, and a `model` whose gradient is one."""
