@@ -76,6 +76,8 @@ class Reweighting:
 
     def is_harmful(self, group: Group) -> bool:
         """Whether it raises the other rows' risk by more than chance would."""
+        if group.plain and not self.allowance.covers(self.inliers[group.rows].sum()):
+            return True
         self._refits += 1
         if not (harmful := self._harms(group)):
             self._spared.append(group.rows)
