@@ -126,18 +126,15 @@ class Survey:
         codes, d = np.full(self.rows.d, np.nan), self.rows.d
         if wild.any():
             code = mode(self.ends[wild]).mode
-            inside = (
-                SIGNS * code <= np.minimum(SIGNS * self.ends, SIGNS * fences)
-            ).all(0)
-            codes[inside] = code
+            least, greatest = self.ends.clip(*fences)
+            codes[(least <= code) & (code <= greatest)] = code
         if np.isnan(codes).all():
             return codes, sparse.coo_array((self.rows.n, d))
         cells = self.rows.raw().cells_where(
             partial(map_columns, function=lambda x, j: x == codes[j])
         )
-        counts = np.bincount(cells.col, self.rows.masses[cells.row], d) * (
-            self.rows.n / self.rows.mass
-        )
+        masses = self.rows.masses * (self.rows.n / self.rows.mass)
+        counts = np.bincount(cells.col, masses[cells.row], d)
         sure = (counts >= RECURRING) & (counts <= self.most)
         cells.data *= sure[cells.col]
         cells.eliminate_zeros()

@@ -45,9 +45,8 @@ class Reweighting:
     def __post_init__(self) -> None:
         table, rng = self.table, self.rng
         rows = replace(table.problem.rows, caps=table.caps)
-        self.allowance = Allowance.of(
-            table.total, table.total - table.bad, table.epsilon
-        )
+        good = table.total - table.bad
+        self.allowance = Allowance.of(table.total, good, table.epsilon)
         self.inliers, self._spared, self._refits = table.masses, list[Array](), 0
         self._fit = solve(table.problem, self.inliers, rough=False)
         size = max(SAMPLE_ENTRIES // rows.d, MIN_SAMPLE)
@@ -68,15 +67,15 @@ class Reweighting:
     def groups(self) -> Iterator[Group]:
         """The core's, those that the trimmed fit shows, and any too large for it."""
         for group in self._candidates():
-            rows = group.rows & (self.inliers > 0) & ~self._categories(group.rows)
-            if self._refits >= MAX_GROUPS:
-                return
+            rows = group.rows & (self.inliers > 0)
+            if not rows.any() or (self._refits >= MAX_GROUPS and not group.plain):
+                continue
             if not any((rows <= spared).all() for spared in self._spared):
-                yield replace(group, rows=rows)
+                yield replace(group, rows=rows & ~self._categories(rows))
 
     def is_harmful(self, group: Group) -> bool:
         """Whether it raises the other rows' risk by more than chance would."""
-        if group.plain and not self.allowance.covers(self.inliers[group.rows].sum()):
+        if group.plain and not self.allowance.covers(self._mass(group)):
             return True
         self._refits += 1
         if not (harmful := self._harms(group)):
@@ -91,12 +90,9 @@ class Reweighting:
             others *= is_elsewhere(table, group.rows, trial.model - fit.model)
             # Chance gives rows a surprising label, but not a remote place.
             norms = table.problem.rows.norms()
-            proven = np.median(norms[group.rows]) > table.quantile(
-                norms, 1 - table.epsilon
-            )
-        noise = (
-            0 if proven else chance_excess(table, fit, self.inliers[group.rows].sum())
-        )
+            remote = table.quantile(norms, 1 - table.epsilon)
+            proven = np.median(norms[group.rows]) > remote
+        noise = 0 if proven else chance_excess(table, fit, self._mass(group))
         # The rare levels of a tied target always stand apart, and may do so much harm.
         tied = table.epsilon * table.floor(fit.loss)
         return bool(others.any()) and not is_harmless(
@@ -127,10 +123,8 @@ class Reweighting:
 
     def fit(self, masses: Array) -> Fit:
         """The fit with the final masses, or the nearest that the limit allows."""
-        self.progress(
-            f"{np.count_nonzero(masses < self.table.masses)} rows lost weight"
-        )
-        fit = self._fit
+        fit, lighter = self._fit, np.count_nonzero(masses < self.table.masses)
+        self.progress(f"gave back weight: {lighter} rows have less")
         if not np.array_equal(masses, self.inliers):
             fit = solve(self.table.problem, masses, fit, rough=False)
         return replace(fit, model=self._limit.nearest(fit.model))
@@ -157,8 +151,7 @@ class Reweighting:
             for group in self._groups(distances, stratum, resolution)
         ]
         # The smallest is first, as it takes the fewest honest rows along.
-        yield from sorted(found, key=lambda group: self.inliers @ group.rows)
-
+        yield from sorted(found, key=self._mass)
         yield from self._ruinous()
 
     def _ruinous(self) -> Iterator[Group]:
@@ -175,12 +168,14 @@ class Reweighting:
         # No classifier loses more than its typical risk, which is that of guessing.
         ruin = 1 / DOMINANCE if table.classifying else DOMINANCE
         for group in self._groups(distances, np.arange(len(y)), 0):
-            if not self.allowance.covers(self.inliers[group.rows].sum()):
-                near = (everything := 1.0 * (self.inliers > 0)) * ~group.rows
-                if not is_harmless(
-                    table, near, table.fit(near), table.fit(everything), ruin
-                ):
-                    yield replace(group, plain=True)
+            if self.allowance.covers(self._mass(group)):
+                continue
+            near = (every := 1.0 * (self.inliers > 0)) * ~group.rows
+            if not is_harmless(table, near, table.fit(near), table.fit(every), ruin):
+                yield replace(group, plain=True)
+
+    def _mass(self, group: Group) -> float:
+        return float(self.inliers @ group.rows)
 
     def _groups(
         self, distances: Array, rows: Array, resolution: float
@@ -199,10 +194,8 @@ class Reweighting:
 
         Nothing else tells their coefficients.
         """
-        table, out = (
-            self.table,
-            (group | (self.inliers == 0)) & (not self.table.classifying),
-        )
+        table = self.table
+        out = (group | (self.inliers == 0)) & (not table.classifying)
         emptied = in_emptied_columns(table.problem.rows, table.steps, table.masses, out)
         return emptied & (self._distances <= 1)
 

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import betainc, gammaln
 from scipy.stats import mode
 
-from ..._rows import IncompleteRows, Rows, dense
+from ..._rows import Block, IncompleteRows, Rows, dense, side_by_side
 from ..._typing import Array
 from ..columns import FEW, Columns
 from ._groups import TAIL_INDEX, Group, Tail, breadth
@@ -134,18 +134,18 @@ def core_groups(
     rows = rows.where(judged).within(REMOTE)
     extra = [] if target is None else [target[judged].clip(-REMOTE, REMOTE)]
 
-    def table(Y: Array, *y: Array) -> Array:
-        return np.vstack([np.ones(Y.shape[0]), dense(Y).T, *y])
+    def table(Y: Block, *y: Array) -> Block:
+        return side_by_side([np.ones((Y.shape[0], 1)), Y, *(v[:, None] for v in y)])
 
-    def is_beyond(axes: Array, *block: Array) -> Array:
-        return np.linalg.norm(axes @ table(*block), axis=0) > 1
+    def is_beyond(axes: Array, *block: Block) -> Array:
+        return np.linalg.norm(table(*block) @ axes.T, axis=1) > 1
 
     # With a stream of its own, a search that finds nothing changes nothing.
     drawn = np.unique(rows.draw(max(CORE_SAMPLE, ROWS_PER_COLUMN * m), rng.spawn(1)[0]))
+    targets = (y[drawn] for y in extra)
+    sample = rows.take(drawn).map_rows(lambda *part: dense(table(*part)).T, *targets)
     # A row that is repeated is no more evidence than one.
-    sample = np.unique(
-        rows.take(drawn).map_rows(table, *(y[drawn] for y in extra)).T, axis=0
-    )
+    sample = np.unique(sample.T, axis=0)
     if len(sample) <= 2 * m or np.isnan(sample).any():  # the row stage refuses NaN
         return
     design = mode(sample).count >= max(ATOM * len(sample), FEW)

@@ -178,9 +178,8 @@ class Inliers:
         masses = self.inliers[rows] if weighted else np.ones(len(rows))
         usual = self.inliers.sum() / np.count_nonzero(self.inliers)
         counts = self.noise.row_ess_ratios[rows] * masses * (usual / masses.mean())
-        return Tail(
-            distances, masses, counts, sqrt(widest * self.noise.bulk / 2)
-        ).cuts()
+        normal_spread = sqrt(widest * self.noise.bulk / 2)
+        return Tail(distances, masses, counts, normal_spread).cuts()
 
     def _groups(
         self, distances: Array, rows: Array, factor: Array | None
