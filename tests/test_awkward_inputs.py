@@ -260,7 +260,7 @@ def test_every_library_gives_the_same_encoding(holder):
         (pa.array(["1", "2"]), "text"),
         (pa.array([1, 2], pa.timestamp("s")), "dates"),
         (pa.array([0, 0], pa.date64()), "dates"),
-        (pa.array([1, 2], pa.duration("s")), "durations"),
+        (pa.array([1, 2], pa.duration("s")), "time spans"),
         (pa.array([1, 2], pa.time64("us")), "entries that .* aren't numbers"),
         (pa.array([[1], [2]]), "nested values"),
         (pa.array(["x", "y"]).dictionary_encode(), "entries that .* aren't numbers"),

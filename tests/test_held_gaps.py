@@ -170,14 +170,15 @@ def test_a_private_error_is_the_same_wherever_the_gap_is(kind):
             assert len(messages) == 1
 
 
-def test_a_private_mean_omits_no_masked_entry():
-    mean = sr.PrivateHeavyTailedMean(nan_policy="omit")
+@pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
+def test_a_private_mean_omits_masked_entries_as_it_does_nan():
+    mean = sr.PrivateHeavyTailedMean(nan_policy="omit", random_state=0)
+    expected = mean.fit(np.where(GAPS, np.nan, X)).location_
     for table in MASKED, list(MASKED):
+        assert_allclose(mean.fit(table).location_, expected)
         with pytest.raises(ValueError, match=r"masked values\. Drop"):
-            mean.fit(table)
-    # In a frame's object column, it is a missing entry.
-    with pytest.warns(sr.privacy.PrivacyWarning, match="too few"):
-        assert np.isfinite(mean.fit(frame(pd.NA)).location_).all()
+            sr.PrivateHeavyTailedMean().fit(table)
+    assert np.isfinite(mean.fit(frame(pd.NA)).location_).all()
 
 
 @pytest.mark.parametrize(

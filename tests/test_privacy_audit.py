@@ -835,7 +835,7 @@ def test_a_held_out_row_with_no_prediction_reveals_no_more(monkeypatch):
 def test_the_replay_audit_catches_rows_left_in_their_order(monkeypatch):
     monkeypatch.setattr(_private_base, "reordered", lambda X, order: X)
     with pytest.raises(AssertionError, match="leaks too much"):
-        audit_sorted(PrivateHeavyTailedMean(), MANY, monkeypatch)
+        audit_sorted(PrivateSCORegressor(max_iter=2), MANY, monkeypatch)
 
 
 def test_a_row_that_moves_between_passes_is_still_clipped():

@@ -16,7 +16,7 @@ _KINDS: dict[str, tuple[str, list[Any]]] = {
     "booleans": ("b", [nw.Boolean]),
     "numbers": ("iuf", []),
     "dates": ("M", [nw.Date, nw.Datetime]),
-    "durations": ("m", [nw.Duration]),
+    "time spans": ("m", [nw.Duration]),
     "text": ("T", [nw.String]),
     "categories": ("", [nw.Categorical, nw.Enum]),
     "nested values": ("", [nw.Array, nw.List, nw.Struct]),

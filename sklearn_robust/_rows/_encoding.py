@@ -72,7 +72,7 @@ def _columns(X: Any) -> Any:
 def _encoded(column: Any, seed: Seed) -> Array:
     """One or more columns of floats, with NaN for a missing number or date."""
     held = kind_of(column)
-    if held in ("dates", "durations"):
+    if held in ("dates", "time spans"):
         return _seconds(column, "M8[us]" if held == "dates" else "m8[us]")
     if held in NUMERIC:
         numbers = check_array(

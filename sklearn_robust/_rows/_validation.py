@@ -46,7 +46,7 @@ from ._updates import Stack
 
 # Kept as they are and converted a block at a time. Anything else becomes the first.
 _DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
-_NOT_NUMBERS = {"dates", "durations", "nested values", "text"}
+_NOT_NUMBERS = {"dates", "time spans", "nested values", "text"}
 
 
 def check_rows(

@@ -56,9 +56,9 @@ class Reweighting:
         self._sample, self._index = table.sample(size, rng)
         self._core: list[Group] = []
         if isinstance(table.problem.loss, SquaredError | Huber | Quantile):
-            frame, given = table.problem.frame, np.arange(rows.d + 1) < rows.d
+            frame, tied = table.problem.frame, table.steps > 0
             y = (table.problem.y - frame.start) / frame.reach
-            self._core = [*core_groups(rows, given, rng, target=y, most=table.bad)]
+            self._core = [*core_groups(rows, tied, rng, target=y, most=table.bad)]
 
     @property
     def n_iter(self) -> int:

@@ -116,19 +116,22 @@ def _shortest(lines: Array, size: int) -> tuple[Array, Array]:
 
 def core_groups(
     rows: Rows,
-    given: Array,
+    tied: Array,
     rng: np.random.Generator,
     *,
     target: Array | None = None,
     judged: Array | None = None,
     most: float = 0,
 ) -> Iterator[Group]:
-    """Groups far from the core of standardized rows, with some columns `given`.
+    """Groups far from the core of standardized rows, whose `tied` columns are given.
 
-    Only the `judged` rows are looked at. A `target` is the last column. With few rows,
-    up to `most` of its errors are outliers even if they leave no gap.
+    Only the `judged` rows are looked at. With a `target`, all the columns are given.
+    Among few rows, up to `most` are outliers even if they leave no gap.
     """
-    judged, m = np.ones(rows.n, bool) if judged is None else judged, len(given) + 1
+    judged, m = (
+        np.ones(rows.n, bool) if judged is None else judged,
+        rows.d + 1 + (target is not None),
+    )
     if m > MAX_CORE_COLUMNS or judged.sum() <= 2 * m:
         return
     rows = rows.where(judged).within(REMOTE)
@@ -149,7 +152,9 @@ def core_groups(
     if len(sample) <= 2 * m or np.isnan(sample).any():  # the row stage refuses NaN
         return
     design = mode(sample).count >= max(ATOM * len(sample), FEW)
-    if (given := np.append(True, given) | design).all():
+    design[1 : rows.d + 1] |= tied
+    given = design | (np.arange(m) <= rows.d * (target is not None))
+    if given.all():
         return
     order, few = np.argsort(~given, kind="stable"), rows.mass <= FEW_ROWS
     subsets = Subsets(sample[:, order], int(given.sum()))
@@ -170,13 +175,13 @@ def column_core(
 ) -> Iterator[Group]:
     """Those of a table's continuous columns, given its tied ones, in complete rows."""
     if raw.d < MAX_CORE_COLUMNS:
-        given, judged = (columns.grain > 0) | ~columns.varies, columns.counts(raw) == 0
+        tied, judged = (columns.grain > 0) | ~columns.varies, columns.counts(raw) == 0
         if isinstance(raw, IncompleteRows):
             judged &= raw.missing_shares() == 0
         rows = (
             replace(raw, precise=True).about(columns.center).divided_by(columns.scale)
         )
-        yield from core_groups(rows, given, rng, judged=judged, most=most)
+        yield from core_groups(rows, tied, rng, judged=judged, most=most)
 
 
 def _among_many(
