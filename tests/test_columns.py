@@ -163,12 +163,14 @@ def test_shifts_and_rounding_change_nothing(column, recoded):
     assert_allclose(moved.location_[column], changed[40:, column].mean(), 0.02)
 
 
-@pytest.mark.parametrize("step", [6e-8, 1, 500])
-def test_poison_just_off_a_tie_cannot_shrink_a_common_dummys_step(step):
+@pytest.mark.parametrize("step", [6e-8, 1e-3, 1])
+def test_poison_just_off_a_tie_cannot_shrink_a_small_step(step):
     rng = RNG(0)
     X = np.c_[step * (np.arange(2000) >= 1770), rng.standard_normal((2000, 12))]
     X[:190] += np.c_[0.03 * step * rng.random(190), np.full((190, 12), 3)]
-    assert_array_equal(mean(X).support_, np.arange(2000) >= 190)
+    fitted = mean(X)
+    assert_array_equal(fitted.support_, np.arange(2000) >= 190)
+    assert_allclose(fitted.location_, X[190:].mean(axis=0))
 
 
 @pytest.mark.parametrize("unit", [1e-150, 1e150])
