@@ -349,3 +349,8 @@ def test_a_killed_process_leaves_a_whole_charge_or_none(death, charged, path):
     assert PrivacyBudget(path=path).spent_rho == 0.1 * charged
     mean(budget).fit(X)
     assert budget.n_fits == charged + 1
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"no folder .*study for the budget"):
+        PrivacyBudget(epsilon=1, path=tmp_path / "study" / "budget.db")

@@ -68,6 +68,8 @@ class Contents(NamedTuple):
 
 def create(path: Path, limits: Limits) -> None:
     """Make the file, unless there is one. No process ever sees it half made."""
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"There is no folder {path.parent} for the budget.")
     new = Contents(uuid4().hex, limits, [])
     with TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, "draft")
