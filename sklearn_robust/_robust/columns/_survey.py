@@ -77,10 +77,12 @@ class Survey:
 
     @cached_property
     def unit(self) -> Array:
-        """That of a column which shows none: 1, unless its whole table is far off."""
+        """That of a column which shows none: 1, unless it or its table is far off."""
         spans = self.bulk.span[self.bulk.quartile > self.rounding]
         usual = float(np.clip(1, spans.min(), spans.max())) if spans.size else 1.0
-        return np.full(self.rows.d, 1.0 if ROUNDING < usual < 1 / ROUNDING else usual)
+        usual = 1.0 if ROUNDING < usual < 1 / ROUNDING else usual
+        reach = self.reaches.max(axis=0)
+        return np.where(reach < ORDINARY * usual, ORDINARY * reach, usual)
 
     @cached_property
     def ties(self) -> Ties:

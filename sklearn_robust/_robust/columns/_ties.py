@@ -14,6 +14,7 @@ from scipy.special import ndtri
 
 from ..._rows import Rows
 from ..._typing import Array
+from ._counts import APART_SLACK
 from ._tails import ALARM, FEW, GAP, Tails
 
 # A sample with fewer cells than this off a tie says too little, so all rows are read.
@@ -144,8 +145,10 @@ def _steps(cells: Tails, level: Array, most: float, unit: Array) -> tuple[Array,
     # But poison can't have set more cells than `most`, nor shrink a dummy's step.
     sure = np.fmin(cells.least(cells.size, cells.beyond <= most), cells.quantile(3 / 4))
     step = np.nan_to_num(np.fmax(step, sure * (cells.sum() > most)), posinf=0)
-    highest = -cells.least(-cells.size, level & (cells.within - cells.repeats <= most))
-    step = np.maximum(step, np.minimum(highest, unit))
+    # A level that outnumbers the bad rows is honest. Others count up to the unit.
+    trusted = np.where(APART_SLACK * cells.repeats > most, np.inf, unit[cells.tail])
+    first = level & (cells.within - cells.repeats <= most)
+    step = np.maximum(step, -cells.least(-np.minimum(cells.size, trusted), first))
     listed = (cells.sum(~level) < FEW) & (np.abs(lowest - 1) > WHOLE)
     return step, listed & (cells.sum(level) > 0) & ~(cluster & (width > 0))
 
