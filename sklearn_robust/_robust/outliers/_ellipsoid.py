@@ -138,7 +138,7 @@ def of_spectrum(
     """That of the top principal axes, along which rows that pull together lie."""
     sample = replace(rows.sample(SAMPLE, rng), precise=True).divided_by(unit)
     axes, shares = main_axes(sample, np.ones(sample.n), min(room, TOP_AXES), rng)
-    axes = axes * normalize([shares]).T
+    axes = axes * normalize(shares[None]).T
     middle = np.median(sample.project(axes), axis=1)
     center, spread = center_and_spread(sample.distances(axes, middle), least / unit)
     return Ellipsoid(axes=axes / unit, middle=middle, center=center, spread=spread)
