@@ -48,7 +48,7 @@ def reordered(X: Any, order: Array) -> Any:
         if not (small or (fits_in_memory(X.nbytes) and not _is_mapped(X))):
             return _moved(X, order, in_a_file(X.shape, X.dtype))
         # Several times faster than indexing, and it keeps the layout.
-        return X.T.take(order, -1).T if np.isfortran(X) else X.take(order, 0)
+        return X.T.take(order, -1).T if X.flags.fnc else X.take(order, 0)
     if is_dask(X) or is_foreign(X):
         dtype = to_host(X[:1, ...]).dtype
         room = fits_in_memory(int(np.prod(X.shape)) * dtype.itemsize)

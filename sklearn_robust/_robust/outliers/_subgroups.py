@@ -69,7 +69,7 @@ def subgroups(raw: Rows, epsilon: float, rng: np.random.Generator) -> list[Subgr
 def _remote(centered: Rows, pruned: Pruned) -> Subgroup:
     """The rows too far out to whiten, and the direction of the first of them."""
     row = centered.where(~pruned.near).take(np.zeros(1, int)).combine(np.ones(1))
-    return Subgroup(~pruned.near, normalize([row / np.abs(row).max()])[0], np.inf)
+    return Subgroup(~pruned.near, normalize(row[None] / np.abs(row).max())[0], np.inf)
 
 
 def _split(positions: Array, most: int) -> tuple[Array, Array]:
