@@ -1,5 +1,6 @@
-"""A table of estimates that prints as one."""
+"""A table of estimates that prints as one, and shows as one in a notebook."""
 
+from html import escape
 from numbers import Real
 from typing import Self
 
@@ -25,22 +26,35 @@ class Summary(Bunch):
         self.with_note(state.get("note", ""))
 
     def __repr__(self) -> str:
-        # Enough digits to show the narrowest interval.
-        with np.errstate(all="ignore"):
-            ratios = np.abs(self["estimate"]) / (self["upper"] - self["lower"])
-        most = ratios.max(initial=1, where=np.isfinite(ratios))
-        digits = int(np.clip(np.log10(most) + 3, 5, 15))
-        columns = [
-            [
-                name,
-                *(
-                    f"{x:.{digits}g}" if isinstance(x, float) else str(x)
-                    for x in values
-                ),
-            ]
-            for name, values in self.items()
-        ]
+        columns = self._texts()
         widths = [max(map(len, column)) for column in columns]
         rows = zip(*columns, strict=True)
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         return "\n".join([*lines, *self.note.splitlines()])
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, texts: tuple[str, ...]) -> str:
+            cells = "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts)
+            return f"<tr>{cells}</tr>"
+
+        header, *rows = zip(*self._texts(), strict=True)
+        body = "\n".join(line("td", row) for row in rows)
+        note = "".join(f"<p>{escape(text)}</p>" for text in self.note.splitlines())
+        # Or a notebook would typeset what lies between two dollar signs in the names.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore"><table>'
+            f"<thead>{line('th', header)}</thead><tbody>{body}</tbody>"
+            f"</table>{note}</div>"
+        )
+
+    def _texts(self) -> list[list[str]]:
+        """Each column's name and entries, with digits for the narrowest interval."""
+        with np.errstate(all="ignore"):
+            ratios = np.abs(self["estimate"]) / (self["upper"] - self["lower"])
+        most = ratios.max(initial=1, where=np.isfinite(ratios))
+        digits = int(np.clip(np.log10(most) + 3, 5, 15))
+
+        def text(x: object) -> str:
+            return f"{x:.{digits}g}" if isinstance(x, float) else str(x)
+
+        return [[name, *map(text, values)] for name, values in self.items()]
