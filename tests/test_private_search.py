@@ -641,3 +641,13 @@ def test_classifiers_that_differ_in_few_rows_get_their_true_gap():
     found = [own.fit(X, labels).cv_results_["mean_test_score"] for own in searches]
     assert expected < -0.01
     assert_allclose(np.diff(found) - expected, 0, atol=0.015)
+
+
+@pytest.mark.parametrize("n_values", [100, 10_000])
+def test_a_vast_grid_is_refused_before_anything_is_spent(n_values):
+    budget, values = PrivacyBudget(rho=1), range(1, n_values + 1)
+    grid = dict.fromkeys(["alpha", "max_iter", "power"], values)
+    search = PrivateSearchCV(PrivateSCORegressor(), grid, budget=budget)
+    with pytest.raises(ValueError, match="over 1000 candidates"):
+        search.fit(np.ones((100, 2)), np.ones(100))
+    assert budget.spent_rho == 0

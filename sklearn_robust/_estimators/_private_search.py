@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -60,6 +61,8 @@ from ._wrappers import Unwrapped, model_in, to_model
 
 # The trials' share of the cost. They need only be ranked, and the final fit is used.
 TRIALS_SHARE = 0.4
+# Among more, each trial has under 1/2500 of the cost, and only noise is ranked.
+MAX_CANDIDATES = 1000
 _PRIVACY = "epsilon", "delta", "rho", "budget", "random_state"
 
 
@@ -224,7 +227,12 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         cost = Cost.of(self.epsilon, self.delta, self.rho)
         if self.budget is not None:
             self.budget._check(cost)
-        grid = list(ParameterGrid(self.param_grid))
+        grid = list(islice(ParameterGrid(self.param_grid), MAX_CANDIDATES + 1))
+        if len(grid) > MAX_CANDIDATES:
+            raise ValueError(
+                f"`param_grid` holds over {MAX_CANDIDATES} candidates. They share the "
+                "privacy cost, so each trial would be mostly noise. Try a few."
+            )
         X, y, groups = pinned(X, y, groups)
         rng = make_rng(self.random_state)
         candidates = [_repeatable(self._candidate(params, X), rng) for params in grid]
