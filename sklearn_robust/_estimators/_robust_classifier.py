@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.utils import compute_class_weight
 
-from .._rows import check_labels, check_rows, check_weights, find_classes, pinned
+from .._rows import check_labels, check_rows, find_classes, pinned
 from .._sco import CLASSIFICATION_LOSSES
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
 from ._common import LinearClassifier
 from ._robust_linear import RobustLinearModel
+
+# Each class is trimmed apart, and has a score for every row. This many take minutes.
+MAX_CLASSES = 1000
 
 
 class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
@@ -133,7 +136,12 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Find the poison, and fit the other rows.
 
@@ -145,22 +153,31 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
             Their labels.
         sample_weight : array-like of shape (n_samples,), default=None
             Whole weights act as repeats. `epsilon` is a share of the total weight.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's cluster, such as its user. `summary` then allows rows of one
+            cluster to depend on each other. The coefficients stay the same.
 
         Returns
         -------
         self : RobustSCOClassifier
         """
         with self._fitting() as fitted:
-            X, y, sample_weight = pinned(X, y, sample_weight)
+            X, y, sample_weight, groups = pinned(X, y, sample_weight, groups)
             array = check_rows(X, fitted, reset=True)
             labels = check_labels(y, array)
             fitted.classes_ = classes = find_classes(labels, "y")
+            if len(classes) > MAX_CLASSES:
+                raise ValueError(
+                    f"y holds {len(classes)} classes, and at most {MAX_CLASSES} can be "
+                    "fitted. Merge the rare ones or, if y is a quantity, use "
+                    "RobustSCORegressor."
+                )
             loss = CLASSIFICATION_LOSSES[self.loss](len(classes))
             positions = np.searchsorted(classes, labels)
-            weights = check_weights(sample_weight, array)
+            weights = self._weights(sample_weight, array)
             factors = self._class_weights(classes, np.bincount(positions, weights))
-            weights = factors[positions] * (1 if weights is None else weights)
-            model = fitted._fit_model(array, positions, loss, weights)
+            weights = factors[positions] * weights
+            model = fitted._fit_model(array, positions, loss, weights, groups)
             fitted.coef_, fitted.intercept_ = model.coef, model.intercept
         return self
 

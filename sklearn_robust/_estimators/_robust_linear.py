@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import stdtr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,12 +15,20 @@ from .._robust.columns import fenced
 from .._robust.linear import RobustModel, robust_model
 from .._robust.mean import SUPPORT_SHARE
 from .._robust.outliers import distance_parts
-from .._rows import Rows, as_rows, check_rows, require_memory, take_threads
+from .._rows import (
+    Rows,
+    as_rows,
+    check_groups,
+    check_rows,
+    check_weights,
+    require_memory,
+    take_threads,
+)
 from .._sco import MAX_WHITENED_WIDTH, KnownLoss
 from .._sklearn import Interval, validate_params
 from .._typing import Array, Seed
 from .._warnings import warn
-from ._common import LEVEL, Reporting, Summary
+from ._common import LEVEL, Reporting, Summary, spanning
 from ._explanation import EXPLAINED_BYTES, framed_like
 from ._robust_base import ROBUST_CONSTRAINTS, too_many
 
@@ -33,8 +41,6 @@ _UNEVEN = (
     "that counts. This is the ordinary fit, which is not robust."
 )
 _BIASES = {
-    "shift_limited": "rows were held back to stay within `max_shift`, which biases the "
-    "fit if they are honest, and may leave some poison if they aren't",
     "too_many_outliers": "more rows stand apart than `epsilon` allows",
     "not_converged": "the solver did not converge",
 }
@@ -49,6 +55,8 @@ class RobustLinearModel(Reporting, ABC):
         "fit_intercept": ["boolean"],
         "max_shift": [Interval(Real, 0, np.inf, closed="both")],
     }
+    # Not requested, or `groups` that are routed to a splitter would be an error here.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     epsilon: float
     max_shift: float
     alpha: float | str
@@ -56,7 +64,7 @@ class RobustLinearModel(Reporting, ABC):
     max_iter: int
     n_jobs: int | None
     random_state: Seed
-    _standard_errors: Array | None = None
+    _inference: dict[str, Any] | None = None
     _limits: tuple[Array, Array] | None = None
 
     def _rows_to_predict(self, X: ArrayLike) -> Rows:
@@ -64,10 +72,18 @@ class RobustLinearModel(Reporting, ABC):
         rows = as_rows(check_rows(X, self), precise=True)
         return rows if self._limits is None else fenced(rows, *self._limits)
 
+    @staticmethod
+    def _weights(sample_weight: ArrayLike | None, X: Any) -> Array:
+        """Each row's, in a unit in which their sum can't overflow."""
+        if (weights := check_weights(sample_weight, X)) is None:
+            return np.ones(X.shape[0])
+        # Every float this large is whole, so these can't be counts of repeats.
+        return weights / weights.max() if np.spacing(weights.max()) > 1 else weights
+
     def _fit_model(
-        self, X: Any, y: Array, loss: KnownLoss, weights: Array | None
+        self, X: Any, y: Array, loss: KnownLoss, weights: Array, groups: Any
     ) -> RobustModel:
-        weights = np.ones(len(y)) if weights is None else weights
+        groups = None if groups is None else check_groups(groups, len(y))
         with take_threads(self.n_jobs) as threads:
             model = robust_model(
                 as_rows(X, threads, precise=True),
@@ -79,6 +95,7 @@ class RobustLinearModel(Reporting, ABC):
                 alpha=None if self.alpha == "auto" else float(self.alpha),
                 fit_intercept=bool(self.fit_intercept),
                 max_iter=self.max_iter,
+                groups=groups,
                 rng=make_rng(self.random_state),
                 progress=self._progress,
             )
@@ -101,17 +118,18 @@ class RobustLinearModel(Reporting, ABC):
         self.location_ = model.location
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason
-        self._standard_errors = model.errors
+        self._inference = vars(model.inference) if model.inference else None
         return model
 
     @validate_params(LEVEL, prefer_skip_nested_validation=True)
     def summary(self, level: float = 0.95) -> Summary:
-        """Give the coefficients with their standard errors and confidence intervals.
+        """Give the coefficients with standard errors, intervals and p-values.
 
-        They count the sampling error of the rows that were kept, and the bias from any
-        penalty. Each row is one observation, whatever its weight. They don't count the
-        bias from poison that stayed or from honest rows that went, and this warns if
-        the fit shows signs of either.
+        They are for what the plain, unpenalised fit would give on the population
+        without its wild cells and the groups that stand apart. Where the fit held rows
+        back or shrank a coefficient, the interval reaches to that plain fit, so the
+        estimate need not lie in its middle. Each row is one observation, whatever its
+        weight, unless `fit` was given `groups`.
 
         Parameters
         ----------
@@ -121,34 +139,38 @@ class RobustLinearModel(Reporting, ABC):
         Returns
         -------
         table : Bunch
-            The arrays `term`, `estimate`, `std_error`, `lower` and `upper`, and `label`
-            if there are over two classes. It prints as a table, and
-            ``pandas.DataFrame(table)`` makes a data frame of it. The interval of a term
+            The arrays `term`, `estimate`, `std_error`, `lower`, `upper` and `p_value`,
+            and `label` if there are over two classes. It prints as a table, and
+            ``pandas.DataFrame(table)`` makes a data frame of it. A p-value is under
+            ``1 - level`` just when its interval leaves out zero. The interval of a term
             that the rows leave free is infinite.
         """
         check_is_fitted(self)
-        if (errors := self._standard_errors) is None:
+        if (found := self._inference) is None:
             raise ValueError(
                 "This model has no standard errors. They need a fit of at most "
                 f"{MAX_WHITENED_WIDTH} coefficients in all, made after release 0.1.0."
             )
         if reason := _BIASES.get(self.stop_reason_):
             warn(f"The intervals may not cover, as {reason}.")
-        k, width = errors.shape
+        k, width = found["errors"].shape
         estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         names = (f"x{j}" for j in range(self.n_features_in_))
         terms = ["intercept", *getattr(self, "feature_names_in_", names)][-width:]
-        freedom = np.count_nonzero(self.support_) - width
-        estimates, errors = estimates[:, -width:].ravel(), errors.ravel()
-        errors = np.where(freedom >= 1, errors, np.inf)
-        margins = stdtrit(max(freedom, 1), (1 + level) / 2) * errors
+        estimates, errors = estimates[:, -width:].ravel(), found["errors"].ravel()
+        fits, freedom = found["fits"].reshape(2, -1), found["freedom"]
+        lower, upper = spanning(fits, errors, freedom, level, estimates)
+        one_sided = (np.sign(fits) == np.sign(estimates)).all(axis=0) & (estimates != 0)
+        with np.errstate(all="ignore"):
+            t = np.where(one_sided, np.abs(fits).min(axis=0) / errors, 0)
         return Summary(
             **({"label": np.repeat(self.classes_, width)} if k > 1 else {}),
             term=np.tile(terms, k),
             estimate=estimates,
             std_error=errors,
-            lower=estimates - margins,
-            upper=estimates + margins,
+            lower=lower,
+            upper=upper,
+            p_value=2 * stdtr(freedom, -t),
         )
 
     def explain(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:

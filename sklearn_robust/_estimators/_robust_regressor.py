@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._rows import check_rows, check_target, check_weights, pinned
+from .._rows import check_rows, check_target, pinned
 from .._sco import REGRESSION_LOSSES, Tweedie, regression_loss
 from .._sklearn import StrOptions, fit_context
 from .._typing import Array, Seed
@@ -133,7 +133,12 @@ default="squared_error"
 
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Find the poison, and fit the other rows.
 
@@ -145,13 +150,16 @@ default="squared_error"
             Their targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Whole weights act as repeats. `epsilon` is a share of the total weight.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's cluster, such as its user. `summary` then allows rows of one
+            cluster to depend on each other. The coefficients stay the same.
 
         Returns
         -------
         self : RobustSCORegressor
         """
         with self._fitting() as fitted:
-            X, y, sample_weight = pinned(X, y, sample_weight)
+            X, y, sample_weight, groups = pinned(X, y, sample_weight, groups)
             array = check_rows(X, fitted, reset=True)
             target = check_target(y, array)
             loss = regression_loss(self.loss, self.quantile, self.power)
@@ -161,8 +169,8 @@ default="squared_error"
                 raise ValueError(
                     "The gamma loss needs positive targets, and y has zeros."
                 )
-            weights = check_weights(sample_weight, array)
-            model = fitted._fit_model(array, target, loss, weights)
+            weights = self._weights(sample_weight, array)
+            model = fitted._fit_model(array, target, loss, weights, groups)
             fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
         return self
 

@@ -35,7 +35,7 @@ from ._kinds import as_rows, shifted
 from ._labels import series_as_frame
 from ._lazy import LazyRows
 from ._memory import require_memory
-from ._people import People, on_host
+from ._people import People, check_groups, on_host
 from ._pinning import pinned
 from ._shuffling import reordered, secret_order
 from ._threads import Threads, take_threads
@@ -72,6 +72,7 @@ __all__ = [
     "boolean_columns",
     "bounded",
     "careful_norms",
+    "check_groups",
     "check_labels",
     "check_names",
     "check_rows",

@@ -32,21 +32,12 @@ class People:
 
         The people are in a secret order, and so are each one's rows.
         """
-        ids = np.asarray(in_memory(groups, "groups"))
-        if ids.shape != (n,):
-            raise ValueError(
-                f"`groups` needs an id for each of {n} rows; got {ids.shape}."
-            )
-        try:
-            assert_all_finite(ids, input_name="groups")
-            names, codes = np.unique(ids, return_inverse=True)
-        except TypeError:
-            raise TypeError(
-                "`groups` must be all numbers or all strings, with none missing."
-            ) from None
+        codes = check_groups(groups, n)
         rng = None if seed is None else check_random_state(seed)
         order = secret_order(n, rng)
-        codes = secret_order(len(names), rng).argsort()[codes[order]]
+        codes = secret_order(int(codes.max(initial=-1)) + 1, rng).argsort()[
+            codes[order]
+        ]
         together = codes.argsort(kind="stable")
         return cls(codes[together]), order[together]
 
@@ -77,6 +68,20 @@ class People:
         with np.errstate(all="ignore"):
             shares = averaging @ np.where(missing, 0.0, 1.0)
             return (averaging @ np.where(missing, 0.0, X) / shares).clip(-limit, limit)
+
+
+def check_groups(groups: Any, n: int) -> Array:
+    """The position of each of n rows' ids among the distinct ones."""
+    ids = np.asarray(in_memory(groups, "groups"))
+    if ids.shape != (n,):
+        raise ValueError(f"`groups` needs an id for each of {n} rows; got {ids.shape}.")
+    try:
+        assert_all_finite(ids, input_name="groups")
+        return np.unique(ids, return_inverse=True)[1]
+    except TypeError:
+        raise TypeError(
+            "`groups` must be all numbers or all strings, with none missing."
+        ) from None
 
 
 def on_host(X: Any) -> Any:

@@ -7,7 +7,7 @@ from ._fitting import Reporting, all_or_nothing
 from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
 from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin, named_columns
 from ._storage import Versioned, publish
-from ._summary import LEVEL, Summary
+from ._summary import LEVEL, Summary, spanning
 
 __all__ = [
     "LEVEL",
@@ -28,4 +28,5 @@ __all__ = [
     "given_limits",
     "named_columns",
     "publish",
+    "spanning",
 ]

@@ -97,6 +97,16 @@ def _from_format_2(state: State) -> None:
         variances = variances.clip(np.finfo(float).eps * variances[0] or 1.0)
         state["_variances"] = state["_scoring_variances"] = variances
 
+    # A robust model's intervals lay about its own coefficients.
+    if (errors := state.pop("_standard_errors", None)) is not None:
+        terms = np.column_stack([state["intercept_"], np.atleast_2d(state["coef_"])])
+        freedom = int(np.count_nonzero(state["support_"])) - errors.shape[1]
+        state["_inference"] = {
+            "fits": np.stack([terms[:, -errors.shape[1] :]] * 2),
+            "errors": errors if freedom >= 1 else errors + np.inf,
+            "freedom": max(freedom, 1),
+        }
+
     # No cell was wild.
     if "support_" in state and "n_features_in_" in state:
         shape = len(state["support_"]), state["n_features_in_"]

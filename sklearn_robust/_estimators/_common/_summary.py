@@ -1,15 +1,27 @@
-"""A table of estimates that prints as one, and shows as one in a notebook."""
+"""Estimates with their intervals, in a table that prints and displays as one."""
 
 from html import escape
 from numbers import Real
 from typing import Self
 
 import numpy as np
+from scipy.special import stdtrit
 from sklearn.utils import Bunch
 
 from ..._sklearn import Interval
+from ..._typing import Array
 
 LEVEL = {"level": [Interval(Real, 0, 1, closed="neither")]}
+
+
+def spanning(
+    fits: Array, errors: Array, freedom: Array | int, level: float, estimates: Array
+) -> Array:
+    """The limits that take in the estimates, and Student's interval about each fit."""
+    with np.errstate(over="ignore"):
+        margins = stdtrit(freedom, (1 + level) / 2) * errors
+        ends = np.vstack([fits - margins, fits + margins, estimates])
+    return np.stack([ends.min(axis=0), ends.max(axis=0)])
 
 
 class Summary(Bunch):

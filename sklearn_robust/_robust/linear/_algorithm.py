@@ -20,7 +20,7 @@ from ..columns import Columns, is_nines, screen
 from ..loop import reweight
 from ._groups import without_odd_cells
 from ._reweight import Reweighting
-from ._sandwich import standard_errors
+from ._sandwich import Inference, inference
 from ._table import Table, as_counts, merged, standardized
 
 
@@ -28,12 +28,12 @@ from ._table import Table, as_counts, merged, standardized
 class RobustModel:
     """A model in the user's units, and each row's share of its full weight in it.
 
-    Each output has standard `errors`, for its intercept, if any, and its coefficients.
+    It has no `inference` if it is too large for that.
     """
 
     coef: Array
     intercept: Array
-    errors: Array | None
+    inference: Inference | None
     location: Array
     shares: Array
     weights: Array
@@ -54,10 +54,14 @@ def robust_model(
     alpha: float | None,
     fit_intercept: bool,
     max_iter: int,
+    groups: Array | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> RobustModel:
-    """The model of rows of which an ε share may be bad. `alpha` is None for "auto"."""
+    """The model of rows of which an ε share may be bad. `alpha` is None for "auto".
+
+    `groups` numbers each row's cluster, for the standard errors alone.
+    """
     given, used = raw.weighted(weights), weights > 0
     columns, target = screen(given, epsilon, rng), None
     if isinstance(loss, Classification):
@@ -84,15 +88,27 @@ def robust_model(
         rest = table if kept.all() else table.take(np.flatnonzero(kept))
         loop = Reweighting(rest, max_shift, max_iter, rng, progress)
         outcome = reweight(loop)
+        judged, inliers = kept > 0, kept > 0
+        inliers[judged] = loop.inliers > 0
         kept[kept > 0], fit = outcome.masses / rest.masses, loop.fit(outcome.masses)
         n_iter, reason = loop.n_iter, outcome.stop_reason
         n_apart = round(outcome.apart * len(places) / table.total)
     else:
         kept, n_iter, reason = np.ones(len(table.masses)), 1, "no_bad_rows_allowed"
         fit, n_apart = solve(table.problem, table.masses, rough=False), 0
+        judged = inliers = kept > 0
 
     shares = np.zeros(raw.n)
     shares[used] = kept[places]
+    found = inference(
+        problem,
+        fit,
+        weights[used] / weights.max(),
+        kept[places],
+        inliers=inliers[places],
+        apart=(judged & ~inliers)[places],
+        groups=None if groups is None else groups[used],
+    )
     weights = shares * (weights / weights.max())
     weights /= weights.sum()
     coef, intercept = _in_user_units(problem, fit.model)
@@ -100,11 +116,10 @@ def robust_model(
     reason = reason if fit.converged else "not_converged"
     for stage in columns, target or columns:
         reason = stage.stop_reason(reason, rows_lost=not (usable.all() and kept.all()))
-    errors = standard_errors(problem, fit, weights[used])
     return RobustModel(
         coef,
         intercept,
-        errors,
+        found,
         location,
         shares,
         weights,

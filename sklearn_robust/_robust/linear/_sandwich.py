@@ -1,16 +1,33 @@
-"""Standard errors of a weighted fit, by the sandwich H⁻¹ (Σ gᵢgᵢᵀ) H⁻¹.
+"""A model's intervals, by the sandwich H⁻¹ (Σ gᵢgᵢᵀ) H⁻¹.
+
+They are for the plain fit: with no penalty, and with full weight for every row that
+is neither wild nor in a group that stands apart. An honest tail and a smooth attack
+can't be told apart, so they take in that fit both with and without the rows held back.
 
 H is the Hessian, and gᵢ a row's gradient over 1 − its leverage. This is the HC3 of
 MacKinnon and White, "Some heteroskedasticity-consistent covariance matrix estimators
-with improved finite sample properties", which needs no equal variances. A penalty's
-bias, H⁻¹ times its gradient, is added in quadrature.
+with improved finite sample properties", which needs no equal variances. With clusters,
+gᵢ is the sum of one's gradients, with the usual factor for small samples (CR1).
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._rows import Block
-from ..._sco import MAX_WHITENED_WIDTH, Basis, Fit, Hinge, Problem, Quantile
+from ..._rows import BLOCK_SIZE, Block, group_sums
+from ..._sco import (
+    MAX_WHITENED_WIDTH,
+    Basis,
+    Classification,
+    Fit,
+    Hinge,
+    Problem,
+    Quantile,
+    Tweedie,
+    solve,
+)
 from ..._typing import Array
+from ..loop import doubtful
 from ._give_back import EXACT
 
 # A direction is free if all the rows together give the loss under this share of one
@@ -18,28 +35,82 @@ from ._give_back import EXACT
 FLAT = 0.1
 
 
-def standard_errors(problem: Problem, fit: Fit, weights: Array) -> Array | None:
-    """Those of a model in the user's units, or None if it is too large.
+@dataclass(frozen=True)
+class Inference:
+    """Two plain `fits` in the user's units, and the standard `errors` of the second.
 
-    Each row is one observation, whatever its weight. A free term's error is infinite.
+    Each has a row for each output, with its intercept, if any, and its coefficients.
+    """
+
+    fits: Array
+    errors: Array
+    freedom: int
+
+
+def inference(
+    problem: Problem,
+    fit: Fit,
+    weights: Array,
+    shares: Array,
+    *,
+    inliers: Array,
+    apart: Array,
+    groups: Array | None,
+) -> Inference | None:
+    """That of a fit which left the rows some shares of their weights, if it is small.
+
+    Each row is one observation, whatever its weight, unless they come in `groups`.
     """
     if fit.model.size > MAX_WHITENED_WIDTH or fit.basis.whitener is None:
         return None
-    kept, (k, p), loss = np.flatnonzero(weights), fit.model.shape, fit.loss
-    if isinstance(loss, Quantile) and len(kept) * (0.5 - abs(loss.quantile - 0.5)) <= p:
+    if problem.alphas.any():
+        problem = replace(problem, alphas=0 * problem.alphas)
+        fit = solve(problem, weights * shares, fit, rough=False)
+    counted, full = inliers, fit
+    if apart.any() and not isinstance(fit.loss, Classification):
+        counted = inliers | doubtful(_residuals(problem, fit), inliers, apart)
+    if not np.array_equal(shares, counted):
+        full = solve(problem, weights * counted, fit, rough=False)
+
+    kept = np.flatnonzero(weights * counted)
+    freedom = len(kept) - fit.model.shape[1]
+    if groups is not None:
+        names, groups = np.unique(groups[kept], return_inverse=True)
+        freedom = min(freedom, len(names) - 1)
+    errors = _errors(
+        problem.take(kept), full, weights[kept] / weights[kept].sum(), groups
+    )
+    fits = np.stack([fit.model, full.model]) @ _terms(problem).T
+    fits[..., 0] += problem.frame.start
+    return Inference(fits, errors if freedom >= 1 else errors + np.inf, max(freedom, 1))
+
+
+@np.errstate(all="ignore")  # a far row may overflow a log link
+def _residuals(problem: Problem, fit: Fit) -> Array:
+    """Each one's size, which is the root of the deviance under a log link."""
+    raw = problem.raw(fit.model)
+    if isinstance(fit.loss, Tweedie):
+        return np.sqrt(np.abs(fit.loss.values(problem.y, raw, problem.frame)))
+    return np.abs(raw[0] - problem.y)
+
+
+def _errors(problem: Problem, fit: Fit, weights: Array, groups: Array | None) -> Array:
+    """Standard errors in the user's units. A free term's is infinite."""
+    assert fit.basis.whitener is not None
+    n, (k, p), loss = len(weights), fit.model.shape, fit.loss
+    if isinstance(loss, Quantile) and n * (0.5 - abs(loss.quantile - 0.5)) <= p:
         return np.full((k, p), np.inf)  # the fit can pass through all the rows beyond
-    whitener = fit.basis.whitener / fit.units
-    basis, weights = Basis(problem.intercept, whitener), weights[kept] / weights.sum()
-    hessian, meat = _moments(problem.take(kept), fit, basis, weights)
-    penalty_gradient = basis.whiten(problem.alphas * fit.model).ravel()
-    meat += np.outer(penalty_gradient, penalty_gradient)
+    basis = Basis(problem.intercept, fit.basis.whitener / fit.units)
+    hessian, meat = _moments(problem, fit, basis, weights)
+    if groups is not None:
+        meat = _clustered(problem, fit, basis, weights, groups)
 
     # The log loss has no level of its own, and its fit sums to zero over the classes.
     outputs = np.eye(k) - (k > 1 and not isinstance(loss, Hinge)) / k
     lines = np.kron(outputs, basis.whiten(_terms(problem)))
     sizes = np.abs(lines).max(axis=1, keepdims=True).clip(np.finfo(float).tiny)
     values, vectors = np.linalg.eigh(hessian)
-    lines, flat = lines / sizes @ vectors, values * len(kept) < FLAT
+    lines, flat = lines / sizes @ vectors, values * n < FLAT
     influence = lines[:, ~flat] / values[~flat] @ vectors.T[~flat]
     errors = sizes[:, 0] * np.sqrt(np.vecdot(influence @ meat, influence).clip(0))
     free = np.linalg.norm(lines[:, flat], axis=1) > np.sqrt(EXACT)
@@ -78,6 +149,27 @@ def _moments(problem: Problem, fit: Fit, basis: Basis, weights: Array) -> Array:
         return np.stack([np.vstack(hessian), G.T @ G])
 
     return problem.rows.sum_blocks(of_block, problem.y, raw, weights)
+
+
+def _clustered(
+    problem: Problem, fit: Fit, basis: Basis, weights: Array, groups: Array
+) -> Array:
+    """The sum of the outer products of the groups' gradients."""
+    slopes = fit.loss.slopes(problem.y, problem.raw(fit.model))
+    slopes = slopes * (weights / problem.frame.slope)
+    n, count, size = len(groups), groups.max() + 1, fit.model.size
+    batch = min(BLOCK_SIZE // size, count)  # as many groups as fill a block
+
+    def of_block(Y: Block, slopes: Array, groups: Array) -> Array:
+        return group_sums(basis.gradients(Y, slopes), groups, batch)
+
+    meat = np.zeros((size, size))
+    for first in range(0, count, batch):
+        own = np.flatnonzero((first <= groups) & (groups < first + batch))
+        rows = problem.rows.take(own)
+        G = rows.sum_blocks(of_block, slopes[:, own], groups[own] - first)
+        meat += G.T @ G
+    return meat * count / max(count - 1, 1) * (n - 1) / max(n - fit.model.shape[1], 1)
 
 
 def _bandwidth(problem: Problem, fit: Fit, raw: Array) -> float:

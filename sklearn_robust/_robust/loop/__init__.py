@@ -1,6 +1,7 @@
 """The loop of every robust fit. Start at `_loop`."""
 
 from ._core import FALSE_ALARMS, column_core, core_groups, log_choose
+from ._doubt import doubtful
 from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, Tail, breadth, modes
 from ._loop import Allowance, Outcome, reweight
 from ._path import Path
@@ -19,6 +20,7 @@ __all__ = [
     "breadth",
     "column_core",
     "core_groups",
+    "doubtful",
     "log_choose",
     "modes",
     "reweight",
