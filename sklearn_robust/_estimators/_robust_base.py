@@ -55,6 +55,10 @@ ROBUST_CONSTRAINTS: dict[str, list[Any]] = {
     "random_state": ["random_state"],
     "verbose": ["verbose"],
 }
+_BIASES = {
+    "too_many_outliers": "more rows stand apart than `epsilon` allows",
+    "not_converged": "the solver did not converge",
+}
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,12 @@ def too_many(n_apart: int, n: int, epsilon: float) -> str:
         f"{found}, more than epsilon={epsilon:g} allows. If they are bad, raise "
         "`epsilon`. If they are good, the fit's guarantee may not hold."
     )
+
+
+def warn_of_bias(stop_reason: str) -> None:
+    """Warn if a fit's intervals can't be relied on."""
+    if reason := _BIASES.get(stop_reason):
+        warn(f"The intervals may not cover, as {reason}.")
 
 
 class RobustEstimator(NanPolicyMixin, Reporting, ABC):
@@ -215,7 +225,11 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         self.column_error_bounds_ = like(raw.X, column_bounds + doubt, precise=True)
         self.n_iter_ = int(np.clip(result.loop.n_iter, 1, self.max_iter))
         self.stop_reason_ = result.stop_reason
+        self._keep_sampling(found, raw)
         return result
+
+    def _keep_sampling(self, found: Found, raw: Rows) -> None:
+        """Store what intervals need, if the estimator offers any."""
 
     def _location(self, found: Found) -> Array:
         """The mean, with a warning if there is a reason not to rely on it."""

@@ -30,7 +30,7 @@ from .._typing import Array, Seed
 from .._warnings import warn
 from ._common import LEVEL, Reporting, Summary, spanning
 from ._explanation import EXPLAINED_BYTES, framed_like
-from ._robust_base import ROBUST_CONSTRAINTS, too_many
+from ._robust_base import ROBUST_CONSTRAINTS, too_many, warn_of_bias
 
 _PROBLEMS = {
     "not_converged": "The loss was still falling when the solver's steps ran out, so "
@@ -40,10 +40,6 @@ _UNEVEN = (
     "The weights are so uneven that epsilon={epsilon:g} of them is less than one row "
     "that counts. This is the ordinary fit, which is not robust."
 )
-_BIASES = {
-    "too_many_outliers": "more rows stand apart than `epsilon` allows",
-    "not_converged": "the solver did not converge",
-}
 
 
 class RobustLinearModel(Reporting, ABC):
@@ -151,8 +147,7 @@ class RobustLinearModel(Reporting, ABC):
                 "This model has no standard errors. They need a fit of at most "
                 f"{MAX_WHITENED_WIDTH} coefficients in all, made after release 0.1.0."
             )
-        if reason := _BIASES.get(self.stop_reason_):
-            warn(f"The intervals may not cover, as {reason}.")
+        warn_of_bias(self.stop_reason_)
         k, width = found["errors"].shape
         estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         names = (f"x{j}" for j in range(self.n_features_in_))

@@ -1,18 +1,24 @@
-"""The scores that both robust means offer."""
+"""The scores and the intervals that both robust means offer."""
 
+from dataclasses import replace
+
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._robust.mean import least_second_moment
-from .._rows import check_weights, like, pinned, take_threads, to_host
+from .._robust.mean import least_second_moment, sampling
+from .._rows import Rows, check_weights, like, pinned, take_threads, to_host
+from .._sklearn import validate_params
 from .._typing import Array
-from ._common import Centerer
-from ._robust_base import RobustEstimator
+from ._common import LEVEL, Centerer, Summary, spanning
+from ._robust_base import Found, RobustEstimator, warn_of_bias
 
 
 class RobustCenterer(Centerer, RobustEstimator):
-    """Centres rows on `location_`, and scores them."""
+    """Centres rows on `location_`, scores them, and gives intervals."""
+
+    _sampling: dict[str, Array] | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -64,3 +70,70 @@ class RobustCenterer(Centerer, RobustEstimator):
             Higher is more normal.
         """
         return like(X, -self._outlyingness(X), precise=True)
+
+    @validate_params(LEVEL, prefer_skip_nested_validation=True)
+    def confidence_interval(self, level: float = 0.95) -> Array:
+        """Give an interval for each column's population mean.
+
+        It is for the population without its wild cells and the groups that stand apart.
+        Where the fit held a tail back, the interval reaches to the mean with that tail,
+        so `location_` need not lie in its middle. Each row is one observation, whatever
+        its weight.
+
+        Parameters
+        ----------
+        level : float in (0, 1), default=0.95
+            The share of fits in which each interval is to cover the mean.
+
+        Returns
+        -------
+        intervals : ndarray of shape (n_features, 2)
+            The lower and upper limits, which are infinite for a column of one entry.
+        """
+        return self._limits(level).T
+
+    @validate_params(LEVEL, prefer_skip_nested_validation=True)
+    def summary(self, level: float = 0.95) -> Summary:
+        """Give the estimates and their intervals, beside the plain means.
+
+        Parameters
+        ----------
+        level : float in (0, 1), default=0.95
+            As in `confidence_interval`.
+
+        Returns
+        -------
+        table : Bunch
+            The arrays `column`, `estimate`, `lower`, `upper`, `plain_mean`, which is
+            of all entries, and `n_wild`, the number of wild cells. It prints as a
+            table, and ``pandas.DataFrame(table)`` makes a data frame of it.
+        """
+        lower, upper = self._limits(level)
+        assert self._sampling is not None
+        return Summary(
+            column=self.get_feature_names_out(),
+            estimate=to_host(self.location_).astype(float),
+            lower=lower,
+            upper=upper,
+            plain_mean=self._sampling["plain"].copy(),
+            n_wild=self.outlying_cells_.sum(axis=0),
+        )
+
+    def _limits(self, level: float) -> Array:
+        check_is_fitted(self)
+        if (found := self._sampling) is None:
+            raise ValueError(
+                "Intervals need a fit made after release 0.2.0. Fit again."
+            )
+        warn_of_bias(self.stop_reason_)
+        location = to_host(self.location_)
+        fits = np.stack([location, found["mean"]])
+        return spanning(fits, found["error"], found["freedom"], level, location)
+
+    def _keep_sampling(self, found: Found, raw: Rows) -> None:
+        plain = to_host(self.location_).astype(float)
+        if self.outlying_cells_.nnz or (found.result.shares < 1).any():
+            plain = replace(raw, precise=True).combine(raw.masses / raw.mass)
+            plain /= 1 if found.metric.observed is None else found.metric.observed
+        known = sampling(found.result, found.rows, found.metric, found.unfilled)
+        self._sampling = {**vars(known), "plain": plain}

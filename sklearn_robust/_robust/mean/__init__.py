@@ -4,6 +4,7 @@ from ._algorithm import SUPPORT_SHARE, RobustMean, estimate, held_share
 from ._assumptions import Assumptions, noise_edge
 from ._certificate import error_bounds
 from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about, few_and_wide
+from ._interval import sampling
 from ._metric import (
     Metric,
     from_covariance,
@@ -40,5 +41,6 @@ __all__ = [
     "plain",
     "prune",
     "row_labels",
+    "sampling",
     "standardized",
 ]

@@ -9,6 +9,7 @@ from ..._rows import IncompleteRows, Rows
 from ..._typing import Array
 from ...sdp._internal import Spectrum
 from ._algorithm import RobustMean, held_share
+from ._inliers import column_moments
 from ._metric import Metric
 from ._reweight import Reweighting
 
@@ -115,13 +116,13 @@ def _upper_variance(loop: Reweighting, masses: Array, known: Spectrum | None) ->
 def _column_deviations(
     loop: Reweighting, raw: Rows, metric: Metric, masses: Array, known: Spectrum | None
 ) -> Array:
-    rows, variances = loop.pruned.rows, None if known is None else known.diagonal
+    rows = loop.pruned.rows
     if metric.whitener is not None:
-        rows, variances = raw.where(loop.pruned.near).about(metric.center), None
+        rows = raw.where(loop.pruned.near).about(metric.center)
         rows = rows.divided_by(metric.column_stretch).divided_by(loop.pruned.unit)
-    if variances is None:
-        mean, square = rows.column_sums(
-            lambda Y, w: np.stack([w @ Y, w @ (Y * Y)]), masses / masses.sum()
-        )
-        variances = square - mean**2
+        variances = column_moments(rows, masses, None)[1]
+    elif np.array_equal(masses, loop.inliers):
+        variances = loop.inlier_columns[1]
+    else:
+        variances = column_moments(rows, masses, known)[1]
     return np.sqrt(np.maximum(variances, 0)) * (1 if rows.scale is None else rows.scale)

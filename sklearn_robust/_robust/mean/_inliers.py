@@ -5,6 +5,7 @@ Each dual M of a rough SDP gives the rows distances √(zᵀMz), in which to loo
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import sqrt
 
 import numpy as np
@@ -46,7 +47,8 @@ class Inliers:
     """Each row's cap or zero in `inliers`, and their spectrum and sampling `noise`.
 
     `core` holds the groups that the table's core showed, if it is narrow. `sample`
-    holds positions among all the pruned rows, inliers or not.
+    holds positions among all the pruned rows, inliers or not. `lumps` marks the rows
+    that were removed, but could pass for a kind of good row in a real table.
     """
 
     pruned: Pruned
@@ -65,6 +67,7 @@ class Inliers:
         # A sample of over half the rows would save too little.
         size = SAMPLE_SIZE if rows.n > 2 * SAMPLE_SIZE else 2 * SAMPLE_SIZE
         self.sample = rows.draw(size, self.rng)
+        self.lumps = np.zeros(rows.n, bool)
         self.measure(rows.masses)
         self.full_spectrum = self.inlier_spectrum
         self.progress(f"measured the spectrum of {rows.n} rows")
@@ -75,6 +78,7 @@ class Inliers:
         """Make these the inliers."""
         self.inliers = masses
         self._sampled: dict[float, tuple[Array, Array, Array]] = {}
+        vars(self).pop("inlier_columns", None)
         self.noise.update(masses)
         self.inlier_spectrum = self.spectrum_of(masses, BLOCK_WIDTH, self.noise.top)
         self.noise.update(masses, self.inlier_spectrum)
@@ -84,6 +88,11 @@ class Inliers:
         return self.backend.spectrum(
             masses / masses.sum(), count, centered=True, rtol=self.tol, above=2 * level
         )
+
+    @cached_property
+    def inlier_columns(self) -> Array:
+        """Each column's mean and variance over the inliers."""
+        return column_moments(self.pruned.rows, self.inliers, self.inlier_spectrum)
 
     @property
     def within_noise(self) -> bool:
@@ -147,6 +156,7 @@ class Inliers:
         return not (floored and self._within_floor(group))
 
     def remove(self, group: Group) -> None:
+        self.lumps |= group.rows & self._may_be_lump(group)
         self.measure(self.inliers * ~group.rows)
         self.report(f"{np.count_nonzero(group.rows)} rows stand apart")
 
@@ -205,15 +215,18 @@ class Inliers:
         weighted = masses[:, None] * (Z - np.average(Z, 0, self.inliers - masses))
         return bool(np.sum(weighted.sum(axis=0) ** 2) > ALIGNMENT * np.sum(weighted**2))
 
+    def _may_be_lump(self, group: Group) -> bool:
+        """Whether it could be one of the lumps that real columns have."""
+        normal = not self.assumed.n_scaling or self.noise.looks_normal(self.drawn)
+        return not (group.plain or normal)
+
     def _within_floor(self, group: Group) -> bool:
         noise, pruned = self.noise, self.pruned
-        # Real columns are lumpy, and a lump adds at most about a column's variance. But
-        # among many plain columns, even a slight group is all that stands out.
+        # A lump adds at most about a column's variance. But among many plain columns,
+        # even a slight group is all that stands out.
         alone = self.inlier_spectrum.values[1:2].sum() <= TAIL_ALLOWANCE * noise.top
         plain = alone and pruned.rows.d >= MANY_COLUMNS
-        lumpy = self.assumed.n_scaling and not (
-            group.plain or plain or noise.looks_normal(self.drawn)
-        )
+        lumpy = not plain and self._may_be_lump(group)
         if not (lumpy or noise.floor):
             return False
         inside, outside = self.inliers * group.rows, self.inliers * ~group.rows
@@ -226,6 +239,16 @@ class Inliers:
             return True
         # A rare category may move the mean as far as ε would with that variance.
         return bool(share * share * length < pruned.bad_share * honest * floor)
+
+
+def column_moments(rows: Rows, masses: Array, known: Spectrum | None) -> Array:
+    """Each column's mean and variance, which their spectrum may hold already."""
+    if known is not None and known.diagonal is not None:
+        return np.stack([known.mean, known.diagonal])
+    mean, square = rows.column_sums(
+        lambda Y, w: np.stack([w @ Y, w @ (Y * Y)]), masses / masses.sum()
+    )
+    return np.stack([mean, square - mean**2])
 
 
 def few_and_wide(rows: Rows) -> bool:
