@@ -152,8 +152,8 @@ def test_an_interval_reaches_to_the_tail_that_was_held_back():
     model, theirs = regressor(0.1, max_shift=0).fit(X, y), least_squares(X, y)
     table, (lower, upper) = model.summary(), theirs.conf_int().T
     assert (np.abs(table.estimate - theirs.params) > 3 * theirs.bse).any()
-    assert (table.lower < np.minimum(lower + 1e-6, table.estimate)).all()
-    assert (table.upper > np.maximum(upper - 1e-6, table.estimate)).all()
+    assert (table.lower <= np.minimum(lower + 1e-6, table.estimate)).all()
+    assert (table.upper >= np.maximum(upper - 1e-6, table.estimate)).all()
 
 
 def test_gross_errors_leave_the_interval_of_the_other_rows():
@@ -194,6 +194,17 @@ def test_a_penalised_classifier_has_the_tests_of_the_plain_one():
     assert_allclose(table.std_error, theirs.bse, rtol=0.02)
     lower, upper = theirs.conf_int().T
     assert ((table.lower < lower) & (upper < table.upper)).all()
+
+
+def test_a_lift_is_found_though_the_tail_is_held_back():
+    rng = np.random.default_rng(0)
+    treated = np.arange(10_000) % 2
+    y = rng.lognormal(3, 1.5, 10_000) * (1 + 0.3 * treated)
+    model = regressor().fit(
+        treated[:, None], np.where(rng.random(10_000) < 0.02, -999, y)
+    )
+    assert model.stop_reason_ == "shift_limited"
+    assert model.summary().p_value[1] < 0.01
 
 
 @pytest.mark.parametrize("held", [np.asarray, sparse.csr_array])

@@ -148,21 +148,22 @@ class RobustLinearModel(Reporting, ABC):
                 f"{MAX_WHITENED_WIDTH} coefficients in all, made after release 0.1.0."
             )
         warn_of_bias(self.stop_reason_)
-        k, width = found["errors"].shape
+        count, k, width = found["errors"].shape
         estimates = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         names = (f"x{j}" for j in range(self.n_features_in_))
         terms = ["intercept", *getattr(self, "feature_names_in_", names)][-width:]
-        estimates, errors = estimates[:, -width:].ravel(), found["errors"].ravel()
-        fits, freedom = found["fits"].reshape(2, -1), found["freedom"]
+        estimates, freedom = estimates[:, -width:].ravel(), found["freedom"]
+        fits, errors = (found[name].reshape(count, -1) for name in ("fits", "errors"))
         lower, upper = spanning(fits, errors, freedom, level, estimates)
-        one_sided = (np.sign(fits) == np.sign(estimates)).all(axis=0) & (estimates != 0)
+        # Zero is in every interval if it lies between the estimate and a plain fit.
+        one_sided = np.sign(fits) * np.sign(estimates) > 0
         with np.errstate(all="ignore"):
-            t = np.where(one_sided, np.abs(fits).min(axis=0) / errors, 0)
+            t = np.where(one_sided, np.abs(fits) / errors, 0).min(axis=0)
         return Summary(
             **({"label": np.repeat(self.classes_, width)} if k > 1 else {}),
             term=np.tile(terms, k),
             estimate=estimates,
-            std_error=errors,
+            std_error=errors.max(axis=0),
             lower=lower,
             upper=upper,
             p_value=2 * stdtr(freedom, -t),

@@ -102,8 +102,8 @@ def _from_format_2(state: State) -> None:
         terms = np.column_stack([state["intercept_"], np.atleast_2d(state["coef_"])])
         freedom = int(np.count_nonzero(state["support_"])) - errors.shape[1]
         state["_inference"] = {
-            "fits": np.stack([terms[:, -errors.shape[1] :]] * 2),
-            "errors": errors if freedom >= 1 else errors + np.inf,
+            "fits": terms[None, :, -errors.shape[1] :],
+            "errors": errors[None] + (0 if freedom >= 1 else np.inf),
             "freedom": max(freedom, 1),
         }
 

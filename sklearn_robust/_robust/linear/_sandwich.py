@@ -1,8 +1,9 @@
 """A model's intervals, by the sandwich H⁻¹ (Σ gᵢgᵢᵀ) H⁻¹.
 
 They are for the plain fit: with no penalty, and with full weight for every row that
-is neither wild nor in a group that stands apart. An honest tail and a smooth attack
-can't be told apart, so they take in that fit both with and without the rows held back.
+is neither wild nor in a group that stands apart. So they count the rows that were held
+back, as an honest tail and a smooth attack can't be told apart. If a group is in doubt,
+there is a second plain fit, which counts it too.
 
 H is the Hessian, and gᵢ a row's gradient over 1 − its leverage. This is the HC3 of
 MacKinnon and White, "Some heteroskedasticity-consistent covariance matrix estimators
@@ -37,7 +38,7 @@ FLAT = 0.1
 
 @dataclass(frozen=True)
 class Inference:
-    """Two plain `fits` in the user's units, and the standard `errors` of the second.
+    """One or two plain `fits` in the user's units, and their standard `errors`.
 
     Each has a row for each output, with its intercept, if any, and its coefficients.
     """
@@ -63,26 +64,33 @@ def inference(
     """
     if fit.model.size > MAX_WHITENED_WIDTH or fit.basis.whitener is None:
         return None
-    if problem.alphas.any():
+    if problem.alphas.any() or not np.array_equal(shares, inliers):
         problem = replace(problem, alphas=0 * problem.alphas)
-        fit = solve(problem, weights * shares, fit, rough=False)
-    counted, full = inliers, fit
+        fit = solve(problem, weights * inliers, fit, rough=False)
+    found = [_usual(problem, fit, weights * inliers, groups)]
+    # A class's tail is its surprising labels, and a group is removed for its place.
     if apart.any() and not isinstance(fit.loss, Classification):
         counted = inliers | doubtful(_residuals(problem, fit), inliers, apart)
-    if not np.array_equal(shares, counted):
-        full = solve(problem, weights * counted, fit, rough=False)
+        if (counted != inliers).any():
+            fit = solve(problem, weights * counted, fit, rough=False)
+            found.append(_usual(problem, fit, weights * counted, groups))
+    fits, errors, freedoms = zip(*found, strict=True)
+    return Inference(np.stack(fits), np.stack(errors), freedoms[0])
 
-    kept = np.flatnonzero(weights * counted)
+
+def _usual(
+    problem: Problem, fit: Fit, weights: Array, groups: Array | None
+) -> tuple[Array, Array, int]:
+    """A plain fit in the user's units, its errors, and their degrees of freedom."""
+    kept = np.flatnonzero(weights)
     freedom = len(kept) - fit.model.shape[1]
     if groups is not None:
         names, groups = np.unique(groups[kept], return_inverse=True)
         freedom = min(freedom, len(names) - 1)
-    errors = _errors(
-        problem.take(kept), full, weights[kept] / weights[kept].sum(), groups
-    )
-    fits = np.stack([fit.model, full.model]) @ _terms(problem).T
-    fits[..., 0] += problem.frame.start
-    return Inference(fits, errors if freedom >= 1 else errors + np.inf, max(freedom, 1))
+    errors = _errors(problem.take(kept), fit, weights[kept] / weights.sum(), groups)
+    terms = fit.model @ _terms(problem).T
+    terms[:, 0] += problem.frame.start
+    return terms, errors if freedom >= 1 else errors + np.inf, max(freedom, 1)
 
 
 @np.errstate(all="ignore")  # a far row may overflow a log link
