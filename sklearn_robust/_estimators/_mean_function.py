@@ -67,7 +67,7 @@ def robust_mean(
     Parameters
     ----------
     X : array-like of shape (n_samples, n_features) or (n_samples,), or list of updates
-        The rows. An update is an array, or a list or dict of per-layer arrays or CPU
+        The rows. An update is an array, or a list or dict of per-layer arrays or
         tensors, nested in any way. Updates are read in place, and never stacked. An
         error names, by its position, a client whose keys or shapes aren't the usual.
         pandas Series, as rows or as layers, are aligned by their labels.
@@ -92,8 +92,8 @@ def robust_mean(
     -------
     mean : ndarray of shape (n_features,), scalar, Series or update
         float32 if X is, and float64 otherwise. A scalar if X is one-dimensional, and a
-        Series if its rows are. An update has the structure, the labels and the dtypes
-        that most clients gave, with integers rounded.
+        Series if its rows are. An update has the structure, the labels, the dtypes and
+        the devices that most clients gave, with integers rounded and tensors detached.
 
     Examples
     --------
@@ -150,7 +150,7 @@ def robust_mean(
 def _warn_of_a_heavy_row(rows: Rows, epsilon: float) -> None:
     heaviest = int(rows.masses.argmax())
     share = rows.masses[heaviest] / rows.mass
-    if rows.caps is not None and 0 < epsilon < round(share, 9):
+    if rows.caps is not None and epsilon and round(share - epsilon, 9) > 0:
         warn(
             f"Row {heaviest if rows.index is None else rows.index[heaviest]} has "
             f"{share:.0%} of the weight, more than epsilon={epsilon:g} allows to be "

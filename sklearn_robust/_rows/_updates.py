@@ -4,6 +4,7 @@ An update is an array, or any nesting of mappings, lists and tuples of arrays. A
 client may be bad, the first has no say of its own: the majority sets the structure.
 """
 
+import sys
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +34,8 @@ def are_updates(X: object) -> bool:
         return True
     floats = np.float32, np.float64
     return any(
-        type(row) is np.ndarray and row.dtype in floats and row.size > len(X)
+        _is_tensor(row)
+        or (type(row) is np.ndarray and row.dtype in floats and row.size > len(X))
         for row in X
     )
 
@@ -45,15 +47,19 @@ class Stack:
         leaves = _aligned([dict(_leaves(update)) for update in updates])
         clients = [_layers(own, i, gaps) for i, own in enumerate(leaves)]
         layouts = [{path: a.shape for path, a in c.items()} for c in clients]
-        keys = [frozenset(layout.items()) for layout in layouts]
-        usual = keys.index(_commonest(keys))
+        usual = _commonest([frozenset(layout.items()) for layout in layouts])
         for i, layout in enumerate(layouts):
             _check_layout(layout, layouts[usual], i)
+        usual = _commonest([tuple(layout) for layout in layouts])  # in its order too
 
         self._template, self._shapes = updates[usual], layouts[usual]
-        self._usual = leaves[usual]
+        self._usual, self._dtypes = {}, []
+        for path in self._shapes:
+            pairs = zip(leaves, clients, strict=True)
+            i = _commonest([_form(own[path], read[path]) for own, read in pairs])
+            self._usual[path] = leaves[i][path]
+            self._dtypes.append(clients[i][path].dtype)
         layers = [[client[path] for client in clients] for path in self._shapes]
-        self._dtypes = [_commonest([a.dtype for a in layer]) for layer in layers]
         # Flattening a transposed layer would copy it.
         self._layers = [
             [a.reshape(-1) if a.flags.c_contiguous else a for a in layer]
@@ -66,7 +72,7 @@ class Stack:
             raise ValueError("The clients' updates hold no numbers.")
         require_working_memory(*self.shape)
         sizes = [dtype.itemsize for dtype in self._dtypes if dtype.kind == "f"]
-        counters = (a for a in clients[usual].values() if a.dtype.kind in "iu")
+        counters = (a for layer in layers for a in layer if a.dtype.kind in "iu")
         exact = all(np.abs(a).max(initial=0) <= EXACT_IN_SINGLE for a in counters)
         single = exact and max(sizes, default=8) <= 4
         self.dtype = np.dtype(np.float32 if single else np.float64)
@@ -93,11 +99,7 @@ class Stack:
                 parts, self._dtypes, self._shapes.values(), strict=True
             )
         )
-        labelled = (
-            type(leaf)(layer, *leaf.axes) if is_pandas(leaf) else layer
-            for leaf, layer in zip(self._usual.values(), layers, strict=True)
-        )
-        return _rebuilt(self._template, labelled)
+        return _rebuilt(self._template, map(_held_like, self._usual.values(), layers))
 
     def named(self, column: int) -> str:
         """Where in an update a column of the matrix lies, for a message."""
@@ -161,7 +163,7 @@ def _layers(leaves: dict[Path, Any], client: int, gaps: Gaps) -> dict[Path, Arra
     layers = {}
     for path, leaf in leaves.items():
         try:
-            layer, held = np.asanyarray(leaf), False
+            layer, held = _as_array(leaf), False
             if leaf is not None:  # that is a missing layer, and not a missing entry
                 layer, columns = gaps_as_nan(layer)
                 held = bool(columns.any())
@@ -204,11 +206,12 @@ def _named(path: Path) -> str:
     return "the layer " + "".join(f"[{key!r}]" for key in path) if path else "the array"
 
 
-def _commonest(values: list[Any]) -> Any:
-    return Counter(values).most_common(1)[0][0]
+def _commonest(values: list[Any]) -> int:
+    """The first position of the commonest value."""
+    return values.index(Counter(values).most_common(1)[0][0])
 
 
-def _rebuilt(node: Any, layers: Iterator[Array]) -> Any:
+def _rebuilt(node: Any, layers: Iterator[Any]) -> Any:
     """A node with the next layers in place of its own, in the same containers."""
     if isinstance(node, Mapping):
         pairs = [(key, _rebuilt(child, layers)) for key, child in node.items()]
@@ -216,9 +219,34 @@ def _rebuilt(node: Any, layers: Iterator[Array]) -> Any:
     if _is_branch(node):
         children = [_rebuilt(child, layers) for child in node]
         return children if isinstance(node, list) else tuple(children)
-    layer = next(layers)
-    if isinstance(node, np.ndarray | np.generic):
-        return layer if isinstance(node, np.ndarray) else layer[()]
-    if hasattr(node, "__array_wrap__"):  # as PyTorch's tensors have
-        return node.__array_wrap__(layer)
-    return layer if hasattr(node, "__array__") else layer.tolist()
+    return next(layers)
+
+
+def _is_tensor(leaf: object) -> bool:
+    """Whether it is PyTorch's, which it can be only if the caller has imported that."""
+    return isinstance(leaf, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _as_array(leaf: Any) -> Array:
+    if not _is_tensor(leaf):
+        return np.asanyarray(leaf)
+    # NumPy has no bfloat16 or float8, and float32 holds both exactly.
+    lacking = str(leaf.dtype).startswith(("torch.bfloat", "torch.float8"))
+    return (leaf.detach().float() if lacking else leaf).numpy(force=True)
+
+
+def _form(leaf: Any, layer: Array) -> tuple[Any, ...]:
+    """How a client holds a layer."""
+    return (leaf.dtype, leaf.device) if _is_tensor(leaf) else (layer.dtype, type(leaf))
+
+
+def _held_like(leaf: Any, layer: Array) -> Any:
+    if _is_tensor(leaf):
+        return leaf.new_tensor(layer)
+    if is_pandas(leaf):
+        return type(leaf)(layer, *leaf.axes)
+    if isinstance(leaf, np.ndarray | np.generic):
+        return layer if isinstance(leaf, np.ndarray) else layer[()]
+    if hasattr(leaf, "__array_wrap__"):
+        return leaf.__array_wrap__(layer)
+    return layer if hasattr(leaf, "__array__") else layer.tolist()
