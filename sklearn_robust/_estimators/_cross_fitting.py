@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import indexable
@@ -30,21 +31,27 @@ EDGE_SHARE = 0.005
 
 @dataclass(frozen=True)
 class Problem:
-    """An estimator and its rows, as they were given."""
+    """An estimator and its rows, as they were given.
+
+    It is `weighted` if all of it takes weights. It is `routed` if the user's weights
+    go to the steps that request them, and so the bad rows must be kept from the rest.
+    """
 
     estimator: BaseEstimator
     X: Any
     y: Any
-    weighted: bool
+    weighted: bool = False
+    routed: bool = False
 
     def fit(self, weights: Array, support: Array) -> Any:
         """A clone, fitted with the weights, if `weighted`, or to the support."""
-        if self.weighted:
-            return clone(self.estimator).fit(
-                self.X, self.y, sample_weight=weights.copy()
-            )
-        kept = self.take(np.flatnonzero(support))
-        return clone(self.estimator).fit(kept.X, kept.y)
+        kept, params = self, {"sample_weight": weights.copy()}
+        if not self.weighted:
+            kept = self.take(np.flatnonzero(support))
+            params = {"sample_weight": weights[support]} if self.routed else {}
+        # Nobody has requested our own weights, so routing would refuse them.
+        with config_context(enable_metadata_routing=self.routed):
+            return clone(self.estimator).fit(kept.X, kept.y, **params)
 
     def take(self, index: Array) -> "Problem":
         arrays = indexable(self.X, self.y)

@@ -403,10 +403,12 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         check_is_fitted(self)
         return self.best_estimator_.decision_function(X)
 
-    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+    def score(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Give the R² or the accuracy of `best_estimator_`. This is not private."""
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y)
+        return self.best_estimator_.score(X, y, sample_weight=sample_weight)
 
     @property
     def classes_(self) -> Array:

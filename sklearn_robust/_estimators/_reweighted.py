@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import config_context, get_config
 from sklearn.base import (
     BaseEstimator,
     MetaEstimatorMixin,
@@ -15,6 +16,7 @@ from sklearn.base import (
 )
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
@@ -31,6 +33,13 @@ from ._robust_regressor import RobustSCORegressor
 from ._weighing import weigh
 
 
+def _if_estimator_has(name: str) -> Callable[..., Any]:
+    """A stack or a search has some of its methods only once it is fitted."""
+    return available_if(
+        lambda self: hasattr(getattr(self, "estimator_", self.estimator), name)
+    )
+
+
 def _delegated(name: str) -> Callable[..., Any]:
     """A method that calls the fitted estimator's, and exists only if that one does."""
 
@@ -40,7 +49,7 @@ def _delegated(name: str) -> Callable[..., Any]:
 
     method.__name__ = name
     method.__doc__ = f"Call `{name}` of the fitted estimator."
-    return available_if(lambda self: hasattr(self.estimator, name))(method)
+    return _if_estimator_has(name)(method)
 
 
 def _takes_weights(estimator: Any) -> bool:
@@ -48,6 +57,14 @@ def _takes_weights(estimator: Any) -> bool:
     inner = getattr(estimator, "estimator", None)
     own = has_fit_parameter(estimator, "sample_weight")
     return own and (not hasattr(inner, "fit") or _takes_weights(inner))
+
+
+def _routes_weights(estimator: Any) -> bool:
+    """Whether metadata routing is on, and some part of it has requested weights."""
+    routing = get_config()["enable_metadata_routing"]
+    return routing and bool(
+        get_routing_for_object(estimator).consumes("fit", ["sample_weight"])
+    )
 
 
 class Reweighted(MetaEstimatorMixin, Reporting):
@@ -145,18 +162,21 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
             Their targets, if the estimator takes any.
         sample_weight : array-like of shape (n_samples,), default=None
-            Each row's full weight. The estimator must take it. If the weigher does too,
-            its `epsilon` is a share of the total weight.
+            Each row's full weight. The estimator must take it, or request it by
+            metadata routing. If the weigher takes it too, its `epsilon` is a share of
+            the total weight.
 
         Returns
         -------
         self : Reweighted
         """
-        takes_weights = has_fit_parameter(self.estimator, "sample_weight")
-        if sample_weight is not None and not takes_weights:
+        given = sample_weight is not None
+        routed = given and not has_fit_parameter(self.estimator, "sample_weight")
+        if routed and not _routes_weights(self.estimator):
             raise TypeError(
                 f"{type(self.estimator).__name__}.fit takes no `sample_weight`, so "
-                "yours would be ignored. Leave it out, or wrap a step that takes it."
+                "yours would be ignored. Leave it out, wrap a step that takes it, or "
+                "request it by metadata routing."
             )
         if isinstance(self.weigher, PrivateEstimator):
             raise TypeError(
@@ -170,8 +190,8 @@ class Reweighted(MetaEstimatorMixin, Reporting):
             )
         with self._fitting() as fitted:
             X, y, sample_weight = pinned(X, y, sample_weight)
-            weighted = sample_weight is not None or _takes_weights(self.estimator)
-            problem = Problem(self.estimator, X, y, weighted)
+            weighted = not routed and (given or _takes_weights(self.estimator))
+            problem = Problem(self.estimator, X, y, weighted, routed)
             problem = fitted._weigh(problem, sample_weight)
             validate_data(fitted, X, skip_check_array=True)
             fitted.estimator_ = problem.fit(fitted.weights_, fitted.support_)
@@ -221,7 +241,7 @@ class Reweighted(MetaEstimatorMixin, Reporting):
     transform = _delegated("transform")
     inverse_transform = _delegated("inverse_transform")
 
-    @available_if(lambda self: hasattr(self.estimator, "score"))
+    @_if_estimator_has("score")
     def score(
         self,
         X: ArrayLike,
@@ -236,7 +256,7 @@ class Reweighted(MetaEstimatorMixin, Reporting):
             params["sample_weight"] = sample_weight
         return self.estimator_.score(X, y, **params)
 
-    @available_if(lambda self: hasattr(self.estimator, "transform"))
+    @_if_estimator_has("transform")
     def fit_transform(
         self,
         X: ArrayLike,
@@ -248,18 +268,19 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         if any(isinstance(v, TargetEncoder) for v in self.get_params().values()):
             # Its `transform` would leak the targets of the rows that it was fitted to.
             index = np.flatnonzero(self.support_)
-            kept = Problem(self.estimator, X, y, False).take(index)
-            crossed = clone(self.estimator).fit_transform(kept.X, kept.y)
+            kept = Problem(self.estimator, X, y).take(index)
+            with config_context(enable_metadata_routing=False):
+                crossed = clone(self.estimator).fit_transform(kept.X, kept.y)
             safe_assign(transformed, crossed, row_indexer=index)
         return transformed
 
-    @available_if(lambda self: hasattr(self.estimator, "get_feature_names_out"))
+    @_if_estimator_has("get_feature_names_out")
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Any:
         """Call `get_feature_names_out` of the fitted estimator."""
         check_is_fitted(self)
         return self.estimator_.get_feature_names_out(input_features)
 
-    @available_if(lambda self: hasattr(self.estimator, "set_output"))
+    @_if_estimator_has("set_output")
     def set_output(self, *, transform: str | None = None) -> Self:
         """Set the container that the estimator's `transform` returns."""
         self.estimator.set_output(transform=transform)
