@@ -1,4 +1,8 @@
-"""Every import from scikit-learn's private modules, so that one file follows them."""
+"""Every import from scikit-learn's private modules, so that one file follows them.
+
+None of these has a public name. Any minor release may move them, so `pyproject.toml`
+allows none past the newest that was tested.
+"""
 
 from typing import Any
 
@@ -7,9 +11,6 @@ from sklearn.base import _fit_context as fit_context
 from sklearn.decomposition._pca import _infer_dimension as infer_dimension
 from sklearn.utils import _safe_indexing
 from sklearn.utils._array_api import _convert_to_numpy as to_numpy
-from sklearn.utils._array_api import (
-    _max_precision_float_dtype as max_precision_float_dtype,
-)
 from sklearn.utils._array_api import get_namespace_and_device
 from sklearn.utils._indexing import _safe_assign as safe_assign
 from sklearn.utils._param_validation import (
@@ -19,7 +20,6 @@ from sklearn.utils._param_validation import (
     StrOptions,
     validate_params,
 )
-from sklearn.utils._set_output import ADAPTERS_MANAGER
 from sklearn.utils.validation import _num_samples as num_samples
 
 try:
@@ -38,7 +38,6 @@ def safe_indexing(X: Any, indices: Any, *, axis: int = 0) -> Any:
 
 
 __all__ = [
-    "ADAPTERS_MANAGER",
     "CallbackSupportMixin",
     "HasMethods",
     "Interval",
@@ -47,7 +46,6 @@ __all__ = [
     "fit_context",
     "get_namespace_and_device",
     "infer_dimension",
-    "max_precision_float_dtype",
     "num_samples",
     "safe_assign",
     "safe_indexing",

@@ -4,8 +4,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
-from .._rows import column_names, is_frame
-from .._sklearn import ADAPTERS_MANAGER, safe_indexing
+from .._rows import column_names, is_frame, is_pandas
 from .._typing import Array
 
 # For each entry of the table, which is dense, with its temporaries.
@@ -17,9 +16,9 @@ def framed_like(X: Any, parts: Array, rows: Array | None = None, *extra: str) ->
     if not is_frame(X):
         return parts
     names = [*column_names(X), *extra]
-    if adapter := ADAPTERS_MANAGER.adapters.get(type(X).__module__.split(".")[0]):
-        original = X if rows is None else safe_indexing(X, rows)
-        return adapter.create_container(parts, original, columns=names)
+    if is_pandas(X):  # whose names need be neither strings nor distinct
+        index = X.index if rows is None else X.index[rows]
+        return type(X)(parts, index, names, copy=False)
     return nw.from_numpy(
         parts, names, backend=nw.get_native_namespace(nw.from_native(X))
     ).to_native()

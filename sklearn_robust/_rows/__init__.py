@@ -9,7 +9,7 @@ is the part of that cap which a fit leaves it, and its *share* is mass over cap.
 from ._blocks import BLOCK_SIZE
 from ._dense import Rows
 from ._device import is_foreign, like, to_host
-from ._dtypes import column_names, frame_columns, is_frame, kind_of
+from ._dtypes import column_names, frame_columns, is_frame, is_pandas, kind_of
 from ._encoding import numeric_view
 from ._entries import (
     LARGEST,
@@ -92,6 +92,7 @@ __all__ = [
     "is_foreign",
     "is_frame",
     "is_missing",
+    "is_pandas",
     "kind_of",
     "largest",
     "like",

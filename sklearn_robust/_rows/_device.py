@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._sklearn import get_namespace_and_device, max_precision_float_dtype, to_numpy
+from .._sklearn import get_namespace_and_device, to_numpy
 from .._typing import Array
 from ._dense import Rows
 from ._patched import with_cells
@@ -40,8 +40,10 @@ def like(X: Any, array: Array, *, precise: bool = False) -> Any:
     if not is_foreign(X):
         return array
     xp, _, device = get_namespace_and_device(X)
-    dtype = max_precision_float_dtype(xp, device) if precise else X.dtype
-    if array.dtype.kind == "f" and dtype == xp.float32:
+    single = X.dtype == xp.float32
+    if precise:
+        single = "float64" not in xp.__array_namespace_info__().dtypes(device=device)
+    if array.dtype.kind == "f" and single:
         with np.errstate(over="ignore"):
             array = array.astype(np.float32)
     return xp.asarray(np.array(array, order="C"), device=device)
