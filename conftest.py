@@ -1,6 +1,7 @@
 """Settings for the tests and the docstrings' examples."""
 
 import os
+from importlib.util import find_spec
 
 import pytest
 
@@ -9,6 +10,10 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 # Two processes share the cores, so an idle thread must sleep and not spin.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+
+# Looking for its doctests would import Flower.
+collect_ignore = [] if find_spec("flwr") else ["sklearn_robust/flower.py"]
 
 
 @pytest.fixture(autouse=True)

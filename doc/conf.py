@@ -17,6 +17,7 @@ templates_path = ["_templates"]
 default_role = "literal"
 myst_heading_anchors = 3
 numpydoc_show_class_members = False
+autodoc_mock_imports = ["flwr"]
 autodoc_typehints = "none"
 sphinx_gallery_conf = {
     "examples_dirs": "../examples/gallery",

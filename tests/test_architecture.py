@@ -26,6 +26,7 @@ FLOORS = {
     "_private": 4,
     "_estimators": 6,
     "audit": 6,
+    "flower": 7,
     "plot": 7,
 }
 ORDERS = {

@@ -47,26 +47,4 @@ ax.legend(loc=(0.6, 0.25))
 plt.show()
 
 # %%
-# In a PyTorch loop, pass the clients' state dicts, on the CPU::
-#
-#     states = [client.state_dict() for client in clients]
-#     server.load_state_dict(robust_mean(states, 0.2, nonfinite="outlier"))
-#
-# In Flower, replace the average in a strategy. Clients report their own sizes, so cap
-# them::
-#
-#     from flwr.common import ndarrays_to_parameters, parameters_to_ndarrays
-#     from flwr.server.strategy import FedAvg
-#
-#     class RobustAvg(FedAvg):
-#         def aggregate_fit(self, server_round, results, failures):
-#             if not results:
-#                 return None, {}
-#             merged = robust_mean(
-#                 [parameters_to_ndarrays(fit.parameters) for _, fit in results],
-#                 epsilon=0.2,
-#                 sample_weight=[fit.num_examples for _, fit in results],
-#                 max_weight=1000,
-#                 nonfinite="outlier",
-#             )
-#             return ndarrays_to_parameters(merged), {}
+# :doc:`The guide </federated>` shows the same for PyTorch's state dicts and for Flower.
