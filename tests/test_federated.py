@@ -162,12 +162,7 @@ def test_unlike_honest_clients_keep_some_weight(seed):
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("quantile", [0.5, 0.75, 1])
-def test_colluders_no_longer_than_honest_clients_gain_no_weight(
-    seed, quantile, request
-):
-    if (seed, quantile) == (4, 0.5):
-        reason = "short colluders are within `max_shift`, and long clients are clipped"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_colluders_no_longer_than_honest_clients_gain_no_weight(seed, quantile):
     rows = unlike_clients(seed)
     mean = rows[6:].mean(axis=0)
     length = np.quantile(np.linalg.norm(rows[6:] - mean, axis=1), quantile)
@@ -209,3 +204,46 @@ def test_sparse_updates_are_not_wild():
     rows = rng.standard_normal((40, 2000)) * (rng.random((40, 2000)) < 0.02)
     found = robust_mean([np.split(row, 2) for row in rows], random_state=0)
     assert_allclose(np.concatenate(found), rows.mean(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_bad", [1, 4])
+@pytest.mark.parametrize("sent", [-0.03, -0.3])
+def test_no_client_can_make_a_small_variance_negative(sent, n_bad):
+    rng = np.random.default_rng(0)
+    variances = np.geomspace(0.001, 1, 16) * rng.lognormal(0, 0.3, (20, 16))
+    honest, variances[:n_bad, 0] = variances[n_bad:, 0].mean(), sent
+    pairs = zip(unlike_clients(0), variances, strict=True)
+    found = robust_mean([{"w": w, "var": v} for w, v in pairs], 0.2, random_state=0)
+    assert_allclose(found["var"][0], honest, rtol=0.2)
+
+
+def clients_with_classes(seed):
+    """Each of the last six alone holds a class, on whose weights the rest are quiet."""
+    rows = np.random.default_rng(seed).standard_normal((14, 600))
+    rows[:, :60] *= np.where(np.c_[:14] == 8 + np.arange(60) // 10, 1, 0.01)
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_of_one_client_do_not_push_the_others_out(seed):
+    honest = clients_with_classes(seed)
+    rows = np.vstack([honest, honest[[0] * 6]])
+    fit = RobustMeanBoundedCov(0.3, random_state=0).fit(rows)
+    assert fit.weights_[8:14].sum() > 0.15  # half of their share
+
+
+def test_a_remote_client_does_not_keep_the_scales_narrow():
+    rows = clients_with_classes(0).astype(np.float32)
+    found = (
+        robust_mean(np.vstack([rows, np.full(600, far, np.float32)]), 0.2)
+        for far in (1e10, 1e30)
+    )
+    assert_allclose(*found, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_colluders_do_not_widen_the_scales_for_themselves(seed):
+    bad = np.random.default_rng(9).standard_normal((6, 600))
+    bad[:, :60] = 0.2
+    rows = np.vstack([clients_with_classes(seed), bad])
+    assert not RobustMeanBoundedCov(0.3, random_state=0).fit(rows).weights_[14:].any()

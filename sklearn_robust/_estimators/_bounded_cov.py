@@ -15,6 +15,7 @@ from .._robust.mean import (
     few_and_wide,
     from_reference,
     standardized,
+    widened,
 )
 from .._rows import Rows, Stack
 from .._sklearn import Interval, StrOptions, fit_context
@@ -123,7 +124,10 @@ class BoundedCovEstimator(RobustEstimator):
             assumed = replace(
                 assumed, n_scaling=n_scaling, floor=columns.floor, box=columns.box
             )
-            return standardized(columns), assumed
+            metric, shared = standardized(columns), columns.box is None
+            if shared and assumed.uneven_lengths and few_and_wide(raw):
+                metric = widened(metric, raw, self.epsilon)
+            return metric, assumed
         return Metric(columns.center), assumed
 
 

@@ -124,6 +124,8 @@ def robust_mean(
         if nonfinite == "outlier":
             finite = rows.finite(allow_nan=nan_policy == "omit")
             rows, epsilon = _without_nonfinite(rows, finite, epsilon)
+        if bounds is None and isinstance(array, Stack):
+            bounds = array.bounds(rows, epsilon)
         estimator = RobustMeanBoundedCov(
             epsilon,
             sigma=sigma,

@@ -24,6 +24,8 @@ from ._memory import require_working_memory
 Path = tuple[Any, ...]
 # float32 holds every integer up to this.
 EXACT_IN_SINGLE = 2**24
+# A layer with fewer entries than this may have one sign by chance.
+MIN_SIGNED = 8
 
 
 def are_updates(X: object) -> bool:
@@ -100,6 +102,21 @@ class Stack:
             )
         )
         return _rebuilt(self._template, map(_held_like, self._usual.values(), layers))
+
+    def bounds(self, rows: Rows, epsilon: float) -> tuple[Array, None] | None:
+        """Zero as the limit of each layer that only bad clients may take under it.
+
+        A variance is such a layer. A negative one ruins a model, however near it is to
+        the others' in the layer's unit.
+        """
+        clients = np.arange(self.shape[0]) if rows.index is None else rows.index
+        sizes, most = np.diff(self._starts), round(epsilon * rows.mass, 6)
+        broken = (sizes >= MIN_SIGNED) & (sizes < self.shape[1])
+        for j in np.flatnonzero(broken):
+            negative = [(self._layers[j][i] < 0).any() for i in clients]
+            broken[j] = 0 < np.round(rows.masses @ negative, 6) <= most
+        lowest = np.where(broken, 0, -np.inf)
+        return (lowest.repeat(sizes), None) if broken.any() else None
 
     def named(self, column: int) -> str:
         """Where in an update a column of the matrix lies, for a message."""

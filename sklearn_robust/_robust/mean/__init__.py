@@ -3,6 +3,7 @@
 from ._algorithm import SUPPORT_SHARE, RobustMean, estimate, held_share
 from ._assumptions import Assumptions, noise_edge
 from ._certificate import error_bounds
+from ._clipping import widened
 from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about, few_and_wide
 from ._interval import sampling
 from ._metric import (
@@ -43,4 +44,5 @@ __all__ = [
     "row_labels",
     "sampling",
     "standardized",
+    "widened",
 ]
