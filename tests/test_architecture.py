@@ -30,7 +30,16 @@ FLOORS = {
     "plot": 7,
 }
 ORDERS = {
-    "_robust": ["columns", "loop", "cells", "mean", "covariance", "linear", "outliers"],
+    "_robust": [
+        "columns",
+        "loop",
+        "cells",
+        "mean",
+        "covariance",
+        "linear",
+        "outliers",
+        "wrapper",
+    ],
     "_private": ["mean", "model"],
 }
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]

@@ -21,6 +21,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._private.model import (
+    OF_CLASSIFIERS,
+    OF_REGRESSORS,
+    Scoring,
     Selection,
     private_areas,
     private_error_rates,
@@ -56,7 +59,6 @@ from ._private_labels import (
     require_selection,
     selected_classes,
 )
-from ._row_losses import OF_CLASSIFIERS, OF_REGRESSORS, Scoring
 from ._wrappers import Unwrapped, model_in, to_model
 
 # The trials' share of the cost. They need only be ranked, and the final fit is used.

@@ -1,7 +1,6 @@
 """Any estimator, fitted with a robust estimator's weights."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,17 +19,15 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from .._rows import check_labels, check_weights, numeric_view, pinned
+from .._robust.wrapper import Problem, weigh
+from .._rows import pinned
 from .._sklearn import HasMethods, fit_context, safe_assign
 from .._typing import Seed
 from ._bounded_cov import RobustMeanBoundedCov
 from ._common import Reporting
-from ._cross_fitting import Problem, explained
-from ._mending import mended
 from ._private_base import PrivateEstimator
 from ._robust_classifier import RobustSCOClassifier
 from ._robust_regressor import RobustSCORegressor
-from ._weighing import weigh
 
 
 def _if_estimator_has(name: str) -> Callable[..., Any]:
@@ -191,39 +188,21 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         with self._fitting() as fitted:
             X, y, sample_weight = pinned(X, y, sample_weight)
             weighted = not routed and (given or _takes_weights(self.estimator))
-            problem = Problem(self.estimator, X, y, weighted, routed)
-            problem = fitted._weigh(problem, sample_weight)
+            found = weigh(
+                Problem(self.estimator, X, y, weighted, routed),
+                self._weigher(),
+                sample_weight,
+                give_back=self.weigher is None and is_regressor(self.estimator),
+                seed=self.random_state,
+                progress=fitted._progress,
+            )
             validate_data(fitted, X, skip_check_array=True)
-            fitted.estimator_ = problem.fit(fitted.weights_, fitted.support_)
+            fitted.weigher_ = found.fits if len(found.fits) > 1 else found.fits[0]
+            fitted.weights_, fitted.support_ = found.weights, found.support
+            fitted.outlying_cells_ = found.wild
+            fitted.estimator_ = found.problem.fit(found.weights, found.support)
             fitted._progress(f"fitted {type(self.estimator).__name__}")
         return self
-
-    def _weigh(self, problem: Problem, sample_weight: ArrayLike | None) -> Problem:
-        """Store the weights, and give the problem with any wild cells mended."""
-        weigher, seed = self._weigher(), self.random_state
-        allow_nan = getattr(weigher, "nan_policy", None) == "omit"
-        view, sources = numeric_view(problem.X, seed, allow_nan=allow_nan)
-        given = check_weights(sample_weight, view)
-        fits, weights, support = weigh(weigher, view, problem.y, given)
-        epsilon = getattr(weigher, "epsilon", 0)
-        labels = np.zeros(len(weights), int)
-        if len(fits) == 1 and hasattr(fits[0], "classes_"):
-            labels = np.searchsorted(fits[0].classes_, check_labels(problem.y, view))
-        cells = mended(problem.X, view, sources, given, labels, epsilon, seed)
-        problem, self.outlying_cells_ = replace(problem, X=cells.X), cells.wild
-        weights, support = weights * cells.usable, support & cells.usable
-        self._progress(f"kept {support.sum()} of {len(support)} rows")
-
-        full = np.ones(len(weights)) if given is None else given
-        full = full * cells.usable
-        lost = (weights < full).any()
-        if lost and self.weigher is None and is_regressor(self.estimator):
-            back = explained(problem, cells.view, fits, weights, full, seed)
-            self._progress(f"gave back {back.sum()} rows that the estimator predicts")
-            weights, support = np.where(back, full, weights), support | back
-        self.weigher_: Any = fits if len(fits) > 1 else fits[0]
-        self.weights_, self.support_ = weights, support
-        return problem
 
     def _weigher(self) -> BaseEstimator:
         if self.weigher is not None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
-from .._sco import predicted_labels
-from .._typing import Array
+from ..._sco import predicted_labels
+from ..._typing import Array
 
 
 class Scoring(NamedTuple):

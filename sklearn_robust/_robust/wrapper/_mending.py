@@ -1,29 +1,15 @@
 """The column stage for an estimator that can't be told of wild cells."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._random import make_rng
-from .._robust.columns import screen
-from .._rows import as_rows, check_rows, is_frame, omitting_nan
-from .._typing import Array, Seed
-
-
-@dataclass(frozen=True)
-class Mended:
-    """X and its numeric `view`, with no wild cell left in the `usable` rows.
-
-    `wild` marks those cells in the columns of X.
-    """
-
-    X: Any
-    view: Any
-    usable: Array
-    wild: Any
+from ..._random import make_rng
+from ..._rows import as_rows, check_rows, is_frame, omitting_nan
+from ..._typing import Array, Seed
+from ..columns import screen
 
 
 def mended(
@@ -34,11 +20,12 @@ def mended(
     labels: Array,
     epsilon: float,
     seed: Seed,
-) -> Mended:
+) -> tuple[Any, Any, Array, Any]:
     """Drop the rows with wild cells if they are few, and otherwise impute the cells.
 
     `sources` holds the column of the view that is each column of X, or −1 if none is.
-    `labels` number the rows' classes.
+    `labels` number the rows' classes. This gives X and its view, the rows in which they
+    have no wild cell left, and those cells in the columns of X.
     """
     rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
     raw = omitting_nan(whole.weighted(weights))
@@ -49,14 +36,12 @@ def mended(
     wild = sparse.csr_array(columns.wild[:, sources].multiply(sources >= 0))
     wild.eliminate_zeros()
     if not columns.counts(raw)[kept].any():
-        return Mended(X, view, usable, wild)
+        return X, view, usable, wild
 
     imputed = columns.imputed(raw.where(kept), rng).stored()
     if view is X and not is_frame(X):
-        return Mended(imputed, imputed, usable, wild)
-    return Mended(
-        _from_donors(X, imputed, sources, wild.tocsc()), imputed, usable, wild
-    )
+        return imputed, imputed, usable, wild
+    return _from_donors(X, imputed, sources, wild.tocsc()), imputed, usable, wild
 
 
 def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:

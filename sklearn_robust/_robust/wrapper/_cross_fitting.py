@@ -16,10 +16,9 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import indexable
 
-from .._robust.mean import SUPPORT_SHARE
-from .._sklearn import safe_indexing
-from .._typing import Array, Seed
-from ._robust_regressor import RobustSCORegressor
+from ..._sklearn import safe_indexing
+from ..._typing import Array, Seed
+from ..mean import SUPPORT_SHARE
 
 # With fewer, a fold's fit lacks half of each rare kind of row. More cost more fits.
 N_FOLDS = 3
@@ -76,7 +75,7 @@ class Problem:
 def explained(
     problem: Problem,
     view: Any,
-    weighers: list[RobustSCORegressor],
+    weighers: list[Any],
     weights: Array,
     full: Array,
     seed: Seed,
@@ -90,7 +89,7 @@ def explained(
         residuals = (y - predictions) / np.where(units > 0, units, 1)
         return np.nan_to_num(np.sum(residuals**2, axis=1), nan=np.inf)
 
-    def linear_losses(models: Iterable[RobustSCORegressor]) -> Array:
+    def linear_losses(models: Iterable[Any]) -> Array:
         return losses(np.column_stack([model.predict(view) for model in models]))
 
     try:
@@ -102,7 +101,8 @@ def explained(
         own = losses(problem.held_out(raised, full, seed))
     except ValueError:  # as when a fold lacks a category that an encoder then meets
         return np.zeros(len(y), dtype=bool)
-    plain = linear_losses(RobustSCORegressor(0).fit(view, t, raised) for t in y.T)
+    untrimmed = clone(weighers[0]).set_params(epsilon=0, verbose=0)
+    plain = linear_losses(clone(untrimmed).fit(view, t, raised) for t in y.T)
     inner = weights * (own <= np.quantile(own[weights > 0], 1 - EDGE_SHARE))
     harmless = inner @ own < inner @ losses(center)
     return back & (harmless and raised @ own < raised @ plain)

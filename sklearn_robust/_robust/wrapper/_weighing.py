@@ -1,5 +1,6 @@
 """The rows' weights from a weigher, for a target of any number of columns."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,55 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import has_fit_parameter
 
-from .._robust.mean import SUPPORT_SHARE
-from .._rows import in_memory, to_host
-from .._typing import Array
-from .._warnings import warn
+from ..._rows import check_labels, check_weights, in_memory, numeric_view, to_host
+from ..._typing import Array, Progress, Seed
+from ..._warnings import warn
+from ..mean import SUPPORT_SHARE
+from ._cross_fitting import Problem, explained
+from ._mending import mended
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """The `problem` with any `wild` cells mended, and each target's fitted weigher."""
+
+    problem: Problem
+    fits: list[Any]
+    weights: Array
+    support: Array
+    wild: Any
 
 
 def weigh(
+    problem: Problem,
+    weigher: BaseEstimator,
+    sample_weight: Any,
+    *,
+    give_back: bool,
+    seed: Seed,
+    progress: Progress,
+) -> Weighed:
+    """Weigh the rows, mend the cells, and give back what the estimator predicts."""
+    allow_nan = getattr(weigher, "nan_policy", None) == "omit"
+    view, sources = numeric_view(problem.X, seed, allow_nan=allow_nan)
+    given = check_weights(sample_weight, view)
+    fits, weights, support = _by_target(weigher, view, problem.y, given)
+    labels, epsilon = np.zeros(len(weights), int), getattr(weigher, "epsilon", 0)
+    if len(fits) == 1 and hasattr(fits[0], "classes_"):
+        labels = np.searchsorted(fits[0].classes_, check_labels(problem.y, view))
+    X, view, kept, wild = mended(problem.X, view, sources, given, labels, epsilon, seed)
+    problem, weights, support = replace(problem, X=X), weights * kept, support & kept
+    progress(f"kept {support.sum()} of {len(support)} rows")
+
+    full = kept * (1.0 if given is None else given)
+    if give_back and (weights < full).any():
+        back = explained(problem, view, fits, weights, full, seed)
+        progress(f"gave back {back.sum()} rows that the estimator predicts")
+        weights, support = np.where(back, full, weights), support | back
+    return Weighed(problem, fits, weights, support, wild)
+
+
+def _by_target(
     weigher: BaseEstimator, X: Any, y: Any, full: Array | None
 ) -> tuple[list[Any], Array, Array]:
     """A fitted weigher for each target, and the weights and support that all leave."""

@@ -1,0 +1,6 @@
+"""Weights for the rows of any estimator, from a robust one. Start at `_weighing`."""
+
+from ._cross_fitting import Problem
+from ._weighing import weigh
+
+__all__ = ["Problem", "weigh"]
