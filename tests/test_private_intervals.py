@@ -167,3 +167,15 @@ def test_a_model_of_noise_is_shrunk_to_near_the_mean():
         model = PrivateSCORegressor(random_state=seed).fit(X[:, 1:], X[:, 0])
         scores.append(model.score(X[:, 1:], X[:, 0]))
     assert np.percentile(scores, 10) > -0.05
+
+
+def test_a_strong_predictor_and_a_rare_term_get_finite_intervals():
+    rng, slopes, finite, covered = np.random.default_rng(0), [0, 8, 1, 0, 1], [], []
+    for seed in range(10):
+        X = np.column_stack([rng.normal(size=(20_000, 3)), rng.random(20_000) < 0.03])
+        y = rng.logistic(size=20_000) < add_constant(X) @ slopes
+        table = classifier(random_state=seed).fit(X, y).summary()
+        finite.append(np.isfinite(table.std_error))
+        covered.append((table.lower < slopes) & (slopes < table.upper))
+    assert np.mean(finite, axis=0).min() >= 0.8
+    assert np.mean(covered) >= 0.9

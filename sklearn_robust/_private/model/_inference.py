@@ -7,6 +7,9 @@ hard and shrinks. This step clips far out and doesn't shrink, so it undoes both.
 it still clips is measured, and counts as an error in an unknown direction. Compare
 Avella-Medina, Bradshaw and Loh, "Differentially Private Inference via Noisy
 Optimization".
+
+Noise hides H's small eigenvalues, which are those of rare terms, collinear ones and a
+classifier's strongest. So H is released again, in units that stretch what was hidden.
 """
 
 from collections.abc import Callable
@@ -32,8 +35,9 @@ from ..mean import (
 from ._sample import CLEAR, CLIPPING_ERROR, RADIUS_FRACTION, TAIL
 
 # The intervals take the first share from descent and from judging it. Of what they have
-# left, H and then Σ take the others, and g the rest, as its noise is most of the width.
-INFERENCE_SHARES = 0.65, 0.25, 0.1
+# left, two looks at H and then Σ take the others. g's noise is most of the width, so it
+# gets the rest.
+INFERENCE_SHARES = 0.8, 0.07, 0.12, 0.04
 # A tail like x⁻¹·⁵, as of wealth, holds about this many times what one doubling of the
 # radius lets in. No farther part of it could be seen through the noise.
 DOUBLINGS = 3.0
@@ -62,7 +66,7 @@ class Inference:
             np.hypot.reduce(terms(points), initial=0)
             for points in (self.errors, self.axes, self.axes[self.flat])
         )
-        return np.where(sqrt(2) * flat < whole, errors, np.inf)
+        return np.where(CLEAR * flat < whole, errors, np.inf)
 
 
 def curvature_roots(
@@ -87,20 +91,20 @@ def private_inference(
     roots: LazyRows, gradients: Rows | LazyRows, k: int, ledger: Ledger
 ) -> Inference:
     """Spend all that is left, on a root and a gradient of k outputs for each unit."""
-    n, (_, first, second) = roots.n, INFERENCE_SHARES
-    hessian, haze = _moment(roots, ledger, "hessian", first * ledger.left)
+    n, (_, *looks, last) = roots.n, INFERENCE_SHARES
     # Adding the same to every class's coefficients changes nothing.
-    contrasts = np.kron(null_space(np.full((1, k), k > 1)), np.eye(roots.d // k))
-    values, vectors = np.linalg.eigh(contrasts.T @ hessian @ contrasts)
-    floor = haze * sqrt(CLEAR**2 + len(values) / 2)  # what noise makes of a zero
-    flat, values = values < floor, values.clip(floor)
-    axes = (contrasts @ vectors / np.sqrt(values)).T
+    axes = np.kron(null_space(np.full((1, k), k > 1)), np.eye(roots.d // k)).T
+    for look in looks:
+        # Clipping a root only lowers the curvature, which widens the intervals.
+        hessian, haze = _moment(_along(axes, roots), ledger, "hessian", look, TAIL)
+        values, vectors = np.linalg.eigh(hessian)
+        floor = haze * sqrt(CLEAR**2 + len(values) / 2)  # what noise makes of a zero
+        flat, values = values < floor, values.clip(floor)
+        axes = (vectors / np.sqrt(values)).T @ axes
 
     # In the Hessian's units, a rare column's gradients are clipped like any other's.
-    rows = LazyRows(
-        gradients, lambda Y, _: dense(bounded(Y)) @ axes.T, np.empty((0, n)), len(axes)
-    )
-    moment, blur = _moment(rows, ledger, "gradient_moment", second * ledger.left)
+    rows = _along(axes, gradients)
+    moment, blur = _moment(rows, ledger, "gradient_moment", last, 1)
     ball, share = Ball("l2", rows.d), RADIUS_FRACTION * ledger.left
     price = TAIL * ledger.deviation(ball.sensitivity, ledger.left)
     sizes = ball.sizes(rows)
@@ -111,8 +115,7 @@ def private_inference(
 
     step = -mean @ axes
     tilts = haze**2 * (step @ step) / (2 * values)  # from the noise in H
-    bias = max(lost**2 / rows.d, CLIPPING_ERROR * noise**2)  # a little never shows
-    own = np.sqrt(noise**2 + bias + tilts + blur / n)
+    own = np.sqrt(noise**2 + lost**2 / rows.d + tilts + blur / n)
     errors = [principal_root(moment / n) @ axes, own[:, None] * axes]
     trusted = -james_stein(mean[~flat], noise**2) @ axes[~flat]
     return Inference(
@@ -120,14 +123,22 @@ def private_inference(
     )
 
 
+def _along(axes: Array, rows: Rows | LazyRows) -> LazyRows:
+    nothing = np.empty((0, rows.n))
+    return LazyRows(rows, lambda Y, _: dense(bounded(Y)) @ axes.T, nothing, len(axes))
+
+
 def _moment(
-    rows: LazyRows, ledger: Ledger, name: str, share: float
+    rows: LazyRows, ledger: Ledger, name: str, part: float, weight: float
 ) -> tuple[Array, float]:
-    """The rows' second moment, and the deviation of the noise on its diagonal."""
-    choosing = RADIUS_FRACTION * share
-    noise, share = moment_noise(rows.d, ledger, share - choosing), share - choosing
-    sizes = Ball("l2", rows.d).sizes(rows)
-    radius = _radius(sizes, rows.d, ledger, name, choosing, noise)
+    """The rows' second moment, and the deviation of the noise on its diagonal.
+
+    It takes a `part` of what is left. Noise has some `weight` in choosing the radius.
+    """
+    choosing = RADIUS_FRACTION * part * ledger.left
+    share = part * ledger.left - choosing
+    noise, sizes = moment_noise(rows.d, ledger, share), Ball("l2", rows.d).sizes(rows)
+    radius = _radius(sizes, rows.d, ledger, name, choosing, weight * noise)
     moment = private_moment(rows, np.ones(rows.n), radius, ledger, name, share)
     return moment, noise / sqrt(2 * rows.d) * radius**2 / rows.n
 

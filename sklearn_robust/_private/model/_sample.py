@@ -20,8 +20,7 @@ SLIGHT = 0.01
 # A radius leaves out about as many rows as its noise would hide, and in a long tail
 # they hold this many deviations of that noise.
 TAIL = 3.0
-# Clipping puts a move of the model off by about this share of itself, and adds as much
-# to the variance of a gradient's noise.
+# Clipping puts a move of the model off by about this share of itself.
 CLIPPING_ERROR = 0.3
 # A release is clearly over or under a value by this many deviations of its noise.
 CLEAR = 2.0
