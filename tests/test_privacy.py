@@ -64,6 +64,7 @@ def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch)
         assert [*spent.releases] == [
             "units",
             "clip_radius",
+            "tails",
             "squares",
             "clipped",
             "mean",

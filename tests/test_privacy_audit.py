@@ -11,7 +11,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
-from itertools import combinations, pairwise, product
+from itertools import combinations, pairwise, product, takewhile
 from tempfile import TemporaryFile
 
 import array_api_strict
@@ -228,6 +228,7 @@ ROUTES = {
     "units_entries": ({"rho": 0.5, "scale": 1}, (200, 50)),
     "units": ({"epsilon": 20.0, "delta": 0}, (300, 3)),
     "ends": ({"rho": 0.5}, (1000, 3)),
+    "tails": ({"epsilon": 8.0, "delta": 0}, (1000, 4)),
     "clipped": ({"rho": 0.01}, (1000, 1)),
 }
 
@@ -244,6 +245,25 @@ def test_no_route_for_few_rows_reveals_more(name, nan_policy, monkeypatch):
         assert 0 < replay_audit(mean, pair[:1], pair[1:], monkeypatch) <= 1
     monkeypatch.undo()
     assert name in mean.set_params(random_state=0).fit(X).privacy_spent_.releases
+
+
+@pytest.mark.parametrize("notion", NOTIONS, ids=str)
+@pytest.mark.parametrize("n_far", [1, 3, 4])
+def test_rows_beyond_the_ends_use_all_that_their_count_is_charged(
+    notion, n_far, monkeypatch
+):
+    X = np.random.default_rng(0).standard_normal((2000, 4))
+    pair, tapes = (X.copy(), X.copy()), []
+    for own, value in zip(pair, (1e300, -1e300), strict=True):
+        own[0] = value * (np.arange(4) < n_far)
+        tapes.append(Tape(*tapes))
+        tapes[-1].fit(PrivateHeavyTailedMean(**notion), [own], monkeypatch, None, None)
+    spent = tapes[0].fitted.privacy_spent_
+    earlier = takewhile("tails".__ne__, spent.releases)
+    at = sum(spent.releases[name].n_calls for name in earlier)
+    cost = true_cost(*(tape.calls[at] for tape in tapes))
+    total = spent.epsilon if "delta" in notion else spent.rho
+    assert 0.99 < cost / total / spent.releases["tails"].share <= 1
 
 
 @pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.from_pandas])

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
 N = 20000
 RNG = np.random.default_rng(0)
 NORMAL = RNG.standard_normal((N, 3))
-AUTO_RADIUS = ["ends", "clip_radius", "squares", "clipped"]
+AUTO_RADIUS = ["ends", "tails", "clip_radius", "squares", "clipped"]
 COLUMNS = {
     "years": np.round(1990 + 12 * NORMAL[:, 0]),
     "timestamps": 1.7e9 + 1000 * NORMAL[:, 0],

@@ -44,15 +44,12 @@ def rmse(X, truth, runs=20, **params):
 
 
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
-def test_intervals_cover_and_are_not_much_wider_than_the_usual(law, request):
+def test_intervals_cover_and_are_not_much_wider_than_the_usual(law):
     samples = law.rvs((80, 3000, 1), random_state=0)
     low, high = np.vstack(
         [fit(X, s).confidence_interval() for s, X in enumerate(samples)]
     ).T
     assert np.mean((low <= law.mean()) & (law.mean() <= high)) >= 0.9
-    if law is LAWS["log-normal"]:
-        reason = "this tail begins as slowly as a Pareto one, and is allowed for as one"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     assert np.median(high - low) <= 2.5 * 2 * 1.96 * law.std() / np.sqrt(3000)
 
 
@@ -432,3 +429,16 @@ def test_a_ladder_that_the_filter_misses_gives_a_warning(seed):
     X = make_contaminated(40_000, 50, attack="ladder", random_state=seed)[0]
     with pytest.warns(PrivacyWarning, match="variance is still far over"):
         fit(X, seed, contamination=0.1)
+
+
+@QUIET
+@pytest.mark.parametrize("d", [1, 8])
+@pytest.mark.parametrize("code", [25, -999])
+def test_an_interval_reaches_to_a_code_beyond_a_gap(d, code):
+    rng, covered = np.random.default_rng(0), []
+    for seed in range(15):
+        X = rng.standard_normal((5000, d))
+        X[rng.random(5000) < 0.02, 0] = code
+        low, high = fit(X, seed).confidence_interval()[0]
+        covered.append(low < 0.02 * code < high)
+    assert np.mean(covered) >= 0.9

@@ -139,7 +139,7 @@ def private_mean(
     noise = np.hypot(region.radius * deviation, mean * count_noise) / counts
     variance = (squares - np.maximum(mean**2 - noise**2, 0)).clip(0)
     spread = np.hypot(np.hypot(noise, np.sqrt(variance / counts)), blur)
-    lost = few | (lost & ~known)
+    lost = few | (lost & ~known) | np.isinf(bias)
     constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * rows.n * observed)
 
     problems = {

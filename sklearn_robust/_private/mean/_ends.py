@@ -10,15 +10,16 @@ from math import log
 import numpy as np
 from scipy.special import exprel
 
-from ..._rows import LARGEST, Block, Rows, bounded, dense
+from ..._rows import LARGEST, Block, Rows, bounded, column_counts, dense
 from ..._typing import Array
-from ...privacy._internal import Ledger
+from ...privacy._internal import Ledger, histogram_sensitivity
 from ._radius import (
     FAR_OCTAVES,
     choose_octave,
     octaves_to_try,
     radius_price,
 )
+from ._rounding import grid_steps
 from ._units import Units, observed_shares
 
 # With no more than this, a ball adds nothing to a box, and the ends are its only radii.
@@ -36,6 +37,9 @@ RARITY = 0.75
 SURE_ROWS = 3.0
 # No tail is taken to fall more slowly than x to the minus this.
 LEAST_INDEX = 0.8
+# Where each bin past an end starts, in ends, and the deviations of noise that its count
+# must top. The last makes an interval infinite, so noise must hardly ever show it.
+TAIL_BINS = (1, 1.5), (2, 2.5), (8, 2.5), (32, 3), (128, 3), (512, 4)
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,37 @@ def private_box(
     chosen = np.maximum(chosen, typical)
     faint = sought.any(axis=0) & (seen < SURE_ROWS * price)
     return Box(ends, chosen, outside, index, faint)
+
+
+def private_tails(view: Rows, box: Box, ledger: Ledger, share: float) -> Array:
+    """What lies beyond each end, as a sum in scales, by a histogram of those entries.
+
+    The near ones are the start of a tail. Far ones, such as a code for a missing value,
+    count in full if they show. Few rows have two such entries, so all the columns
+    together cost no more than one.
+    """
+    starts, steps = np.where(box.outside > 0, box.chosen, np.inf), grid_steps(view.n)
+    edges, least = np.transpose(TAIL_BINS)
+
+    def count(Y: Block) -> Array:
+        Y = dense(bounded(Y))
+        bins = np.searchsorted(edges, np.fmax(-Y / starts[0], Y / starts[1]))
+        entries = np.maximum(np.count_nonzero(bins, axis=1), 1)
+        weights = np.floor(steps / entries ** (1 / (2 - ledger.pure)))
+        return column_counts(2 * bins + (Y > 0), weights, 2 * len(edges) + 2)[:, 2:]
+
+    sensitivity = histogram_sensitivity(1)
+    counts, noise = view.sum_blocks(count), ledger.deviation(sensitivity, share)
+    counts = ledger.noisy("tails", counts / steps, sensitivity, share, steps)
+    counts = counts.T.reshape(len(edges), 2, view.d)
+    shows = counts > ledger.as_rare_as(least[:, None, None]) * noise
+    # A count that doesn't show can only lower the guess that came with the end.
+    near = counts[0].clip(0) + noise / 2
+    near = np.where(shows[0], near, np.minimum(near, box.outside))
+    reaches = np.append(edges[2:] - 1, np.inf)[:, None, None] * box.chosen
+    far = np.where(shows[1:], (counts[1:] + noise) * reaches, 0).sum(axis=0)
+    total = tail_sum(near, box.chosen, np.abs(box.ends), box.index) + far
+    return np.where(box.outside > 0, total, 0)
 
 
 def tail_sum(

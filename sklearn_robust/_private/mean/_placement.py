@@ -11,7 +11,7 @@ from ..._typing import Array
 from ...privacy._internal import Ledger
 from . import _shares as shares
 from ._clipping import Ball
-from ._ends import FEW_COLUMNS, SURE_ROWS, private_box, tail_sum
+from ._ends import FEW_COLUMNS, SURE_ROWS, private_box, private_tails, tail_sum
 from ._radius import (
     FAR_OCTAVES,
     NEAR_OCTAVES,
@@ -90,7 +90,9 @@ def place(
             np.clip(np.linalg.norm(reaches.max(axis=0)), 1 / LARGEST, LARGEST)
         )
         region = Region(ball, corner, box.ends / stretch)
-        bias = tail_sum(box.outside, box.chosen / stretch, reaches, box.index) / n
+        if box.outside.any():
+            bias = private_tails(view, box, ledger, shares.TAILS * ledger.left)
+            bias = bias / stretch / n
     if box is None or view.d > FEW_COLUMNS:
         sizes = ball.sizes(region.boxed(view.divided_by(stretch))) * weights
         expected = ball.usual_size * sqrt(np.mean(stretch**-2))
