@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 from sklearn_robust import PrivateHeavyTailedMean, private_describe, private_group_means
 from sklearn_robust._estimators import _private_grouping as _grouping
@@ -336,3 +336,40 @@ def test_the_legend_ignores_what_the_axes_held():
         "C2",
     ]
     plt.close(figure)
+
+
+BIG = [2**53, 2**53 + 1, 2**62 + 1]
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda frame: frame,
+        lambda frame: frame.astype({"id": "Int64"}).shift(1),
+        lambda frame: frame.astype({"id": object}),
+        lambda frame: pl.from_pandas(frame).shift(1),
+        lambda frame: pl.from_pandas(frame).cast({"id": pl.Decimal(38, 0)}),
+        lambda frame: pa.Table.from_pandas(frame.astype({"id": "Int64"}).shift(1)),
+        lambda frame: frame.to_numpy(),
+        lambda frame: [[key, x / 1] for key, x in frame.to_numpy().tolist()],
+    ],
+)
+@pytest.mark.parametrize("keys", [None, BIG])
+def test_keys_that_floats_would_merge_stay_apart(hold, keys):
+    X = hold(pd.DataFrame({"id": BIG * 500, "x": [10, 20, 30] * 500}))
+    by = 0 if isinstance(X, list | np.ndarray) else "id"
+    table = private_describe(X, by, keys=keys, epsilon=100, random_state=0)
+    means = table.statistic == "mean"
+    assert table.group[means].tolist() == BIG
+    assert_allclose(table.estimate[means], [10, 20, 30], atol=1)
+
+
+def test_a_small_groups_deviation_reaches_as_far_as_the_columns_tail():
+    law, covered = stats.lognorm(2), []
+    for seed in range(20):
+        X = np.column_stack(
+            [np.arange(20_000) < 300, law.rvs(20_000, random_state=seed)]
+        )
+        found = described(X, 0, keys=[0, 1], seed=seed)
+        covered.append(found.upper[1, "x1", "std"] > law.std())
+    assert np.mean(covered) >= 0.9

@@ -256,3 +256,13 @@ def test_a_search_selects_levels_once(hold, groups):
     assert "levels" in search.privacy_spent_.releases
     assert "levels" not in best.privacy_spent_.releases
     assert search.score(hold(frame), y) > 0.7
+
+
+@pytest.mark.parametrize("town", ["Ayr", 1.0])
+def test_the_refusal_of_a_gap_names_the_remedy_and_no_column(town):
+    frame = pd.DataFrame({"age": [np.nan, 30, 40], "town": town})
+    model = PrivateSCORegressor(budget=PrivacyBudget(1.0))
+    with pytest.raises(ValueError, match=r"contains NaN.*nan_policy='omit'") as error:
+        model.fit(frame, [1, 2, 3])
+    assert "age" not in str(error.value)
+    assert model.budget.n_fits == 0

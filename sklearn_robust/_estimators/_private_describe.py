@@ -12,8 +12,8 @@ from .._sklearn import validate_params
 from .._typing import Seed
 from ..privacy import PrivacyBudget
 from ._common import LEVEL, Summary
-from ._private_frames import Table
-from ._private_grouping import Report, as_objects, checked_keys, report, warn_of_gaps
+from ._private_frames import Table, as_objects
+from ._private_grouping import Report, checked_keys, report, warn_of_gaps
 from ._private_labels import as_stored
 from ._private_mean import PrivateHeavyTailedMean
 
@@ -115,7 +115,9 @@ def private_describe(
     table = Table.read(X, mean, omit_nan=True)
     keyed = _positions(by, table.names)
     listed = None if keys is None else _listed(keys, len(keyed), len(table.names))
-    found = report(mean, table, keyed, listed, groups, level, quartiles=True)
+    found = report(
+        mean, table.keyed(X, keyed), keyed, listed, groups, level, quartiles=True
+    )
 
     lines = [
         (g, -1, "", "size", *plain(size, found.found.size_noise).figure(found.z, 0))

@@ -8,12 +8,12 @@ A column's kind follows from its dtype. An object column's dtype says nothing, a
 narwhals would guess from its first entries, so its kind is selected with its levels.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -27,6 +27,7 @@ from .._rows import (
     is_missing,
     kind_of,
     require_memory,
+    to_host,
 )
 from .._typing import Array
 from ..privacy._internal import Ledger, private_levels
@@ -104,6 +105,31 @@ class Table:
             given,
         )
 
+    def keyed(self, X: Any, by: list[int]) -> Self:
+        """The table of X in which the columns `by` hold labels, though they be numbers.
+
+        They are read again, as floats would merge integers over 2⁵³.
+        """
+        numbers = [j for j in by if j not in self.values]
+        array, values = self.array.copy() if numbers else self.array, dict(self.values)
+        for j in numbers:
+            gaps = np.isnan(array[:, j])
+            if self.booleans[j]:
+                values[j], codes = as_objects([False, True]), array[:, j]
+            elif (own := _stored(X, j)).dtype == object:
+                values[j], codes = as_objects(map(_plain, own)), np.arange(len(own))
+            else:
+                own = own if own.dtype.kind in "iu" else array[:, j]
+                # Arithmetic on a signalling NaN, such as R's NA, would warn of it.
+                own, codes = np.unique(np.where(gaps, 0, own), return_inverse=True)
+                values[j] = own.astype(object)
+            array[:, j] = np.where(gaps, np.nan, codes)
+        declared = self.declared | {j for j in numbers if self.booleans[j]}
+        objects = self.objects - {*by}
+        return replace(
+            self, array=array, values=values, declared=declared, objects=objects
+        )
+
     @property
     def unknown(self) -> list[int]:
         """The columns whose levels have to be selected."""
@@ -129,7 +155,7 @@ class Table:
         )
         # All the numbers among objects count as one level, which is spelt 0.
         mixed = j in self.objects
-        labels = [None, *(0 if mixed and type(v) is float else v for v in values)]
+        labels = [None, *(0 if mixed and _is_number(v) else v for v in values)]
         shown = private_levels(labels, ledger, "levels", part, delta, counts.tolist())
         if mixed and shown and type(shown[0]) is int:
             return None
@@ -227,11 +253,13 @@ class Encoding:
             if (levels := self.levels.get(j)) is None:
                 other = np.nan if table.omit_nan else 0.0
                 plain = map(_plain, values)
-                numbers = [v if type(v) in (float, bool) else other for v in plain]
+                numbers = [
+                    v if _is_number(v) or type(v) is bool else other for v in plain
+                ]
                 # Adding 0 drops the sign of a zero, which may be another row's.
                 found = np.nan_to_num(np.array(numbers, float), nan=other) + 0
             else:
-                found = positions(values, _objects(levels)) % (len(levels) + 1)
+                found = positions(values, as_objects(levels)) % (len(levels) + 1)
             places = np.nan_to_num(array[:, j], nan=-1).astype(int)
             array[:, j] = np.append(found, np.nan)[places]
         return array
@@ -254,7 +282,13 @@ def _checked(
     X: Any, estimator: BaseEstimator | None, omit_nan: bool, reset: bool = False
 ) -> Any:
     if not omit_nan:
-        return check_rows(X, estimator, reset=reset)
+        try:
+            return check_rows(X, estimator, reset=reset)
+        except ValueError as error:
+            # No column is named, so this tells no more than the refusal does.
+            if str(error).startswith("Input X contains NaN"):
+                error.args = (f"{error} Impute it first, or set nan_policy='omit'.",)
+            raise
     array = check_rows(X, estimator, reset=reset, finite=False, gaps="omit")
     if not isinstance(array, np.ndarray):
         raise TypeError("nan_policy='omit' needs a NumPy array or a data frame.")
@@ -290,8 +324,22 @@ def _declared(column: Any) -> list[Any] | None:
     return declared_levels(column.to_native())
 
 
-def _objects(values: Collection[Any]) -> Array:
-    return np.fromiter(values, object, len(values))
+def as_objects(values: Iterable[Any]) -> Array:
+    """A vector, even of tuples."""
+    return np.fromiter(values, object)
+
+
+def _stored(X: Any, j: int) -> Array:
+    """A column of numbers as X holds it, with anything in its gaps."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return (
+            np.asarray(X, object)[:, j] if isinstance(X, Sequence) else to_host(X)[:, j]
+        )
+    column = frame[:, j]
+    if column.dtype == nw.Decimal:
+        return as_objects(column.to_list())
+    return (column.fill_null(0) if column.dtype.is_integer() else column).to_numpy()
 
 
 @np.errstate(all="ignore")  # a cast must not warn of one entry
@@ -315,10 +363,10 @@ def _coded(column: Any) -> tuple[Array, Array]:
     native, declared = column.to_native(), _declared(column)
     if declared is not None and hasattr(getattr(native, "cat", None), "codes"):
         codes = native.cat.codes.to_numpy()
-        return np.where(codes < 0, np.nan, codes), _objects(declared)
+        return np.where(codes < 0, np.nan, codes), as_objects(declared)
     if _holds_objects(column):
         # One for each row. Merging True with 1 would let one row respell the other.
-        values = _objects([_plain(entry) for entry in native.to_list()])
+        values = as_objects([_plain(entry) for entry in native.to_list()])
         codes = np.arange(len(values))
     else:
         # A subclass of str would lend its spelling to all the rows that equal it.
@@ -326,17 +374,26 @@ def _coded(column: Any) -> tuple[Array, Array]:
         places = dict.fromkeys([*(declared or []), *entries])
         places = {value: k for k, value in enumerate(places)}
         codes = np.fromiter(map(places.__getitem__, entries), int, len(entries))
-        values = _objects(places)
+        values = as_objects(places)
     gaps = np.array([is_missing(value) for value in values])
     codes = np.where(gaps[codes], np.nan, codes)
-    return codes, values if declared is None else _objects(declared)
+    return codes, values if declared is None else as_objects(declared)
 
 
 def _plain(entry: object) -> object:
-    """An object as a string, a boolean or a float, if it is one of those."""
+    """An object as a string, a boolean or a number, if it is one of those.
+
+    A number is a float, unless it is an integer of 64 bits that a float would round.
+    """
     if isinstance(entry, str | bool | np.bool_):
         return str.__str__(entry) if isinstance(entry, str) else bool(entry)
     if isinstance(entry, Real | Decimal):
         with suppress(ArithmeticError, TypeError, ValueError):
-            return float(entry)
+            rounded, exact = float(entry), cast(Any, entry)
+            large = 2**53 <= abs(rounded) <= 2**64
+            return int(exact) if large and exact % 1 == 0 else rounded
     return entry
+
+
+def _is_number(plain: object) -> bool:
+    return type(plain) is float or (type(plain) is int and plain.bit_length() <= 65)

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from sklearn.utils import gen_batches
 
-from .._private.mean import RUN_ROWS, Members, Releases, private_table
+from .._private.mean import Members, Releases, private_table
 from .._rows import People, dense, on_host, reordered, require_memory
 from .._typing import Array
 from .._warnings import warn
 from ..privacy import PrivacyWarning
 from ._common import MAX_NAMED
-from ._private_frames import Encoding, Table
+from ._private_frames import Encoding, Table, as_objects
 from ._private_labels import positions
 from ._private_mean import PrivateHeavyTailedMean
 
@@ -74,7 +73,7 @@ def report(
         array, codes = reordered(array, order), None if codes is None else codes[order]
     if people or not isinstance(array, np.ndarray):
         array = dense(on_host(array))
-    table = _with_labels(replace(table, array=array), keyed, keys)
+    table = replace(_with_keys(table, keyed, keys) if keys else table, array=array)
     _check_keys([table.values[j] for j in keyed if j in table.declared])
     units = table.array[people.firsts] if people else table.array
 
@@ -82,10 +81,10 @@ def report(
     with mean._spending(units, None, d, unit, selects) as (rows, ledger, _, order):
         shuffled = replace(table, array=rows.X)
         encoding = shuffled.encoding(ledger)
-        columns = encoding.codes(table if people else shuffled).T
+        array = encoding.codes(table if people else shuffled)
         listed = keys
         if codes is None:
-            listed, codes = _keyed(columns, encoding, keyed, keys)
+            listed, codes = _keyed(array.T, encoding, keyed, keys)
         elif not people:
             codes = codes[order]
         assert listed is not None
@@ -104,7 +103,8 @@ def report(
         }
         settings = replace(settings, bounds=settings.bounds[:, others])
         found = private_table(
-            _copied(columns, others),
+            array,
+            others,
             {j: len(own) for j, own in levels.items()},
             members,
             ledger,
@@ -134,43 +134,11 @@ def warn_of_gaps(cells: list[str]) -> None:
         )
 
 
-def as_objects(values: Any) -> Array:
-    """A vector, even of tuples."""
-    return np.fromiter(values, object)
-
-
-def _copied(columns: Array, some: list[int]) -> Array:
-    """Some columns as contiguous floats, in runs of rows that stay in the cache."""
-    copy = np.empty((len(some), columns.shape[1]))
-    for run in gen_batches(columns.shape[1], RUN_ROWS):
-        copy[:, run] = columns[some, run]
-    return copy
-
-
-def _with_labels(table: Table, by: list[int], keys: list[Any] | None) -> Table:
-    """The table in which the columns `by` hold labels, though they may be numbers."""
-    values, levels, declared = dict(table.values), dict(table.levels), {*table.declared}
-    numbers = [j for j in by if j not in values]
-    array = table.array.astype(float) if numbers else table.array
-    for j in numbers:
-        values[j] = (
-            np.array([False, True]) if table.booleans[j] else np.unique(array[:, j])
-        )
-        # Arithmetic on a signalling NaN, such as R's NA, would warn of it.
-        gaps = np.isnan(array[:, j])
-        array[:, j] = np.where(gaps, np.nan, np.searchsorted(values[j], array[:, j]))
-        declared |= {j} if table.booleans[j] else set()
-    for at, j in enumerate(by if keys else []):
-        own = (key[at] if len(by) > 1 else key for key in keys or [])
-        levels[j], declared = [*dict.fromkeys(own)], declared - {j}
-    return replace(
-        table,
-        array=array,
-        values={j: own.astype(object) for j, own in values.items()},
-        levels=levels,
-        declared=frozenset(declared),
-        objects=table.objects - {*by},
-    )
+def _with_keys(table: Table, by: list[int], keys: list[Any]) -> Table:
+    """The table in which the columns `by` have the levels that the `keys` name."""
+    labels = zip(*keys, strict=True) if len(by) > 1 else [keys] * len(by)
+    levels = {j: [*dict.fromkeys(own)] for j, own in zip(by, labels, strict=True)}
+    return replace(table, levels=table.levels | levels, declared=table.declared - {*by})
 
 
 def _check_keys(levels: list[Any]) -> None:

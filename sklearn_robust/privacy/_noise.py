@@ -51,10 +51,10 @@ class OpenDPSampler:
         self._integers = dp.vector_domain(dp.atom_domain(T="i64"))
 
     def add(self, values: Array, scale: float, pure: bool) -> Array:
-        return np.array(self.adder(scale, pure)(values.tolist()), dtype=float)
+        return np.array(self.adder(scale, pure)(values), dtype=float)
 
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
-        return int(self.selector(scale, pure)(scores.tolist()))
+        return int(self.selector(scale, pure)(scores))
 
     def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
         return self.sifter(scale, least)(counts)

@@ -62,7 +62,7 @@ def _spelling(value: object) -> str:
     if isinstance(value, np.generic):
         value = value.item()
     # NaN fails the comparison, and Python refuses to spell a vast integer.
-    if (type(value) is int or type(value) is float) and abs(value) < 2**63:
+    if (type(value) is int or type(value) is float) and abs(value) < 2**64:
         # One gap makes floats of a column of integers.
         return ascii(value if value % 1 else int(value))
     return ascii(value) if type(value) in (bool, str) else "None"

@@ -14,14 +14,13 @@ from ._radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius, theory_radius
 from ._region import Region
 from ._rounding import blocked_sensitivity, grid_steps
 from ._sources import Sources
-from ._table import RUN_ROWS, Members, Releases, private_table
+from ._table import Members, Releases, private_table
 from ._units import Survey, Units, private_offset
 
 __all__ = [
     "FAR_OCTAVES",
     "MAX_MOMENT_WIDTH",
     "NEAR_OCTAVES",
-    "RUN_ROWS",
     "Ball",
     "Cut",
     "Figure",

@@ -147,11 +147,13 @@ class Scale:
     An entry at u between them gives (1 − u)², 2u(1 − u) and u² to three cells. One past
     an end moves from that end's cell to an outer one, wholly so after a span. Its tails
     fall as its `moment` says. It is `lost` if too few rows showed to place the ends.
+    `pooled` are the ends of all the groups together.
     """
 
     center: float
     typical: float
     ends: Array
+    pooled: Array
     bounds: Array
     moment: float
     lost: bool
@@ -198,7 +200,8 @@ class Scale:
         # A few rows at a bound may have missed the sample, and show in no release.
         rare = outer + CONTRADICTION * (cells.noise + 1)
         # Past its first doubling, a tail like x⁻ᵏ has some more.
-        excess = self.spans / np.where(known, 1, 1 - 2 ** (1 - self.moment))
+        doublings = 1 / (1 - 2 ** (1 - self.moment))
+        excess = self.spans * np.where(known, 1, doublings)
         sides = np.diag(excess * [-1, 1]) @ np.eye(5)[[0, 4]] + [0, 0, 1 / 2, 1, 1]
         noises = np.array([cells.average(values)[1] for values in sides])
         tails = rare * excess * (excess + 2 * farthest) / n
@@ -211,6 +214,10 @@ class Scale:
         )
         bias = np.where(lost, np.inf, outer * excess / n)
 
+        # The farthest rows decide a variance. A small group's ends stop short of them,
+        # and only the pooled ends show how long the column's tail is.
+        short = (self.places(self.pooled) - [0, 1]) * [-1, 1]
+        excess = excess + np.where(known, 0, short.clip(0, LARGEST) * doublings)
         growth = excess * (excess + 2 * np.array([middle, 1 - middle]))
         error = np.hypot(
             blur, np.hypot.reduce(growth * np.sqrt(cells.noise**2 + rare)) / n

@@ -89,7 +89,8 @@ class Releases:
 
 
 def private_table(
-    columns: Array,
+    X: Array,
+    columns: list[int],
     n_levels: dict[int, int],
     members: Members,
     ledger: Ledger,
@@ -98,7 +99,7 @@ def private_table(
     quartiles: bool,
     every_group: bool,
 ) -> Releases:
-    """Describe the rows of `columns`, of which those in `n_levels` hold labels' codes.
+    """Describe some `columns` of X. Those at the places in `n_levels` hold codes.
 
     Groups that don't show are left out, unless `every_group` is to be reported.
     """
@@ -133,16 +134,17 @@ def private_table(
         kind="stable"
     )
     limits = np.searchsorted(members.codes[order], [groups, groups + 1]).T
-    samples = {
-        (g, j): _Sample.of(column, order[start:stop], weights, steps)
-        for (g, (start, stop)), (j, column) in product(
-            enumerate(limits), enumerate(columns)
-        )
-    }
+    samples = {}
+    for g, (start, stop) in enumerate(limits):
+        theirs = None if weights is None else weights[order[start:stop]]
+        for j, values in enumerate(_gathered(X, order[start:stop], columns)):
+            samples[g, j] = _Sample.of(values, theirs, steps)
     numeric = [j for j in range(len(columns)) if j not in n_levels]
     histograms, scales = {}, {}
     if numeric:
-        rows = Rows((columns[numeric] if n_levels else columns)[:, members.firsts].T)
+        firsts, used = X[members.firsts], [columns[j] for j in numeric]
+        firsts = firsts if len(used) == X.shape[1] else firsts.take(used, axis=1)
+        rows = Rows(np.asarray(firsts, float))
         pooled = _pooled(
             rows, ledger, replace(settings, bounds=settings.bounds[:, numeric])
         )
@@ -195,16 +197,14 @@ class _Sample:
     missing: float
 
     @classmethod
-    def of(
-        cls, column: Array, rows: Array, weights: Array | None, steps: float
-    ) -> "_Sample":
-        values = column.take(rows)
+    def of(cls, values: Array, weights: Array | None, steps: float) -> "_Sample":
+        """It may sort the `values` in place."""
         if weights is None:
             values.sort()
             weights = np.broadcast_to(steps, len(values))
         else:
             order = values.argsort()
-            values, weights = values[order], weights[rows[order]]
+            values, weights = values[order], weights[order]
         end = np.searchsorted(values, np.nan)
         return cls(values[:end], weights[:end], weights[end:].sum())
 
@@ -253,6 +253,15 @@ class _Sample:
         )
 
 
+def _gathered(X: Array, rows: Array, columns: list[int]) -> Array:
+    """Some rows of each of some columns, as contiguous floats."""
+    copy = np.empty((len(columns), len(rows)))
+    for start in range(0, len(rows), RUN_ROWS):
+        run = slice(start, start + RUN_ROWS)
+        copy[:, run] = X.take(rows[run], axis=0).T[columns]
+    return copy
+
+
 def _pooled(rows: Rows, ledger: Ledger, settings: Settings) -> list[Scale]:
     """Each column's scale in all the groups together, as the mean would find it."""
     if settings.omit_nan:
@@ -272,7 +281,7 @@ def _pooled(rows: Rows, ledger: Ledger, settings: Settings) -> list[Scale]:
     ends = np.nan_to_num(center + ends).clip(*bounds)
     typical = units.usual if units.typical is None else units.typical
     typical = np.where(typical > 0, typical, units.usual)
-    return [*map(Scale, center, typical, ends.T, bounds.T, repeat(k), lost)]
+    return [*map(Scale, center, typical, ends.T, ends.T, bounds.T, repeat(k), lost)]
 
 
 def _edges(scale: Scale, signal: float) -> Array:
