@@ -1,5 +1,7 @@
 """A strategy for Flower's Message API. It needs the `flower` extra."""
 
+from __future__ import annotations  # so that the manual builds with Flower mocked
+
 from collections import Counter
 from collections.abc import Iterable
 from logging import getLogger
