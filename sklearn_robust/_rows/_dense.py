@@ -85,9 +85,16 @@ class Rows(Blocks):
 
     def gathered(self) -> "Rows":
         """The same Y, formed whole if it is small, to be quick to read again."""
-        if self.n * self.d * 8 > MAX_GATHERED_BYTES:
+        if self.n * self.d * 8 > MAX_GATHERED_BYTES or self._is_whole:
             return self
         return Rows(self.map_rows(lambda Y: Y.T.copy("K")).T, threads=self.threads)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether X is already what `gathered` would make."""
+        changes = self.center, self.scale, self.index, self.limit, self.caps
+        plain = type(self) is Rows and type(self.X) is np.ndarray
+        return plain and self.X.dtype == float and all(x is None for x in changes)
 
     def row(self, i: int) -> Array:
         """One row, as it is stored."""

@@ -11,7 +11,7 @@ from math import log
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import expit, exprel, huber, logsumexp, softmax
+from scipy.special import expit, exprel, huber, softmax
 
 from .._typing import Array
 
@@ -190,8 +190,10 @@ class Logistic(Classification):
         return (expit(raw) if len(raw) == 1 else softmax(raw, axis=0)) - is_own
 
     def _values(self, is_own: Array, raw: Array) -> Array:
-        total = np.logaddexp(0, raw[0]) if len(raw) == 1 else logsumexp(raw, axis=0)
-        return total - (raw * is_own).sum(axis=0)
+        # SciPy's logsumexp takes five times as long, and was a third of a fit.
+        top = raw.max(axis=0, initial=0 if len(raw) == 1 else -np.inf)
+        total = np.exp(raw - top).sum(axis=0) + (np.exp(-top) if len(raw) == 1 else 0)
+        return np.log(total) + (top - np.einsum("kn,kn->n", raw, 1.0 * is_own))
 
     def frame(self, center: float, scale: float) -> Frame:
         # At even odds the curvature is 1/4 for two classes, and 1/k for k of them.

@@ -58,8 +58,15 @@ class Problem:
 
     def raw(self, model: Array) -> Array:
         """Every row's raw predictions."""
-        design = Design(self.rows, Basis(self.intercept))
-        return self.frame.start + self.frame.reach * design.predict(model)
+        return self.frame.start + self.change(model)
+
+    def change(self, move: Array) -> Array:
+        """What a change in the model adds to them."""
+        return self.frame.reach * Design(self.rows, Basis(self.intercept)).predict(move)
+
+    def gradient(self, slopes: Array) -> Array:
+        """The sum of the rows' gradients in the model, given their weighted slopes."""
+        return self.rows.sum_blocks(Basis(self.intercept).combine, slopes)
 
     def take(self, index: Array) -> "Problem":
         """The problem on some rows."""
@@ -88,6 +95,14 @@ class Fit:
     def units(self) -> Array:
         """What each of the model's features is divided by, with the intercept's."""
         return np.append(np.ones(int(self.basis.intercept)), self.spreads)
+
+    def whiten(self, gradient: Array) -> Array:
+        """A gradient in the model, as one in the whitened features."""
+        return self.basis.whiten(gradient / self.units)
+
+    def unwhiten(self, move: Array) -> Array:
+        """Coefficients on the whitened features, as a change in the model."""
+        return self.basis.unwhiten(move) / self.units
 
     @property
     def converged(self) -> bool:
@@ -189,26 +204,29 @@ def _moment(problem: Problem, weights: Array, whitener: Array) -> Array:
 
 def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
     """One run for a fixed loss, over the whitened `move` from the fit's model."""
-    frame, loss, basis = problem.frame, fit.loss, fit.basis
-    design = Design(problem.rows.divided_by(fit.spreads).gathered(), basis)
-    units, origin = fit.units, problem.raw(fit.model)
+    frame, loss, plain = problem.frame, fit.loss, Basis(problem.intercept)
 
     def model_at(move: Array) -> Array:
-        return fit.model + basis.unwhiten(move.reshape(fit.model.shape)) / units
+        return fit.model + fit.unwhiten(move.reshape(fit.model.shape))
+
+    def of_block(model: Array, Y: Block, y: Array, weights: Array) -> Array:
+        """Its gradient and then its loss, from one reading."""
+        coefficients, intercepts = plain.coefficients(frame.reach * model)
+        raw = np.ascontiguousarray((Y @ coefficients.T).T)
+        raw += frame.start + intercepts[:, None]
+        gradient = plain.combine(Y, loss.slopes(y, raw) * (weights / frame.slope))
+        return np.append(gradient, weights @ loss.values(y, raw, frame))
 
     @np.errstate(over="ignore", invalid="ignore")  # a trial step may go too far
     def objective(move: Array) -> tuple[float, Array]:
         model = model_at(move)
-        raw = origin + frame.reach * design.predict(move.reshape(model.shape))
-        value = weights @ loss.values(problem.y, raw, frame)
-        slopes = loss.slopes(problem.y, raw) / frame.slope * weights
-        gradient = design.rows.sum_blocks(basis.combine, slopes)
+        sums = problem.rows.sum_blocks(partial(of_block, model), problem.y, weights)
         penalty_gradient = problem.alphas * model
-        gradient += basis.whiten(penalty_gradient / units)
-        return value + np.vdot(penalty_gradient, model) / 2, gradient.ravel()
+        gradient = fit.whiten(sums[:-1].reshape(model.shape) + penalty_gradient)
+        return sums[-1] + np.vdot(penalty_gradient, model) / 2, gradient.ravel()
 
     move = np.zeros(fit.model.size)
-    if isinstance(loss, SquaredError) and basis.whitener is not None:
+    if isinstance(loss, SquaredError) and fit.basis.whitener is not None:
         # The Hessian is the identity here. A second step removes the first's rounding.
         for _ in range(1 if rough else 2):
             move -= objective(move)[1]
