@@ -117,17 +117,13 @@ def test_trees_on_a_messy_frame_score_as_on_clean_targets():
     assert model.score(frame[test], y[test]) > clean - 0.03
 
 
-FLIPS_STAY = pytest.mark.xfail(reason="a third of the random flips stay", strict=True)
-
-
-@pytest.mark.parametrize("most", [0.5, pytest.param(0.2, marks=FLIPS_STAY)])
-def test_a_pipeline_on_a_list_of_texts(most):
+def test_a_pipeline_on_a_list_of_texts():
     rng, labels = np.random.default_rng(0), CODES % 2
     words = rng.integers(30, size=(N, 12)) + 20 * labels[:, None]
     texts = [" ".join(f"w{word}" for word in row) for row in words]
     pipeline = make_pipeline(TfidfVectorizer(), LogisticRegression())
     model = wrapped(pipeline).fit(texts, labels ^ BAD)
-    assert model.support_[BAD].mean() < most < 0.97 < model.support_[~BAD].mean()
+    assert model.support_[BAD].mean() < 0.2 < 0.97 < model.support_[~BAD].mean()
     assert model.score(texts, labels) > 0.99
 
 

@@ -21,10 +21,12 @@ MAX_CLASSES = 1000
 
 
 class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
-    """Linear classifier that survives planted rows and targeted label flips.
+    """Linear classifier that survives planted rows and wrong labels.
 
     It is logistic regression or a linear SVM, trimmed as :class:`RobustSCORegressor`
-    is. No class loses more than half of its rows to the trimming.
+    is. No class loses more than half of its rows to the trimming. Where the classes are
+    well separated, it also finds labels that were flipped at random, and leaves their
+    rows out of `support_`.
 
     Parameters
     ----------
@@ -35,8 +37,8 @@ class RobustSCOClassifier(RobustLinearModel, LinearClassifier):
         each class against the rest.
     alpha : float or "auto", default="auto"
         Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss, like ``C = 1 / (n * alpha)``, in
-        the units of X. "auto" is 0.001 with each column in its own robust scale, so
-        that units don't matter. It keeps the fit to separable classes finite.
+        the units of X. "auto" chooses it by approximate leave-one-out predictions,
+        with each column in its own robust scale, so that units don't matter.
     fit_intercept : bool, default=True
         Whether to fit an intercept, which is not penalised.
     class_weight : dict or "balanced", default=None

@@ -9,7 +9,7 @@ imputed. Rows with odd cells in tied columns go if they do harm (`_groups`). The
 the loop, whose problem is in `_reweight`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from ..._sco import Classification, KnownLoss, Problem, solve
 from ..._typing import Array, Progress
 from ..columns import Columns, is_nines, screen
 from ..loop import reweight
+from ._flips import tuned
 from ._groups import without_odd_cells
 from ._reweight import Reweighting
 from ._sandwich import Inference, inference
@@ -83,10 +84,14 @@ def robust_model(
     places = np.arange(problem.rows.n)
     if table.bad:
         table, places = merged(table, rng)
+    table, flips, start = tuned(table, auto=alpha is None)
+    problem = replace(problem, alphas=table.problem.alphas)
     if table.bad:
         kept = 1.0 * without_odd_cells(table, scale)
         rest = table if kept.all() else table.take(np.flatnonzero(kept))
-        loop = Reweighting(rest, max_shift, max_iter, rng, progress)
+        loop = Reweighting(
+            rest, flips[kept > 0], start, max_shift, max_iter, rng, progress
+        )
         outcome = reweight(loop)
         judged, inliers = kept > 0, kept > 0
         inliers[judged] = loop.inliers > 0
@@ -95,7 +100,7 @@ def robust_model(
         n_apart = round(outcome.apart * len(places) / table.total)
     else:
         kept, n_iter, reason = np.ones(len(table.masses)), 1, "no_bad_rows_allowed"
-        fit, n_apart = solve(table.problem, table.masses, rough=False), 0
+        fit, n_apart = solve(table.problem, table.masses, start, rough=False), 0
         judged = inliers = kept > 0
 
     shares = np.zeros(raw.n)

@@ -14,7 +14,7 @@ from math import log
 import numpy as np
 from scipy.optimize import brentq
 
-from ..._sco import Design, Fit, Hinge, KnownLoss, Logistic
+from ..._sco import Fit, Hinge, KnownLoss, Logistic
 from ..._typing import Array
 from ..columns import in_emptied_columns
 from ..loop import EXACT, FALSE_ALARMS, log_choose
@@ -62,10 +62,9 @@ class ShiftLimit:
         slopes = (
             fit.loss.slopes(problem.y, problem.raw(fit.model)) / problem.frame.slope
         )
-        design = Design(problem.rows.divided_by(fit.spreads), fit.basis)
         weighted = np.where(self.shares > 1 / 2, slopes * self.table.masses, 0)
-        gradient = design.rows.sum_blocks(design.basis.combine, weighted)
-        influence = np.abs(np.vecdot(slopes.T, design.predict(gradient).T))
+        changes = problem.change(fit.unwhiten(fit.whiten(problem.gradient(weighted))))
+        influence = np.abs(np.vecdot(slopes.T, changes.T))
         return np.fmin(influence, np.finfo(float).max)
 
     def nearest(self, model: Array) -> Array:

@@ -1,5 +1,6 @@
-"""Whether some rows harm the others' fit, and the odd cells of tied columns."""
+"""Groups that only a model has, and whether some rows harm the others' fit."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -7,17 +8,18 @@ import numpy as np
 from ..._rows import Block, Rows, map_entries
 from ..._sco import Fit
 from ..._typing import Array
+from ...sdp._internal import BLOCK_WIDTH, top_eigenpairs
 from ..columns import FEW, TIERS, WHOLE, count_plausible
-from ..loop import EXACT
-from ._give_back import typical_risk
+from ..loop import EXACT, Group, Tail, breadth
+from ._give_back import chance_excess, typical_risk
 from ._table import Table
 
 # A group is harmless if it raises the other rows' risk by under this share.
 HARMLESS = 0.005
-# One that leaves a coefficient to a few rows may raise it by this much more.
-OVERFITTED = 0.02
 # A cell this many steps off a tie can outweigh all the others in its column.
 FAR_STEPS = 3.0
+# A clump shows along a rough axis, whose variance is this near the top one.
+AXIS_RTOL = 0.05
 
 
 def without_odd_cells(table: Table, scale: Array) -> Array:
@@ -38,9 +40,12 @@ def without_odd_cells(table: Table, scale: Array) -> Array:
         _strays(table, rows.divided_by(reach)),
     ):
         others = kept * ~group
-        if 0 < table.masses @ (kept - others) <= count_plausible(table.bad):
-            fits = table.fit(others), table.fit(kept)
-            kept = kept if is_harmless(table, others, *fits, OVERFITTED) else others
+        mass = float(table.masses @ (kept - others))
+        if 0 < mass <= count_plausible(table.bad):
+            fit = table.fit(others)
+            tolerance = HARMLESS + chance_excess(table, fit, mass)
+            if not is_harmless(table, others, fit, table.fit(kept, fit), tolerance):
+                kept = others
     return kept > 0
 
 
@@ -66,6 +71,36 @@ def _off_grid(table: Table, rows: Rows) -> Array:
     # Where poison has set a step, honest cells are off the grid, but in few columns.
     odd = rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies))
     return odd > table.quantile(odd, 1 - count_plausible(table.bad) / table.total)
+
+
+def clumps(
+    table: Table, fit: Fit, inliers: Array, rng: np.random.Generator
+) -> Iterator[Group]:
+    """Rows of one class that all point one way, along a top axis of the gradients.
+
+    Among many columns, a few such rows can move a classifier far while each has an
+    ordinary length and residual. Sever (Diakonikolas et al.) trims along such axes,
+    which costs clean rows more than this test does.
+    """
+    problem, rows = table.problem, table.problem.rows
+    lengths, raw = rows.norms().clip(EXACT), problem.raw(fit.model)
+    losses, slopes = table.losses(fit.loss, raw), fit.loss.slopes(problem.y, raw)
+    weights = inliers * np.vecdot(slopes.T, slopes.T)
+    # One long row would otherwise be an axis by itself.
+    moment = partial(rows.moment_times, weights / lengths.clip(np.median(lengths)) ** 2)
+    start = rng.standard_normal((BLOCK_WIDTH, rows.d))
+    axes = top_eigenpairs(moment, start, rtol=AXIS_RTOL, above=0)[1][:BLOCK_WIDTH]
+    for cosines in rows.project(axes) / lengths:
+        own = problem.y == np.bincount(problem.y, weights * cosines**4).argmax()
+        own &= inliers > 0
+        cosines *= np.sign((weights * own) @ cosines**3)
+        masses = inliers[own]
+        tail = Tail(cosines[own], masses, masses / masses.mean(), breadth(cosines[own]))
+        for least in tail.cuts():
+            clump = own & (cosines > least)
+            # The fit learns an honest clump, such as the mails of one template.
+            if np.median(losses[clump]) > table.quantile(losses, 1 - 2 * table.epsilon):
+                yield Group(clump, exact=True)
 
 
 def is_elsewhere(table: Table, group: Array, change: Array) -> Array:

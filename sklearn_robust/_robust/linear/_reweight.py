@@ -15,9 +15,18 @@ import numpy as np
 from ..._sco import Fit, Huber, Quantile, SquaredError, solve
 from ..._typing import Array, Progress
 from ..columns import in_emptied_columns
-from ..loop import DOMINANCE, Allowance, Group, Path, Tail, breadth, core_groups
+from ..loop import (
+    DOMINANCE,
+    MAX_CORE_COLUMNS,
+    Allowance,
+    Group,
+    Path,
+    Tail,
+    breadth,
+    core_groups,
+)
 from ._give_back import ShiftLimit, chance_excess
-from ._groups import HARMLESS, is_elsewhere, is_harmless
+from ._groups import HARMLESS, clumps, is_elsewhere, is_harmless
 from ._leverage import Bulk, mallows_shares
 from ._table import SAMPLE_ENTRIES, Table
 from ._trim import Trimmed, trim, trimmed_shares
@@ -34,9 +43,11 @@ CHECKPOINTS = 10
 
 @dataclass
 class Reweighting:
-    """One fit to a table."""
+    """One fit to a table, some of whose labels may be known `flips`."""
 
     table: Table
+    flips: Array
+    start: Fit | None
     max_shift: float
     max_iter: int
     rng: np.random.Generator
@@ -48,13 +59,13 @@ class Reweighting:
         good = table.total - table.bad
         self.allowance = Allowance.of(table.total, good, table.epsilon)
         self.inliers, self._spared, self._refits = table.masses, list[Array](), 0
-        self._fit = solve(table.problem, self.inliers, rough=False)
+        self._fit = solve(table.problem, self.inliers, self.start, rough=False)
         size = max(SAMPLE_ENTRIES // rows.d, MIN_SAMPLE)
         self._bulk = Bulk.of(rows.sample(size, rng), table.steps, table.epsilon)
         self._distances = self._bulk.distances(table)
         size = max(size, SAMPLE_ROWS_PER_COLUMN * rows.d)
         self._sample, self._index = table.sample(size, rng)
-        self._core: list[Group] = []
+        self._core = [Group(self.flips, plain=True)]
         if isinstance(table.problem.loss, SquaredError | Huber | Quantile):
             frame, tied = table.problem.frame, table.steps > 0
             y = (table.problem.y - frame.start) / frame.reach
@@ -77,6 +88,8 @@ class Reweighting:
         """Whether it raises the other rows' risk by more than chance would."""
         if group.plain and not self.allowance.covers(self._mass(group)):
             return True
+        if self.flips[group.rows].all():
+            return True  # a fit learns them by heart, so only new rows would show it
         self._refits += 1
         if not (harmful := self._harms(group)):
             self._spared.append(group.rows)
@@ -85,23 +98,26 @@ class Reweighting:
     def _harms(self, group: Group) -> bool:
         table, trial = self.table, self._fit
         others = (self.inliers > 0) * 1.0 * ~group.rows
-        fit, proven = table.fit(others), group.exact
+        fit, mass = table.fit(others, trial), self._mass(group)
+        tolerance = HARMLESS + chance_excess(table, fit, mass)
+        if group.exact:
+            # It takes no honest rows along, so the smaller it is, the less is lost.
+            tolerance = HARMLESS * min(mass / table.bad, 1)
         if table.classifying:
             others *= is_elsewhere(table, group.rows, trial.model - fit.model)
             # Chance gives rows a surprising label, but not a remote place.
             norms = table.problem.rows.norms()
-            remote = table.quantile(norms, 1 - table.epsilon)
-            proven = np.median(norms[group.rows]) > remote
-        noise = 0 if proven else chance_excess(table, fit, self._mass(group))
+            if np.median(norms[group.rows]) > table.quantile(norms, 1 - table.epsilon):
+                tolerance = min(tolerance, HARMLESS)
         # The rare levels of a tied target always stand apart, and may do so much harm.
         tied = table.epsilon * table.floor(fit.loss)
         return bool(others.any()) and not is_harmless(
-            table, others, fit, trial, HARMLESS + noise, tied
+            table, others, fit, trial, tolerance, tied
         )
 
     def remove(self, group: Group) -> None:
         self.inliers = self.inliers * ~group.rows
-        self._fit = solve(self.table.problem, self.inliers, rough=False)
+        self._fit = solve(self.table.problem, self.inliers, self._fit, rough=False)
         if not self.allowance.covers(self.table.total - self.inliers.sum()):
             vars(self).pop("_limit", None)  # so many rows have led trimming astray
 
@@ -116,7 +132,7 @@ class Reweighting:
         counts = np.unique((len(path.order) * (1 - steps)).astype(int))
 
         def is_over(count: int) -> bool:
-            fit = solve(self.table.problem, path.first(count).end)
+            fit = solve(self.table.problem, path.first(count).end, self._fit)
             return not self._limit.allows(fit)
 
         return path.first(counts[bisect_right(counts[1:], False, key=is_over)])
@@ -135,7 +151,12 @@ class Reweighting:
         table, sample = self.table, self._sample
         mallows = mallows_shares(table, self._distances) * (self.inliers > 0)
         trimmed = trim(
-            sample, mallows[self._index], self._bulk, self.max_iter, self.progress
+            sample,
+            mallows[self._index],
+            self._bulk,
+            self._fit,
+            self.max_iter,
+            self.progress,
         )
         trimmed = replace(trimmed, table=table)
         shares = mallows * trimmed_shares(table, _scores(trimmed))
@@ -144,6 +165,8 @@ class Reweighting:
     def _candidates(self) -> Iterator[Group]:
         table = self.table
         yield from self._core
+        if table.classifying and table.problem.rows.d >= MAX_CORE_COLUMNS:
+            yield from clumps(table, self._fit, self.inliers, self.rng)
         found = [
             group
             for stratum in table.strata

@@ -12,8 +12,6 @@ from ..._typing import Array
 from ...sdp._internal import highest_kept
 from ..columns import Columns
 
-# On scaled columns, this penalty keeps separable classes' fit finite, and costs little.
-AUTO_ALPHA = 0.001
 # The trimmed fit needs only a sample of about this many entries.
 SAMPLE_ENTRIES = 2**19
 
@@ -138,7 +136,7 @@ def standardized(
     alpha: float | None,
     intercept: bool,
 ) -> Problem:
-    """The problem in robust units, with the penalty still that of the user's."""
+    """The problem in robust units. Its penalty is the user's, or else 1 in these."""
     center, scale = columns.center, columns.scale
     middle, spread = np.zeros(1), np.ones(1)
     if target is not None:
@@ -152,7 +150,7 @@ def standardized(
         frame = replace(frame, start=0.0)
     if isinstance(loss, Huber):
         loss = Huber(frame.slope)
-    alpha, unit = (AUTO_ALPHA, np.ones(raw.d)) if alpha is None else (alpha, scale)
+    alpha, unit = (1.0, np.ones(raw.d)) if alpha is None else (alpha, scale)
     with np.errstate(over="ignore"):
         alphas = alpha * (frame.reach / frame.slope) / unit / unit
     alphas = np.append(np.zeros(int(intercept)), np.minimum(alphas, LARGEST))

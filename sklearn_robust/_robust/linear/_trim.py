@@ -10,6 +10,7 @@ The top of the gradients' spectrum would not do for g − f. A far cluster bends
 and the whitening, until its own gradients look ordinary.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -65,11 +66,16 @@ class Trimmed(Fitted):
 
 
 def trim(
-    table: Table, shares: Array, bulk: Bulk, max_iter: int, progress: Progress
+    table: Table,
+    shares: Array,
+    bulk: Bulk,
+    start: Fit,
+    max_iter: int,
+    progress: Progress,
 ) -> Trimmed:
     """Fit with a ridge, from Mallows's shares of full weight, and spend ε."""
     ridged = bulk.ridged(table, shares)
-    fit, directions = ridged.fit(shares), []
+    fit, directions = ridged.fit(shares, start), []
     for number in range(min(ROUNDS, max_iter)):
         directions.append(Search(ridged, fit, shares).best())
         rival = Trimmed(
@@ -77,12 +83,12 @@ def trim(
         )
         kept = shares * trimmed_shares(table, np.sqrt(rival.losses) * rival.leverages)
         ridged = bulk.ridged(table, kept)
-        fit = ridged.fit(kept)
+        fit = ridged.fit(kept, fit)
         progress(f"round {number + 1}: trimmed the gradients")
 
     # A ridge also hides a real signal in the difference of two correlated columns.
     held = Trimmed(table, fit, directions)
-    free = bulk.ridged(table, kept, everywhere=False).fit(kept)
+    free = bulk.ridged(table, kept, everywhere=False).fit(kept, fit)
     losses = Fitted(table, replace(fit, model=free.model)).losses
     inner = without_extremes(table, held.losses - losses)
     gain = table.mean(held.losses - losses, inner)
@@ -110,11 +116,15 @@ def trimmed_shares(table: Table, scores: Array) -> Array:
 
 @dataclass(frozen=True)
 class Rival:
-    """A `move` from the fit, its `changes` to the predictions, and each row's gain."""
+    """A `move` from the fit, and its `changes` to the predictions.
+
+    Its `bulk` is the rows that it descends on, and `gain` is what those gain by it.
+    """
 
     move: Array
     changes: Array
-    gains: Array
+    bulk: Array
+    gain: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -126,27 +136,15 @@ class Search(Fitted):
     @np.errstate(over="ignore", invalid="ignore")  # a wild rival simply loses
     def best(self) -> Array:
         """The change to the model. Trim and descend in turns, from many starts."""
-        unchanged = Rival(0 * self.fit.model, 0 * self.raw, self.losses)
-        rivals = [
-            self._step(unchanged, self.table.without_highest(scores, self.table.bad))
-            for scores in self._starts()
-        ]
-        for count in (*SURVIVORS, 0):
-            ranked = sorted(map(self._evaluated, rivals), key=lambda found: -found[0])
-            rivals = [self._step(rival, bulk) for _, rival, bulk in ranked[:count]]
-        return self._unwhitened(ranked[0][1].move)
-
-    @cached_property
-    def _design(self) -> Design:
-        rows = self.table.problem.rows.divided_by(self.fit.spreads).gathered()
-        return Design(rows, self.fit.basis)
+        bulks = (self.table.without_highest(s, self.table.bad) for s in self._starts())
+        rivals = [Rival(0 * self.fit.model, 0 * self.raw, bulk) for bulk in bulks]
+        for count in (*SURVIVORS, 1):
+            rivals = sorted(self._stepped(rivals), key=lambda r: -r.gain)[:count]
+        return rivals[0].move
 
     @cached_property
     def _weights(self) -> Array:
         return self.table.masses * self.shares / (self.table.masses @ self.shares)
-
-    def _unwhitened(self, move: Array) -> Array:
-        return self.fit.basis.unwhiten(move) / self.fit.units
 
     def _slopes(self, changes: Array | float, bulk: Array) -> Array:
         problem = self.table.problem
@@ -155,47 +153,47 @@ class Search(Fitted):
 
     def _starts(self) -> list[Array]:
         """Scores whose highest rows might be the bad ones."""
-        design, weights = self._design, self._weights
-        slopes, leverages = self._slopes(0, self.shares), design.lengths**2
-        signal = (
-            self.raw - self.raw @ weights[:, None]
-        ) / self.table.problem.frame.reach
+        problem, fit, weights = self.table.problem, self.fit, self._weights
+        leverages = Design(problem.rows.divided_by(fit.spreads), fit.basis).lengths ** 2
+        slopes = self._slopes(0, self.shares)
+        signal = self.raw - self.raw @ weights[:, None]
         along = np.vecdot(slopes.T, signal.T)
-        starts = [slopes[0], -slopes[0], along, -along]
-        starts += [
-            self.shares * leverages,
-            leverages * np.vecdot(slopes.T, slopes.T),
-        ]
+        starts = [slopes[0], -slopes[0], along, -along, self.shares * leverages]
+        starts += [leverages * np.vecdot(slopes.T, slopes.T)]
         starts += [self.shares * np.vecdot(signal.T, signal.T)]
         # Evenly spaced by leverage, so that neither a seed nor the rows' order matters.
         order = np.argsort(leverages)
         spacing = np.cumsum((weights * leverages)[order])
         marks = (np.arange(ROW_STARTS) + 1 / 2) / ROW_STARTS * spacing[-1]
         chosen = order[np.searchsorted(spacing, marks), None] == np.arange(len(order))
-        points = design.rows.sum_blocks(design.basis.combine, chosen * 1.0)
-        return [*starts, *(self.shares * design.predict(points))]
+        points = fit.unwhiten(fit.whiten(problem.gradient(chosen * 1.0)))
+        return [*starts, *(self.shares * problem.change(points))]
 
-    def _step(self, rival: Rival, bulk: Array) -> Rival:
-        """A step of steepest descent on some rows, with the secant rule's length."""
-        design, problem = self._design, self.table.problem
-        bulk = bulk * self._weights
-        slopes = self._slopes(rival.changes, bulk)
-        model = self.fit.model + self._unwhitened(rival.move)
-        descent = -design.rows.sum_blocks(design.basis.combine, slopes)
-        descent -= design.basis.whiten(problem.alphas * model / self.fit.units)
-        along = design.predict(descent)
-        changes = problem.frame.reach * along
-        curvature = np.vdot(self._slopes(rival.changes + changes, bulk) - slopes, along)
-        curvature += np.sum(problem.alphas * self._unwhitened(descent) ** 2)
-        length = np.vdot(descent, descent) / curvature if curvature > 0 else 0.0
-        changes = rival.changes + length * changes
-        losses = self.table.losses(self.fit.loss, self.raw + changes)
-        gains = self.shares * (self.losses - losses)
-        return Rival(rival.move + length * descent, changes, gains)
+    def _stepped(self, rivals: list[Rival]) -> Iterator[Rival]:
+        """Each after a step of steepest descent, from two passes for them all."""
+        problem, fit = self.table.problem, self.fit
+        slopes = [self._slopes(r.changes, r.bulk * self._weights) for r in rivals]
+        models = np.vstack([fit.model + rival.move for rival in rivals])
+        gradients = problem.gradient(np.vstack(slopes)) + problem.alphas * models
+        moves = -fit.unwhiten(fit.whiten(gradients))
+        parts = gradients, moves, problem.change(moves)
+        return map(
+            self._step, rivals, slopes, *(np.split(a, len(rivals)) for a in parts)
+        )
 
-    def _evaluated(self, rival: Rival) -> tuple[float, Rival, Array]:
-        """Its trimmed gain, less its penalty, and the rows that are left."""
-        table, model = self.table, self.fit.model + self._unwhitened(rival.move)
-        bulk = without_extremes(table, rival.gains)
-        gain = (table.masses * bulk) @ rival.gains / (table.masses @ self.shares)
-        return gain - np.sum(table.problem.alphas * model**2) / 2, rival, bulk
+    def _step(
+        self, rival: Rival, slopes: Array, gradient: Array, move: Array, changes: Array
+    ) -> Rival:
+        """Go along a move by the secant rule's length, and trim again."""
+        table, problem, fit = self.table, self.table.problem, self.fit
+        bend = (
+            self._slopes(rival.changes + changes, rival.bulk * self._weights) - slopes
+        )
+        curvature = np.vdot(bend, changes) / problem.frame.reach
+        curvature += np.sum(problem.alphas * move**2)
+        length = np.vdot(gradient, -move) / curvature if curvature > 0 else 0.0
+        move, changes = rival.move + length * move, rival.changes + length * changes
+        gains = self.losses - table.losses(fit.loss, self.raw + changes)
+        bulk = without_extremes(table, self.shares * gains)
+        penalty = np.sum(problem.alphas * (fit.model + move) ** 2) / 2
+        return Rival(move, changes, bulk, (self._weights * bulk) @ gains - penalty)

@@ -1,6 +1,6 @@
 """The loop of every robust fit. Start at `_loop`."""
 
-from ._core import FALSE_ALARMS, column_core, core_groups, log_choose
+from ._core import FALSE_ALARMS, MAX_CORE_COLUMNS, column_core, core_groups, log_choose
 from ._doubt import doubtful
 from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, Tail, breadth, modes
 from ._loop import Allowance, Outcome, reweight
@@ -11,6 +11,7 @@ __all__ = [
     "EVIDENCE",
     "EXACT",
     "FALSE_ALARMS",
+    "MAX_CORE_COLUMNS",
     "RISE",
     "Allowance",
     "Group",
