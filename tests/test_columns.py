@@ -163,11 +163,12 @@ def test_shifts_and_rounding_change_nothing(column, recoded):
     assert_allclose(moved.location_[column], changed[40:, column].mean(), 0.02)
 
 
-@pytest.mark.parametrize("step", [6e-8, 1, 500])
-def test_poison_just_off_a_tie_cannot_shrink_a_common_dummys_step(step):
+@pytest.mark.parametrize("step", [6e-8, 1e-3, 1, 500])
+@pytest.mark.parametrize("reach", [0.002, 0.03, 0.05])
+def test_poison_just_off_a_tie_cannot_shrink_a_common_dummys_step(step, reach):
     rng = RNG(0)
     X = np.c_[step * (np.arange(2000) >= 1770), rng.standard_normal((2000, 12))]
-    X[:190] += np.c_[0.05 * step * rng.random(190), np.full((190, 12), 3)]
+    X[:190] += np.c_[reach * step * rng.random(190), np.full((190, 12), 3)]
     fitted = mean(X)
     assert_array_equal(fitted.support_, np.arange(2000) >= 190)
     assert_allclose(fitted.location_, X[190:].mean(axis=0))

@@ -88,7 +88,8 @@ class Survey:
     def ties(self) -> Ties:
         tied = self.varies & (self.bulk.quartile <= self.rounding)
         limits = np.where(tied, self.rounding, np.inf)
-        return Ties.of(self.rows, self.sample, limits, self.most, self.unit)
+        coded = self.nines[0] | self.nines[1]
+        return Ties.of(self.rows, self.sample, limits, self.most, self.unit, coded)
 
     @cached_property
     def nines(self) -> Array:

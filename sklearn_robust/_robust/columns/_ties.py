@@ -55,12 +55,19 @@ class Ties:
 
     @classmethod
     def of(
-        cls, rows: Rows, sample: Rows, limits: Array, most: float, unit: Array
+        cls,
+        rows: Rows,
+        sample: Rows,
+        limits: Array,
+        most: float,
+        unit: Array,
+        coded: Array,
     ) -> Self:
         """From views about the medians, with ties out to `limits`, which may be inf.
 
         A mass of `most` may be wild, or poison. So that poison just off a tie can't
         make honest cells look far, none is far that is within a few times the `unit`.
+        Columns that are `coded` end in a row of nines.
         """
         if np.isinf(limits).all():
             none = np.zeros(rows.d)
@@ -69,7 +76,7 @@ class Ties:
             )
         columns, offsets, masses = _off_ties(rows, sample, limits)
         cells = Tails.of(columns, np.abs(offsets), masses, rows.d)
-        cells = _innermost(cells, most, unit)
+        cells = _innermost(cells, most, unit, coded)
         level = cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
         step, listed = _steps(cells, level, most, unit)
         # Beside a whole number, levels are prices or terms, however far apart.
@@ -111,12 +118,17 @@ class Ties:
         return step, (step > 0) * TIERS * np.maximum(tier, unit)
 
 
-def _innermost(cells: Tails, most: float, unit: Array) -> Tails:
+def _innermost(cells: Tails, most: float, unit: Array, coded: Array) -> Tails:
     """The cells before the first wide gap, as codes can outnumber a rare category."""
     ratios = cells.ratios
     wide = (ratios >= TIERS) & (cells.within * np.log(ratios) >= -log(ALARM))
     wide &= cells.size * ratios >= TIERS * unit[cells.tail]
-    gaps = wide & (cells.beyond <= most)
+    # But a level that outnumbers the bad rows is a category, if it can be one.
+    largest = (MAX_CATEGORY * unit * ~coded)[cells.tail]
+    category = (APART_SLACK * cells.repeats > most) & (cells.size <= largest)
+    gaps = (
+        wide & (cells.beyond <= most) & ~(np.roll(category, -1) & (cells.repeats < FEW))
+    )
     return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
 
 
