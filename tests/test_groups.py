@@ -154,3 +154,10 @@ def test_clean_small_tables_seldom_lose_a_group(kind, shape):
     tables = RNG(0).standard_normal((30, *shape))
     reasons = [fit(kind, table).stop_reason_ for table in tables]
     assert reasons.count("outliers_removed") <= 4
+
+
+@pytest.mark.parametrize("d", [6, 10, 14])
+def test_a_half_of_few_skewed_rows_is_no_plain_group(d):
+    tables = RNG(0).lognormal(0, 0.7, (10, 40, d))
+    reasons = [fit(RobustCovariance, table).stop_reason_ for table in tables]
+    assert "too_many_outliers" not in reasons

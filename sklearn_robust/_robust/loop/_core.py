@@ -19,18 +19,16 @@ from scipy.stats import mode
 from ..._rows import Block, IncompleteRows, Rows, dense, side_by_side
 from ..._typing import Array
 from ..columns import FEW, Columns
-from ._groups import TAIL_INDEX, Group, Tail, breadth
+from ._groups import TAIL_INDEX, Group, Tail, breadth, shortest
 
 # Past this many columns, a search is slow and seldom finds the tightest half.
 MAX_CORE_COLUMNS = 64
-# Rows enough to show any group that trimming would miss, in all and for each column.
-CORE_SAMPLE, ROWS_PER_COLUMN = 512, 16
+# Rows enough to show any group that trimming would miss.
+CORE_SAMPLE = 512
 # The search starts from as many lines as have moments of this many entries in all.
 SEARCH_ENTRIES = 2**14
 # Up to this many rows no density shows a valley, but their errors pass for normal.
 FEW_ROWS = 100
-# Among so few, the search also starts from this many random subsets of the least size.
-ELEMENTAL_STARTS = 300
 # So many of the tightest subsets go on after each concentration step.
 SURVIVORS = 32, 8, 4, 2
 # The share of clean normal tables in which a test finds something.
@@ -82,7 +80,7 @@ class Subsets:
         squares = np.einsum("sqn,sqn->sn", Z, Z)
         return squares.argsort().argsort() < size
 
-    def cores(self, size: int, *, few: bool) -> Array:
+    def cores(self, size: int) -> Array:
         """The masks of the tightest subsets found."""
         n, m = self.rows.shape
         Y = self.rows[:, 1:] - self.rows[:, 1:].mean(axis=0)
@@ -90,27 +88,21 @@ class Subsets:
         lines = np.vstack(
             [residuals, np.linalg.eigh(Y.T @ Y).eigenvectors.T @ Y.T, Y.T]
         )
-        middles, ratios = _shortest(lines, size)
+        middles, ratios = _tightness(lines, size)
         best = np.argsort(ratios)[: SEARCH_ENTRIES // m**2]
         kept = np.abs(lines - middles[:, None])[best].argsort().argsort() < size
-        if few:
-            # The rows are sorted, so that a fixed seed gives one result for any order.
-            least = np.random.default_rng(0).random((ELEMENTAL_STARTS, n)).argsort() < m
-            kept = np.vstack([kept, self.concentrated(least, size, len(least))])
         for count in len(kept), *SURVIVORS:
             kept = self.concentrated(kept, size, count)
         return kept
 
 
-def _shortest(lines: Array, size: int) -> tuple[Array, Array]:
+def _tightness(lines: Array, size: int) -> tuple[Array, Array]:
     """The middle of each line's shortest part, and its length in standard deviations.
 
     A far group makes that small.
     """
-    ascending, every = np.sort(lines), np.arange(len(lines))
-    lengths = ascending[:, size - 1 :] - ascending[:, : lines.shape[1] - size + 1]
-    ratios = lengths.min(axis=1) / lines.std(axis=1).clip(REMOTE**-4)
-    middles = ascending[every, lengths.argmin(axis=1) + size // 2]
+    middles, lengths = shortest(lines, size)
+    ratios = lengths / lines.std(axis=1).clip(REMOTE**-4)
     return middles, np.where(ratios > 0, ratios, np.inf)
 
 
@@ -144,7 +136,7 @@ def core_groups(
         return np.linalg.norm(table(*block) @ axes.T, axis=1) > 1
 
     # With a stream of its own, a search that finds nothing changes nothing.
-    drawn = np.unique(rows.draw(max(CORE_SAMPLE, ROWS_PER_COLUMN * m), rng.spawn(1)[0]))
+    drawn = np.unique(rows.draw(CORE_SAMPLE, rng.spawn(1)[0]))
     targets = (y[drawn] for y in extra)
     sample = rows.take(drawn).map_rows(lambda *part: dense(table(*part)).T, *targets)
     # A row that is repeated is no more evidence than one.
@@ -193,10 +185,10 @@ def _among_many(
     can draw the core away from them. Those and the core each have their own `plain`.
     """
     n, m = subsets.rows.shape
-    middles, ratios = _shortest(subsets.rows.T[free], (n + 1) // 2)
+    middles, ratios = _tightness(subsets.rows.T[free], (n + 1) // 2)
     columns = np.eye(m)[free] - np.outer(middles, np.eye(m)[0])
     views = [(axis[None], plain[0]) for axis in columns[np.argsort(ratios)[:LONE]]]
-    axes, volumes = subsets.fit(subsets.cores((n + m) // 2, few=False))
+    axes, volumes = subsets.fit(subsets.cores((n + m) // 2))
     for view, least in *views, (axes[volumes.argmin()], plain[1]):
         sizes = np.linalg.norm(view @ subsets.rows.T, axis=0)
         # The core is so tight that any heavy tail has gaps, so only a rise counts.
@@ -211,7 +203,7 @@ def _among_few(subsets: Subsets, most: float) -> Iterator[tuple[Array, float, bo
     """The same, from growing the core a row at a time, and whether each is plain."""
     (n, m), q = subsets.rows.shape, subsets.rows.shape[1] - subsets.p
     ks = np.arange((n - m) // 2 + 1)
-    kept, found = subsets.cores(n - ks[-1], few=True), []
+    kept, found = subsets.cores(n - ks[-1]), []
     for k in ks[::-1]:
         kept = subsets.concentrated(kept, n - k, len(kept))
         axes, volumes = subsets.fit(kept)
@@ -219,7 +211,9 @@ def _among_few(subsets: Subsets, most: float) -> Iterator[tuple[Array, float, bo
     axes, volumes = map(np.array, zip(*found[::-1], strict=True))
     sizes = np.sort(np.linalg.norm(axes @ subsets.rows.T, axis=1))
     inner, outer = sizes[ks, n - 1 - ks], sizes[ks, -ks]
-    plain = (outer > GAP * inner) & (outer**2 > FAR**2 + q)
+    # A fit to h rows draws them in, and pushes others out, by √(1 − m/h) each.
+    plain = (outer * (1 - m / (n - ks)) > GAP * inner) & (n - ks > 2 * m)
+    plain &= outer**2 > FAR**2 + q
     with np.errstate(all="ignore"):
         plain &= (inner / outer) ** (TAIL_INDEX * ks) < FALSE_ALARMS
     # A plain group can give a warning, which must be far rarer than a row lost.

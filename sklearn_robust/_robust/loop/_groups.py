@@ -94,14 +94,19 @@ def breadth(distances: Array) -> float:
     return float(np.subtract(*np.quantile(distances, [0.9, 0.1]))) / 4 or EXACT
 
 
+def shortest(Z: Array, size: int) -> tuple[Array, Array]:
+    """The middle and the length of each row's shortest range that holds `size`."""
+    ascending = np.sort(Z)
+    lengths = ascending[:, size - 1 :] - ascending[:, : Z.shape[1] - size + 1]
+    least = np.arange(len(Z)), lengths.argmin(axis=1)
+    return ascending[least] + lengths[least] / 2, lengths[least]
+
+
 def modes(Z: Array) -> Array:
     """The mean of each row of Z near its shortest half, which no far group moves."""
-    ascending = np.sort(Z[:, :: 1 + Z.shape[1] // MODE_SAMPLE])
-    n = ascending.shape[1]
-    lengths = ascending[:, n // 2 :] - ascending[:, : n - n // 2]
-    shortest = np.arange(len(Z)), lengths.argmin(axis=1)
-    middles = ascending[shortest] + lengths[shortest] / 2
-    reach = MODE_REACH * lengths[shortest][:, None]
+    sample = Z[:, :: 1 + Z.shape[1] // MODE_SAMPLE]
+    middles, lengths = shortest(sample, sample.shape[1] // 2 + 1)
+    reach = MODE_REACH * lengths[:, None]
     for _ in range(MODE_STEPS):
         offsets = Z - middles[:, None]  # exactly zero for a tied majority
         near = (np.abs(offsets) <= reach).astype(Z.dtype)
