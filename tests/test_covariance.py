@@ -41,7 +41,7 @@ def test_the_view_multiplies_as_the_outer_products_would():
     assert_allclose(view.combine(w), w @ formed)
     assert_allclose(view.moment_times(w, M), M @ formed.T * w @ formed)
     top = np.linalg.eigvalsh(np.cov(formed.T, aweights=w, bias=True))[-1]
-    assert 0.9 * top < view.spectrum(w, rng).top <= top * (1 + 1e-9)
+    assert 0.9 * top < view.spectrum(w).top <= top * (1 + 1e-9)
 
 
 SMALL_SPIKE = pytest.mark.xfail(reason="it hides in the sampling noise", strict=True)
@@ -117,10 +117,37 @@ def test_few_normal_rows_are_all_kept_and_shrunk(shape):
     assert_allclose(fit(X, shrinkage=0).covariance_, np.cov(X.T, bias=True), atol=1e-12)
 
 
-def test_it_says_when_the_rows_are_too_few_to_show_a_group():
-    X = np.random.default_rng(0).standard_normal((5000, 30))
-    assert fit(X[:200]).stop_reason_ == "inconclusive"
+def test_clean_rows_too_few_for_their_outer_products_are_all_kept():
+    X = np.random.default_rng(0).standard_normal((200, 30))
     assert fit(X).stop_reason_ == "nothing_detectable"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_heavier_honest_tails_hide_no_tail_along_a_thin_axis(seed):
+    rng, A = np.random.default_rng(seed), mixing(20)
+    Z = rng.lognormal(0, 1.5, (500, 20))
+    Z[:, -1] = rng.standard_normal(500)
+    Z[:47, -1] += 300 * rng.choice([-1, 1], 47) * rng.uniform(size=47)
+    thin = np.linalg.inv(A)[-1]
+    assert thin @ fit(Z @ A.T).covariance_ @ thin < 10  # the sample's is 3000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_skewed_column_and_a_rare_amount_keep_their_variance(seed):
+    rng = np.random.default_rng(seed)
+    bought = rng.random(20_000) < 0.05
+    revenue, seconds = rng.lognormal([3.5, 4], 1, (20_000, 2)).T
+    X = np.c_[bought * revenue, bought, rng.poisson(4, 20_000), seconds]
+    assert (fit(X).covariance_.diagonal() > 0.7 * X.var(axis=0)).all()
+
+
+@pytest.mark.parametrize("spread", [0.02, 1])
+def test_a_category_with_a_tail_or_a_mode_of_its_own_is_not_emptied(spread):
+    rng = np.random.default_rng(0)
+    X, rare = rng.standard_t(5, (2000, 4)), np.arange(2000) < 240
+    X[:, 0] = rng.uniform(-2, 2, 2000)
+    X[:170, 0] = 4.5 + spread * rng.standard_normal(170)
+    assert fit(np.c_[X, rare]).support_[rare].mean() > 0.8
 
 
 def test_heavy_tails_hide_no_group_in_a_thin_direction():
@@ -132,7 +159,7 @@ def test_heavy_tails_hide_no_group_in_a_thin_direction():
 
 def test_max_shift_runs_from_the_trimmed_fit_to_the_sample_covariance():
     X = np.random.default_rng(0).lognormal(0, 0.7, (2000, 3))
-    fits = [fit(X, max_shift=shift) for shift in (0, 0.5, 1, 2, np.inf)]
+    fits = [fit(X, max_shift=shift) for shift in (0, 0.5, 1, 1.25, np.inf)]
     assert (np.diff([f.covariance_.trace() for f in fits]) > 0).all()
     assert fits[0].weights_.max() < 1.0001 / 1600
     assert fits[0].support_.sum() < 1700

@@ -126,11 +126,13 @@ def test_lanczos_gives_the_same_weak_axes_for_any_seed_and_storage():
         assert_allclose(robust.components_, exact, atol=5e-4)
 
 
-def test_trimming_is_the_same_for_dense_and_sparse_rows():
+def test_trimming_is_the_same_for_dense_and_sparse_rows_and_any_seed():
     rng = np.random.default_rng(0)
     X = np.c_[rng.lognormal(size=(1000, 5)), rng.random((1000, 3)) < 0.1]
+    X[rng.choice(1000, 20), 0] = -999
     dense, csr = (
-        RobustPCA(2, random_state=0).fit(rows) for rows in (X, sparse.csr_array(X))
+        RobustPCA(2, random_state=seed).fit(rows)
+        for seed, rows in enumerate([X, sparse.csr_array(X)])
     )
     assert dense.stop_reason_ == "shift_limited"
     assert_allclose(csr.components_, dense.components_, atol=1e-5)

@@ -55,7 +55,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
     n_jobs : int, default=None
         Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
     random_state : int, RandomState instance or None, default=None
-        Seeds the row sample behind the column scales, and Lanczos's start vectors.
+        Seeds the samples of rows, and the draws for missing entries.
     verbose : int, default=0
         Whether to print each round. scikit-learn's callbacks are told of them too.
 
@@ -81,9 +81,9 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
     n_iter_ : int
         The number of rounds.
     stop_reason_ : str
-        "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound",
-        "inconclusive" or "no_bad_rows_allowed"; or, with a warning,
-        "too_many_outliers", "max_iter" or "not_converged".
+        "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound"
+        or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
+        "max_iter" or "not_converged".
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

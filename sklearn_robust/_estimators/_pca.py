@@ -176,10 +176,12 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
             rng=rng,
             progress=self._progress,
         )
+        # Gaps are filled alike for any seed, which would otherwise turn the axes.
+        draws = np.random.default_rng(0)
         if isinstance(raw, IncompleteRows):
-            found = components_with_missing(raw, columns, wanted, fit, rng)
+            found = components_with_missing(raw, columns, wanted, fit, draws)
         else:
-            found = fit(columns.imputed(raw, rng, drawn=True))
+            found = fit(columns.imputed(raw, draws, drawn=True))
 
         # As in PCA, variances are unbiased, and each axis's largest entry is positive.
         freedom, k = max(found.masses.sum() - 1, 1), len(found.axes)

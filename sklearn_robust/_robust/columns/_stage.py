@@ -93,10 +93,10 @@ class Columns:
         lost = np.bincount(labels, np.where(marked, raw.masses, -raw.masses)).max() > 0
         return self.usable(raw) if lost or self.emptying(raw, marked).any() else ~marked
 
-    def emptying(self, raw: Rows, marked: Array) -> Array:
+    def emptying(self, raw: Rows, marked: Array, least: float = 0) -> Array:
         """The `marked` rows that are in a category which consists mostly of such."""
         rows, steps = self.filled(raw).about(self.center), 2 * self.grain * self.scale
-        return in_emptied_columns(rows, steps, raw.masses, marked)
+        return in_emptied_columns(rows, steps, raw.masses, marked, least)
 
     def filled(self, raw: Rows) -> Rows:
         """The view with its wild cells at the centre."""
@@ -200,17 +200,21 @@ def screen(
     )
 
 
-def in_emptied_columns(rows: Rows, steps: Array, masses: Array, marked: Array) -> Array:
+def in_emptied_columns(
+    rows: Rows, steps: Array, masses: Array, marked: Array, least: float = 0
+) -> Array:
     """The marked rows that are off a tie in a column where most such rows are marked.
 
-    The rows come about their medians.
+    The rows come about their medians. A category has at `least` some mass.
     """
     if not (steps.any() and marked.any()):
         return np.zeros_like(marked)
     rows = rows.divided_by(np.where(steps, steps / 2, np.inf))
     off = partial(map_entries, function=lambda y: 1.0 * (np.abs(y) > 1))
-    signs = np.where(marked, masses, -masses)
-    emptied = rows.sum_blocks(lambda Y, w: w @ off(Y), signs) > 0
+    lost, kept = rows.sum_blocks(
+        lambda Y, w: w @ off(Y), np.stack([marked, ~marked]) * masses
+    )
+    emptied = (lost > kept) & (lost + kept >= least)
     return marked & (emptied.any() and rows.map_rows(lambda Y: off(Y) @ emptied) > 0)
 
 

@@ -24,8 +24,9 @@ from ..columns import (
     scale_sample_size,
 )
 from ..loop import Group, Outcome, column_core
-from ..mean import Assumptions, estimate, plain, standardized
+from ..mean import Assumptions, Metric, estimate, standardized
 from ._reweight import SHIFT_UNIT, WHITENING_TOL, Reweighting
+from ._room import Room
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
@@ -55,26 +56,28 @@ class RobustScatter:
 def robust_scatter(
     raw: Rows,
     epsilon: float,
-    columns: Columns | None,
+    columns: Columns | Room,
     *,
     max_shift: float,
     max_iter: int,
     rng: np.random.Generator,
     progress: Progress = silent,
     unit: float = SHIFT_UNIT,
-    floor: Array | float = 0.0,
     core: Sequence[Group] = (),
 ) -> RobustScatter:
     """The mean and covariance of rows of which an ε share may be bad.
 
-    Without the column stage's `columns`, they share one unit, have no wild cells, and
-    count as having a variance of at least `floor`. The caller then finds any `core`.
+    With a `Room` in place of the column stage's `columns`, they share one unit and have
+    no wild cells. The caller then finds any `core`.
     """
     require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
-    if columns is None:
-        filled, assumed = raw, Assumptions(floor=floor)
-        metric = replace(plain(raw, epsilon, rng), grain=np.sqrt(floor))
+    if isinstance(columns, Room):
+        room, filled, assumed = columns, raw, Assumptions(floor=columns.grain**2)
+        metric = Metric(
+            np.array([highest_kept(x, raw.mass / 2, raw.caps) for x in raw.X.T])
+        )
     else:
+        room = Room(columns.grain, columns.floor, columns, raw)
         filled, metric = columns.filled(raw), standardized(columns)
         n_scaling = scale_sample_size(raw, epsilon)
         core = [*column_core(raw, columns, rng, raw.mass - good_mass(raw, epsilon))]
@@ -91,20 +94,22 @@ def robust_scatter(
     )
 
     rows = materialized(metric.view(filled))
-    if columns is not None and raw.d <= MAX_INCOMPLETE_COLUMNS:
+    if isinstance(columns, Columns) and raw.d <= MAX_INCOMPLETE_COLUMNS:
         rows.X[columns.wild_in(raw).nonzero()] = np.nan
         rows = omitting_nan(Rows(rows.X, threads=raw.threads, caps=raw.caps))
     reweighting = partial(
         Reweighting,
         epsilon=epsilon,
-        ridge=metric.grain**2,
+        room=room,
         max_shift=max_shift,
         max_iter=max_iter,
         rng=rng,
         progress=progress,
         unit=unit,
     )
-    inliers = screen.shares * raw.masses
+    inliers = (
+        np.where(room.explained(screen.shares == 0), 1, screen.shares) * raw.masses
+    )
     if isinstance(rows, IncompleteRows):
         loop, outcome, normal = _with_draws(rows, inliers, reweighting, epsilon, rng)
         mean, covariance = normal.mean, normal.covariance

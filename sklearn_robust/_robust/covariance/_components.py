@@ -19,6 +19,7 @@ from ..loop import column_core
 from ..mean import prune
 from ._algorithm import robust_scatter
 from ._axes import OVERSAMPLES, ROUNDING, AxisFinder
+from ._room import Room
 
 # Rows are judged along this many components at most. The subspace may grow to a few
 # times this size, which the covariance must take.
@@ -28,6 +29,8 @@ NEGLIGIBLE = 0.1
 # Less than the covariance's. Components don't depend on the scale, so they lose little
 # by trimming, and a small shift can turn a weak one.
 SHIFT_UNIT = 2.0
+# With that smaller limit, a floor must count this often for a whole tail to fit.
+FLOORS = 2.0
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,16 @@ def robust_components(
         found = robust_scatter(
             Rows(table, threads=rows.threads, caps=rows.caps),
             epsilon,
-            None,
+            Room(
+                np.sqrt(floors) * tails.any(),
+                FLOORS * floors * tails.any(),
+                columns,
+                rows,
+            ),
             max_shift=max_shift,
             max_iter=max_iter,
             rng=rng,
             unit=SHIFT_UNIT,
-            floor=floors if tails.any() else 0.0,
             core=core,
         )
         earlier, masses = masses, found.masses * near

@@ -52,22 +52,22 @@ class OuterProducts(Rows):
         return self.X.shape[1] ** 2
 
     @cached_property
-    def _factors(self) -> Rows:
+    def factors(self) -> Rows:
         return Rows(self.X, index=self.index, threads=self.threads)
 
     @property
     def identity(self) -> Array:
         """The direction along which a row's coordinate is its squared length."""
-        return np.eye(self._factors.d).reshape(1, -1) / sqrt(self._factors.d)
+        return np.eye(self.factors.d).reshape(1, -1) / sqrt(self.factors.d)
 
     def standardized(self, masses: Array) -> Self:
         """The view in which most squared lengths vary little more than normal ones.
 
         With heavy tails their variance grows with d, and would hide any poison.
         """
-        squares, half = self._factors.norms() ** 2, masses.sum() / 2
+        squares, half = self.factors.norms() ** 2, masses.sum() / 2
         caps = None if np.isin(masses, (0, 1)).all() else masses[masses > 0]
-        squares = squares[masses > 0] / sqrt(self._factors.d)
+        squares = squares[masses > 0] / sqrt(self.factors.d)
         offsets = np.abs(squares - highest_kept(squares, half, caps))
         deviation = highest_kept(offsets, half, caps) / ndtri(0.75)
         most = NORMAL_NORMS * sqrt(NORMAL_VARIANCE)
@@ -75,21 +75,21 @@ class OuterProducts(Rows):
 
     def project(self, directions: Array) -> Array:
         forms = self._matrices(directions)
-        return self._factors.map_rows(lambda Z: np.vecdot(Z @ forms, Z))
+        return self.factors.map_rows(lambda Z: np.vecdot(Z @ forms, Z))
 
     def combine(self, coefficients: Array) -> Array:
         U = np.atleast_2d(coefficients).astype(self.dtype)
-        sums = self._factors.sum_blocks(_outer_sums, U)
+        sums = self.factors.sum_blocks(_outer_sums, U)
         return self._scaled(sums).reshape(*coefficients.shape[:-1], -1)
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
         forms, w = self._matrices(directions), weights.astype(self.dtype)
-        sums = self._factors.sum_blocks(
+        sums = self.factors.sum_blocks(
             lambda Z, w: _outer_sums(Z, w * np.vecdot(Z @ forms, Z)), w
         )
         return self._scaled(sums).reshape(directions.shape)
 
-    def spectrum(self, masses: Array, rng: np.random.Generator) -> Spectrum:
+    def spectrum(self, masses: Array) -> Spectrum:
         """The top of the outer products' covariance, with some mass on each."""
         rows, weights = self.where(masses > 0), masses[masses > 0] / masses.sum()
         mean = rows.combine(weights)
@@ -98,34 +98,36 @@ class OuterProducts(Rows):
             return rows.moment_times(weights, block) - np.outer(block @ mean, mean)
 
         # One step from the identity gives the kurtosis matrix, where most poison shows.
-        noise = rng.standard_normal((self._factors.d,) * 2)
-        start = self.identity + (noise + noise.T).ravel() / (2 * len(noise))
+        # The rest is a fixed mix of the rows, so that neither the seed nor an axis's
+        # sign has a say in so rough a result.
+        mix = rows.combine(np.random.default_rng(0).standard_normal(rows.n) * weights)
+        start = self.identity + mix / (np.linalg.norm(mix) or 1) / 2
         values, vectors, _ = top_eigenpairs(apply, start, rtol=RTOL, above=-np.inf)
         return Spectrum(values, vectors, np.inf, mean)
 
     def noise_edge(self, n: float) -> float:
         """The top variance that n normal rows would show, bar their few longest."""
-        d = self._factors.d
+        d = self.factors.d
         return NORMAL_VARIANCE * noise_edge(n, d * (d + 1) // 2)
 
     def empirical_edge(self, masses: Array) -> float:
         """The top variance of rows with these masses and lengths, aimed at random."""
-        d = self._factors.d
-        loads, p = masses * self._factors.norms() ** 4, d * (d + 1) // 2
+        d = self.factors.d
+        loads, p = masses * self.factors.norms() ** 4, d * (d + 1) // 2
         # Rows of unequal length are as noisy as fewer equal ones.
         n = loads.sum() ** 2 / (loads @ (loads / np.maximum(masses, 1)) or np.inf)
         return loads.sum() / masses.sum() / (p + d) * noise_edge(n, p)
 
     def longest(self, n: float) -> float:
         """An upper confidence bound on the longest of n normal rows' products."""
-        return float(chdtri(self._factors.d, FALSE_ALARMS / n))
+        return float(chdtri(self.factors.d, FALSE_ALARMS / n))
 
     def _matrices(self, directions: Array) -> Array:
-        matrices = directions.reshape(-1, *[self._factors.d] * 2)
+        matrices = directions.reshape(-1, *[self.factors.d] * 2)
         return self._scaled(matrices).astype(self.dtype)
 
     def _scaled(self, matrices: Array) -> Array:
-        d = self._factors.d
+        d = self.factors.d
         traces = np.trace(matrices, axis1=1, axis2=2)[:, None, None]
         return matrices - (1 - self.radial) * traces * np.eye(d) / d
 

@@ -1,6 +1,13 @@
 """The loop of every robust fit. Start at `_loop`."""
 
-from ._core import FALSE_ALARMS, MAX_CORE_COLUMNS, column_core, core_groups, log_choose
+from ._core import (
+    FALSE_ALARMS,
+    FAR,
+    MAX_CORE_COLUMNS,
+    column_core,
+    core_groups,
+    log_choose,
+)
 from ._doubt import doubtful
 from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, Tail, breadth, modes
 from ._loop import Allowance, Outcome, reweight
@@ -11,6 +18,7 @@ __all__ = [
     "EVIDENCE",
     "EXACT",
     "FALSE_ALARMS",
+    "FAR",
     "MAX_CORE_COLUMNS",
     "RISE",
     "Allowance",

@@ -38,6 +38,12 @@ class Path:
     def first(self, count: int) -> "Path":
         return Path(self.start, self.goal, self.order[:count])
 
+    def led_by(self, other: "Path") -> "Path":
+        """With another path's rows first, after those that must lose weight."""
+        gaining = (self.goal > self.start)[self.order]
+        later = gaining & ~np.isin(self.order, other.order)
+        return Path(self.start, self.goal, self.order[np.lexsort((later, gaining))])
+
     def within_variance(self, Z: Array, limit: float) -> "Path":
         """The part that keeps the top variance of the columns of Z within a limit."""
         changes = (self.goal - self.start)[self.order]
