@@ -33,8 +33,6 @@ NEAR_BOUND = 3.0
 # Little can show of the tail of rare amounts. So it counts as longer by this many
 # octaves for each halving of their rate.
 RARITY = 0.75
-# A column's untied rows must be this many times a doubling's price to place an end.
-SURE_ROWS = 3.0
 # No tail is taken to fall more slowly than x to the minus this.
 LEAST_INDEX = 0.8
 # Where each bin past an end starts, in ends, and the deviations of noise that its count
@@ -46,15 +44,13 @@ TAIL_BINS = (1, 1.5), (2, 2.5), (8, 2.5), (32, 3), (128, 3), (512, 4)
 class Box:
     """The lower and upper `ends` of each column, in scales.
 
-    About `outside` rows lie beyond the distance `chosen`, in a tail of some `index`. A
-    column is `faint` if too few of its rows showed to place its ends.
+    About `outside` rows lie beyond the distance `chosen`, in a tail of some `index`.
     """
 
     ends: Array
     chosen: Array
     outside: Array
     index: Array
-    faint: Array
 
     @property
     def stretch(self) -> Array:
@@ -76,7 +72,7 @@ def private_box(
     if not (sought.any() and price <= MAX_END_PRICE * view.n):
         known = np.isfinite(limits).all() and limits.any()
         ends, index = limits * [[-1], [1]], np.full_like(limits, k)
-        return Box(ends, limits, 0 * limits, index, usual < 0) if known else None
+        return Box(ends, limits, 0 * limits, index) if known else None
 
     octaves = octaves_to_try(FAR_OCTAVES, price, view.n // 2)
     inside = _inside(view.divided_by(np.where(usual > 0, usual, 1)), octaves)
@@ -102,8 +98,7 @@ def private_box(
     ends = np.minimum(chosen, limits).clip(max=LARGEST) * [[-1], [1]]
     # A side with few rows may have lost them all.
     chosen = np.maximum(chosen, typical)
-    faint = sought.any(axis=0) & (seen < SURE_ROWS * price)
-    return Box(ends, chosen, outside, index, faint)
+    return Box(ends, chosen, outside, index)
 
 
 def private_tails(view: Rows, box: Box, ledger: Ledger, share: float) -> Array:

@@ -11,7 +11,7 @@ from ..._typing import Array
 from ...privacy._internal import Ledger
 from . import _shares as shares
 from ._clipping import Ball
-from ._ends import FEW_COLUMNS, SURE_ROWS, private_box, private_tails, tail_sum
+from ._ends import FEW_COLUMNS, private_box, private_tails, tail_sum
 from ._radius import (
     FAR_OCTAVES,
     NEAR_OCTAVES,
@@ -45,14 +45,12 @@ class Settings:
 class Placement:
     """A region in scales times `stretch`, and the `bias` of its lower and upper sides.
 
-    `faint` columns have too few untied rows to place it. `bulk` is the radius of the
-    rows that are not poison, if there may be any.
+    `bulk` is the radius of the rows that are not poison, if there may be any.
     """
 
     region: Region
     stretch: Array
     bias: Array
-    faint: Array | bool = False
     bulk: float = np.inf
 
 
@@ -107,9 +105,7 @@ def place(
     load = np.nan_to_num(scales.usual / scales.rms) ** 2 if box is None else 1
     pulled = tail_sum(outside / (k * log(2)), reach, reach, k) / n
     bias = bias + np.minimum(load, sqrt(ball.d)) * pulled
-    seen = np.inf if scales.seen is None else scales.seen
-    faint = (seen < SURE_ROWS * outside) | (box is not None and box.faint)
-    return Placement(region, stretch, bias, faint, bulk)
+    return Placement(region, stretch, bias, bulk)
 
 
 def _radius(

@@ -276,8 +276,7 @@ def _pooled(rows: Rows, ledger: Ledger, settings: Settings) -> list[Scale]:
     if box is None:
         ends = NEAR_BOUND * units.usual * [[-1], [1]]
     else:
-        ends, lost = box.ends * units.rms, lost | box.faint
-        ends = np.where(box.ends == limits, bounds - center, ends)
+        ends = np.where(box.ends == limits, bounds - center, box.ends * units.rms)
     ends = np.nan_to_num(center + ends).clip(*bounds)
     typical = units.usual if units.typical is None else units.typical
     typical = np.where(typical > 0, typical, units.usual)
