@@ -98,7 +98,7 @@ def private_mean(
         settings.radius == "auto" and not sources,
         shares.MINOR * ledger.left,
     )
-    lost = few | (unit == 0) | units.unsettled
+    lost = few | (unit == 0) | placed.faint | units.unsettled
     if measured:
         found, error = private_squares(view, region, ledger, share, passed)
         # Too little would cost coverage, which bounds are to make certain.

@@ -45,13 +45,15 @@ class Settings:
 class Placement:
     """A region in scales times `stretch`, and the `bias` of its lower and upper sides.
 
-    `bulk` is the radius of the rows that are not poison, if there may be any.
+    `bulk` is the radius of the rows that are not poison, if there may be any. Noise
+    made the scales of the `faint` columns.
     """
 
     region: Region
     stretch: Array
     bias: Array
     bulk: float = np.inf
+    faint: Array | bool = False
 
 
 def place(
@@ -105,7 +107,7 @@ def place(
     load = np.nan_to_num(scales.usual / scales.rms) ** 2 if box is None else 1
     pulled = tail_sum(outside / (k * log(2)), reach, reach, k) / n
     bias = bias + np.minimum(load, sqrt(ball.d)) * pulled
-    return Placement(region, stretch, bias, bulk)
+    return Placement(region, stretch, bias, bulk, box is not None and box.faint)
 
 
 def _radius(

@@ -277,6 +277,7 @@ def _pooled(rows: Rows, ledger: Ledger, settings: Settings) -> list[Scale]:
         ends = NEAR_BOUND * units.usual * [[-1], [1]]
     else:
         ends = np.where(box.ends == limits, bounds - center, box.ends * units.rms)
+        lost = lost | box.faint
     ends = np.nan_to_num(center + ends).clip(*bounds)
     typical = units.usual if units.typical is None else units.typical
     typical = np.where(typical > 0, typical, units.usual)
