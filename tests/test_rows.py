@@ -6,10 +6,12 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_robust._rows import Rows, _blocks, _threads, fast, take_threads
+from sklearn_robust._rows._patched import Patched
 from sklearn_robust.datasets import make_contaminated
 
 
@@ -51,6 +53,54 @@ def test_products_match_numpy(shape, order, subset, kind, threads, monkeypatch):
     for actual, expected in pairs:
         tolerance = 1e-13 if kind == "exact" else 1e-5
         assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_every_float16_is_read_exactly(order):
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    for values in every, every[np.isfinite(every)]:
+        X = np.asarray(values.reshape(-1, 64), order=order)
+        for index in np.arange(len(X)), np.arange(1, len(X), 3):
+            read = Rows(X).take(index).map_rows(lambda Y: Y.T.copy()).T
+            assert_array_equal(read, X[index].astype(float))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int8, np.float32, float])
+@pytest.mark.parametrize("k", [3, 12])
+def test_fast_products_suit_any_dtype_and_width(dtype, k):
+    rng = np.random.default_rng(0)
+    X, center = rng.normal(3, 9, (500, 30)).astype(dtype), np.full(30, 3.0)
+    index, V = np.arange(20, 500), rng.standard_normal((k, 30))
+    rows = fast(Rows(X).about(center).take(index), 50.0, all_finite=True)
+    Y, w = X[index] - center, np.full(480, 1 / 480)
+    assert_allclose(rows.project(V), V @ Y.T, atol=1e-3)
+    assert_allclose(rows.moment_times(w, V), V @ (Y.T * w) @ Y, atol=1e-3)
+    assert_allclose(rows.mean(w), w @ Y + 3, 1e-5 if dtype is np.float32 else 1e-13)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("limited", [[2, 9], range(11)])
+def test_column_statistics_match_numpy(order, limited):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.standard_normal((1001, 12)), order=order)
+    X[rng.random(X.shape) < 0.1] = np.nan
+    center, scale, index = rng.random(12), rng.uniform(1, 2, 12), np.arange(0, 1001, 2)
+    rows, Y = Rows(X, center, scale, index), ((X - center) / scale)[index]
+    assert_allclose(rows.extremes(), [-np.nanmin(Y, 0), np.nanmax(Y, 0)])
+    high = np.where(np.isin(range(12), limited), 1, np.inf)
+    cells, expected = rows.cells_outside(-high, high), np.nonzero(np.abs(Y) > high)
+    assert_array_equal((cells.row, cells.col), expected)
+    assert_allclose(cells.data, Y[expected])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("rows", [slice(0, 4), np.array([1, 3])])
+def test_reading_patched_rows_leaves_x_as_it_was(order, rows):
+    X, expected = np.zeros((5, 3), order=order), np.zeros((5, 3))
+    expected[3, 1] = 7
+    patched = Patched(X, sparse.csr_array(expected), X.dtype)
+    assert_array_equal(patched[rows, slice(None)], expected[rows])
+    assert not X.any()
 
 
 @pytest.mark.parametrize("shape", [(4, 2), (4, 8)])

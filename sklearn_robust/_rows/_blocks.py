@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._typing import Array
+from ._entries import by_column
 from ._threads import Threads
 
 # Entries per block: small enough to stay in cache between centring and multiplying.
@@ -119,13 +120,21 @@ class Blocks:
         wide: bool,
         min_lines: int = MIN_BLOCK_LINES,
     ) -> Array:
+        parts = self._parts(function, values, self._spans(wide, min_lines), wide)
+        return np.concatenate(parts, axis=-1, dtype=np.float64)
+
+    def _parts(
+        self,
+        function: Callable[..., Array],
+        values: tuple[Array, ...],
+        spans: Sequence[slice],
+        wide: bool,
+    ) -> list[Array]:
         def work(spans: Sequence[slice]) -> list[Array]:
             with np.errstate(all="ignore"):
                 return list(self._apply(function, values, spans, wide))
 
-        runs = self.threads.share_out(work, self._spans(wide, min_lines))
-        parts = [part for run in runs for part in run]
-        return np.concatenate(parts, axis=-1, dtype=np.float64)
+        return [part for run in self.threads.share_out(work, spans) for part in run]
 
     def _apply(
         self,
@@ -147,9 +156,13 @@ class Blocks:
         return [slice(start, start + step) for start in range(0, lines, step)]
 
     def _read(self, rows: slice, columns: slice) -> Array:
-        return self.X[rows if self.index is None else self.index[rows], columns]
+        key = rows if self.index is None else self.index[rows], columns
+        # Private passes are precise, and the entries must not choose how they are read.
+        return self.X[key] if self.precise else read(self.X, *key)
 
     def _subtract(self, raw: Array, center: Array, out: Array) -> None:
+        if raw.dtype != out.dtype and np.can_cast(raw.dtype, out.dtype):
+            out[...], raw = raw, out  # faster than a subtraction in mixed precision
         np.subtract(raw, center, out=out)
 
     def _blocks(
@@ -168,8 +181,8 @@ class Blocks:
             if buffer.size < raw.size:
                 buffer = np.empty(raw.size, self.dtype)
             # Following the layout of X avoids a transposing copy.
-            by_column = abs(raw.strides[0]) < abs(raw.strides[1])
-            Y = buffer[: raw.size].reshape(raw.shape, order="F" if by_column else "C")
+            flat = buffer[: raw.size]
+            Y = flat.reshape(raw.shape, order="F" if by_column(raw) else "C")
             if self.center is None:
                 Y[...] = raw
             else:
@@ -179,3 +192,31 @@ class Blocks:
             if self.limit is not None:
                 np.clip(Y, -self.limit, self.limit, out=Y)
             yield Y, span
+
+
+def read(X: Any, rows: slice | Array, columns: slice) -> Array:
+    """``X[rows, columns]``, in which float16 may have become float32."""
+    if not isinstance(X, np.ndarray):
+        return X[rows, columns]
+    block = X[:, columns]
+    # `take` is twice as fast as indexing, but copies an array that is not in C order.
+    if isinstance(rows, slice) or not block.flags.forc:
+        block = block[rows]
+    elif block.flags.c_contiguous:
+        block = block.take(rows, axis=0)
+    else:
+        block = block.T.take(rows, axis=1).T
+    return _widened(block) if block.dtype == np.float16 else block
+
+
+def _widened(halves: Array) -> Array:
+    """Finite float16 as float32, by moving its bits. NumPy's cast is far slower."""
+    bits, exponent = halves.view(np.int16), 0x7C00
+    if (bits & exponent).max(initial=0) == exponent:  # NaN or infinity
+        return halves
+    wide = bits.astype(np.int32)
+    wide <<= 13  # the fractions have 10 bits and 23
+    wide &= ~0x70000000  # copies of the sign
+    singles = wide.view(np.float32)
+    singles *= 2.0**112  # the exponents are biased by 15 and 127
+    return singles

@@ -31,6 +31,8 @@ SAFE_MAGNITUDE = 2.0**20
 MAX_CAP = 2.0**20
 # A view that is read many times is copied, up to this size.
 MAX_GATHERED_BYTES = 2**26
+# A pass that needs at most this share of the columns runs on a copy of them.
+MAX_COPIED_SHARE = 1 / 4
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,21 @@ class Rows(Blocks):
     def where(self, mask: Array) -> Self:
         """The view of the rows that a mask selects."""
         return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    def narrowed(self, mask: Array) -> tuple[Self, Array]:
+        """A view with at least the columns in a mask, and its columns' positions."""
+        columns = np.flatnonzero(mask)
+        few = 0 < len(columns) <= MAX_COPIED_SHARE * self.d
+        if not (few and isinstance(self.X, np.ndarray)):
+            return self, np.arange(self.d)
+        X = self.X[
+            (..., columns) if self.index is None else np.ix_(self.index, columns)
+        ]
+        center = None if self.center is None else self.center[columns]
+        scale = (
+            self.scale[columns] if isinstance(self.scale, np.ndarray) else self.scale
+        )
+        return replace(self, X=X, index=None, center=center, scale=scale), columns
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """The view of at most `size` random rows, drawn as if `caps` were repeats."""
@@ -220,7 +237,8 @@ class Rows(Blocks):
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         """``weights @ Y`` and ``Y.T @ diag(weights) @ Y``, skipping zero weights."""
-        roots = np.sqrt(weights[weights > 0]).astype(self.dtype)
+        used = weights > 0
+        roots = np.sqrt(weights[used]).astype(self.dtype)
         weighted = (roots != 1).any()
 
         def both(Y: Block, roots: Array) -> Array:
@@ -230,7 +248,7 @@ class Rows(Blocks):
 
         # A block shorter than it is wide would cost more to add up than to multiply.
         height = max(MIN_BLOCK_LINES, 2 * self.d)
-        total = self.where(weights > 0)._fold(both, roots, wide=False, min_lines=height)
+        total = self.where(used)._fold(both, roots, wide=False, min_lines=height)
         return total[0], total[1:]
 
     def mean_and_covariance(self, weights: Array) -> tuple[Array, Array]:
@@ -263,14 +281,18 @@ class Rows(Blocks):
 
         A row with more than `most` of them is passed over.
         """
+        rows, columns = self.narrowed(np.isfinite(low) | np.isfinite(high))
+        low, high, d = low[columns], high[columns], rows.d
 
         def test(Y: Block) -> Block:
             beyond = outside(Y, low, high)
-            if most >= self.d:
+            if most >= d:
                 return beyond
             return map_entries(beyond, np.logical_and, beyond.sum(axis=1) <= most)
 
-        return self.cells_where(test)
+        cells = rows.cells_where(test)
+        places = cells.row, columns[cells.col]
+        return sparse.coo_array((cells.data, places), (self.n, self.d))
 
     def cells_where(self, test: Callable[[Block], Block]) -> Any:
         """The entries of Y that pass a test which zero fails, in COO form."""

@@ -12,11 +12,18 @@ Block: TypeAlias = Any
 
 # Between this and its inverse, squares and their sums neither overflow nor vanish.
 LARGEST = 1e100
+# Along this many entries, a NumPy loop runs at full speed.
+LONG_LINE = 2048
 
 
 def dense(Y: Block) -> Array:
     """The block as a NumPy array."""
     return Y.toarray() if sparse.issparse(Y) else Y
+
+
+def by_column(Y: Array) -> bool:
+    """Whether each column of a dense block lies together in memory."""
+    return abs(Y.strides[0]) < abs(Y.strides[1])
 
 
 def map_entries(Y: Block, function: Callable[..., Array], *values: Array) -> Block:
@@ -101,7 +108,16 @@ def both_ends(Y: Block) -> Array:
     """Minus the least entry of each column, and the greatest. NaN is ignored."""
     if sparse.issparse(Y):
         return np.stack([dense(end).ravel() for end in (-Y.nanmin(0), Y.nanmax(0))])
-    return np.stack([-np.fmin.reduce(Y), np.fmax.reduce(Y)])
+    (n, d), ends = Y.shape, []
+    # NumPy reduces long lines faster, so short rows are first laid end to end.
+    count = min(LONG_LINE // d, n) if Y.flags.c_contiguous else 0
+    for end in np.fmin, np.fmax:
+        rest = Y
+        if count > 1:
+            lines = end.reduce(Y[n % count :].reshape(-1, count * d))
+            rest = np.vstack([Y[: n % count], lines.reshape(count, d)])
+        ends.append(end.reduce(rest))
+    return np.stack([-ends[0], ends[1]])
 
 
 def outside(Y: Block, low: Array, high: Array) -> Block:
@@ -115,7 +131,12 @@ def positions(mask: Block) -> tuple[Array, Array]:
     """The rows and the columns at which a mask is true."""
     if sparse.issparse(mask):
         return mask.nonzero()
-    return np.divmod(np.flatnonzero(mask), mask.shape[1])  # much faster than nonzero
+    # Much faster than nonzero, and than flattening across the mask's own layout.
+    if not by_column(mask):
+        return np.divmod(np.flatnonzero(mask), mask.shape[1])
+    columns, rows = np.divmod(np.flatnonzero(mask.T), len(mask))
+    order = np.argsort(rows.astype(np.min_scalar_type(len(mask))), kind="stable")
+    return rows[order], columns[order]
 
 
 def ascending(Y: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ._blocks import MIN_BLOCK_LINES
 from ._dense import Rows
 
 # Centring after a product cancels as many digits as the centre is longer than a row.
@@ -16,6 +17,8 @@ MAX_OFFSET = 30.0
 MAX_SCALE = 2.0**60
 # The usual error of a blocked sum, in units of the last place.
 SUM_ROUNDING = 32
+# With more directions than this, rounding a block to float32 repays its cost.
+THIN = 8
 
 
 def fast(rows: Rows, length: float, *, all_finite: bool) -> Rows:
@@ -30,7 +33,8 @@ def fast(rows: Rows, length: float, *, all_finite: bool) -> Rows:
         return rows.in_float32(length, all_finite)
     with np.errstate(over="ignore"):
         offset = 0 if rows.center is None else np.linalg.norm(rows.center / scale)
-    direct = all_finite and offset <= MAX_OFFSET * length and rows.X.dtype == rows.dtype
+    exact = rows.X.dtype == rows.dtype or np.can_cast(rows.X.dtype, np.float32)
+    direct = all_finite and offset <= MAX_OFFSET * length and exact
     return (_ImplicitRows if direct else _SingleRows)(**vars(rows))
 
 
@@ -41,6 +45,13 @@ class _SingleRows(Rows):
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float32)
+
+    def project(self, directions: Array) -> Array:
+        if self._wide or len(directions) <= THIN:
+            return super().project(directions)
+        # So many coordinates would take much room in float64, with no more digits.
+        V, spans = directions.astype(self.dtype), self._spans(False, MIN_BLOCK_LINES)
+        return np.hstack(self._parts(lambda Y: V @ Y.T, (), spans, False))
 
     def mean(self, weights: Array) -> Array:
         return Rows(self.X, self.center, None, self.index, self.threads).mean(weights)
@@ -55,7 +66,8 @@ class _ImplicitRows(_SingleRows):
 
     @cached_property
     def _raw(self) -> Rows:
-        return Rows(self.X, threads=self.threads)
+        kind = Rows if self.X.dtype == np.float64 else _SingleRows
+        return kind(self.X, threads=self.threads)
 
     def take(self, index: Array) -> Any:
         rows = super().take(index)
@@ -65,10 +77,11 @@ class _ImplicitRows(_SingleRows):
 
     def project(self, directions: Array) -> Array:
         V, offsets = self._on_raw(directions)
-        projections = self._raw.project(V)
+        raw = self._raw if len(V) <= THIN else _SingleRows(**vars(self._raw))
+        projections = raw.project(V)
         if self.index is not None:
             projections = projections.take(self.index, axis=1)
-        projections -= offsets[:, None]
+        projections -= offsets.astype(projections.dtype)[:, None]
         return projections
 
     def combine(self, coefficients: Array) -> Array:
@@ -76,6 +89,8 @@ class _ImplicitRows(_SingleRows):
         return self._from_raw(sums, coefficients.sum(axis=-1))
 
     def mean(self, weights: Array) -> Array:
+        if self._raw.dtype != self.exact_dtype:
+            return super().mean(weights)
         mean = self._raw.combine(self._scatter(weights))
         if self.center is None:
             return mean
@@ -86,8 +101,8 @@ class _ImplicitRows(_SingleRows):
     def moment_times(self, weights: Array, directions: Array) -> Array:
         if self._wide:
             return super().moment_times(weights, directions)
-        V, offsets = (a.astype(self.X.dtype) for a in self._on_raw(directions))
-        w = self._scatter(weights).astype(self.X.dtype)
+        V, offsets = (a.astype(self._raw.dtype) for a in self._on_raw(directions))
+        w = self._scatter(weights).astype(self._raw.dtype)
 
         def product(X: Array, w: Array) -> Array:
             U = (V @ X.T - offsets[:, None]) * w
