@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian
+from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian, sdp
 from sklearn_robust._robust.mean import _reweight
 from sklearn_robust._robust.mean._certificate import error_bound
 from sklearn_robust.datasets import make_contaminated
@@ -208,3 +208,22 @@ def test_the_error_bound_is_attained():
     assert_allclose(error_bound(100, 90, 100, x.std(), 0.0), x.mean())
     # No bad row, and the good rows at one point all removed.
     assert_allclose(error_bound(90, 100, 100, 0.0, x.std()), x.mean())
+
+
+def test_groups_beyond_gaps_go_together():
+    X, _, is_good = make_contaminated(5000, 100, attack="ladder", random_state=0)
+    fitted = RobustMeanBoundedCov(random_state=0).fit(X)
+    assert (fitted.support_ == is_good).all()
+    assert fitted.n_iter_ <= 5  # of 20 groups
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_trimming_among_contenders_reaches_the_optimum(weighted):
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(3, (20000, 4))
+    X[:1900, 0] += 4 * rng.exponential(size=1900)
+    caps = rng.integers(1, 4, len(X)) if weighted else np.ones(len(X), int)
+    model = RobustMeanBoundedCov(max_shift=0, standardize=False, random_state=0)
+    model.fit(X, sample_weight=caps)
+    best = sdp.solve(X.repeat(caps, axis=0), model.location_, 0.1, random_state=0)
+    assert model.objective_ <= 1.03 * best.dual_value

@@ -7,13 +7,13 @@ optimistic multiplicative weights.
 """
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._typing import Array
 from .._whitening import principal_root
-from ._simplex import best_response, project, trimmed_mean
+from ._simplex import as_masses, best_response, project, trimmed_mean
 
 # First steps, for payoffs scaled to about 1. The fastest pair that converged on
 # hundreds of random instances with mixed norms, heavy tails and ties.
@@ -32,7 +32,7 @@ FIRST_RESTART, RESTART_GROWTH = 20, 1.3
 FRESH_SHARE = 0.3
 # A flat spectrum's gain is measured against this share of its level.
 MIN_EXCESS = 0.01
-# Rows weighted at a time, so that they are still in cache when multiplied.
+# Rows taken at a time, so that they stay in cache from one step to the next.
 BLOCK_ROWS = 4096
 
 
@@ -43,17 +43,28 @@ class Outcome:
     weights: Array
     upper: float
     density: Array
-    scores: Array
     lower: float
     n_iter: int
 
 
 class _Incumbents:
-    """The best strategies offered so far."""
+    """The best strategies offered so far.
 
-    def __init__(self, keep: float, caps: Array | None) -> None:
-        self.keep, self.caps = keep, caps
+    The rows in play hold a `share` of the weight, and the others add a `fixed` moment.
+    """
+
+    def __init__(
+        self,
+        keep: float,
+        caps: Array | None,
+        share: float = 1,
+        fixed: Array | float = 0,
+    ) -> None:
+        self.keep, self.caps, self.share, self.fixed = keep, caps, share, fixed
         self.upper, self.lower = np.inf, -np.inf
+
+    def moment(self, Z: Array, weights: Array) -> Array:
+        return self.share * second_moment(Z, weights) + self.fixed
 
     def offer_weights(self, weights: Array, moment: Array) -> float:
         value = float(np.linalg.eigvalsh(moment)[-1])
@@ -63,8 +74,9 @@ class _Incumbents:
 
     def offer_density(self, density: Array, scores: Array) -> float:
         value, threshold = trimmed_mean(scores, self.keep, self.caps)
+        value = self.share * value + float(np.sum(density * self.fixed))
         if value > self.lower:
-            self.density, self.scores, self.lower = density, scores, value
+            self.density, self.lower = density, value
         return threshold
 
 
@@ -91,25 +103,34 @@ def play(
     tol: float,
     max_iter: int,
     start: Outcome | None = None,
+    free: Array | None = None,
 ) -> Outcome:
     """Solve the game on the columns of Z, which is (k, n), in the precision of Z.
 
     Stops when the bounds are within `tol`. `start` is the outcome of a game in the
-    first few of these directions.
+    first few of these directions. If only the `free` rows may lose weight, the lower
+    bound holds only for such weights.
     """
-    best = _Incumbents(keep, caps)
+    if free is None:
+        return _play(Z, _Incumbents(keep, caps), tol, max_iter, start)
+    full = np.ones(len(free)) if caps is None else caps
+    masses = full * ~free
+    own, fixed = keep - masses.sum(), second_moment(Z, masses / keep)
+    best = _Incumbents(own, None if caps is None else caps[free], own / keep, fixed)
+    start = start and replace(start, weights=start.weights[free] / best.share)
+    found = _play(Z.compress(free, axis=1), best, tol, max_iter, start)
+    masses[free] = as_masses(found.weights, own, full[free])
+    return replace(found, weights=masses / keep)
+
+
+def _play(
+    Z: Array, best: _Incumbents, tol: float, max_iter: int, start: Outcome | None
+) -> Outcome:
     n_iter = 0
     for n_iter, _ in enumerate(_iterations(Z, best, start), start=1):
         if best.upper <= max(best.lower, 0) * (1 + tol) or n_iter >= max_iter:
             break
-    return Outcome(
-        weights=best.weights,
-        upper=best.upper,
-        density=best.density,
-        scores=best.scores,
-        lower=best.lower,
-        n_iter=n_iter,
-    )
+    return Outcome(best.weights, best.upper, best.density, best.lower, n_iter)
 
 
 def _iterations(Z: Array, best: _Incumbents, start: Outcome | None) -> Iterator[None]:
@@ -119,7 +140,7 @@ def _iterations(Z: Array, best: _Incumbents, start: Outcome | None) -> Iterator[
     scores = np.einsum("ij,ij->j", Z, Z) / len(Z)
     weights, threshold = best_response(scores, best.keep, best.caps)
     best.offer_density(density, scores)
-    best.offer_weights(weights, second_moment(Z, weights))
+    best.offer_weights(weights, best.moment(Z, weights))
     yield
 
     # Long rows start light, so that the first moments have the optimum's scale.
@@ -148,7 +169,7 @@ def _run_until_restart(
     for step in range(1, length + 1):
         # Optimism: each side counts the latest payoff twice.
         weights = project(log_shares - loss, best.keep, best.caps)
-        moment = second_moment(Z, weights)
+        moment = best.moment(Z, weights)
         top = best.offer_weights(weights, moment)
         gain = MATRIX_STEP * moment / top
 
@@ -177,8 +198,11 @@ def _run_until_restart(
 
 def dual_scores(factor: Array, Z: Array) -> Array:
     """zᵀMz for each column of Z, where M = FᵀF."""
-    projections = factor.astype(Z.dtype) @ Z
-    return np.einsum("ij,ij->j", projections, projections).astype(float)
+    factor, scores = factor.astype(Z.dtype), np.empty(Z.shape[1])
+    for start in range(0, len(scores), BLOCK_ROWS):
+        block = factor @ Z[:, start : start + BLOCK_ROWS]
+        scores[start : start + BLOCK_ROWS] = np.einsum("ij,ij->j", block, block)
+    return scores
 
 
 def second_moment(Z: Array, weights: Array) -> Array:

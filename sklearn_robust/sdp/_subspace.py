@@ -21,19 +21,20 @@ class Subspace:
         self._rows = rows
         self._dtype = np.float32 if tol >= SINGLE_PRECISION_TOL else np.float64
         self.basis = np.empty((0, rows.d))
-        self.coordinates = np.empty((0, rows.n))
+        self._known = np.empty((0, rows.n), self._dtype)
 
     def __len__(self) -> int:
         return len(self.basis)
 
+    @property
+    def coordinates(self) -> Array:
+        """One pass finds those along all the directions added since the last."""
+        if len(new := self.basis[len(self._known) :]):
+            added = self._rows.project(new)
+            self._known = np.vstack([self._known, added], dtype=self._dtype)
+        return self._known
+
     def extend(self, vectors: Array) -> None:
         """Add the span of some orthonormal vectors. The first call keeps them as is."""
-        if not len(self):
-            self.basis, self.coordinates = vectors, self._project(vectors)
-        elif len(vectors := new_directions(vectors, self.basis)):
-            added = self._project(vectors)
-            self.basis = np.vstack([self.basis, vectors])
-            self.coordinates = np.vstack([self.coordinates, added])
-
-    def _project(self, vectors: Array) -> Array:
-        return self._rows.project(vectors).astype(self._dtype, copy=False)
+        added = new_directions(vectors, self.basis) if len(self) else vectors
+        self.basis = np.vstack([self.basis, added])

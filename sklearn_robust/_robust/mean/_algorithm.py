@@ -125,7 +125,7 @@ def estimate(
 def held_share(raw: Rows, wild: Any, weights: Array) -> Array:
     """The weight on each column's cells that are neither missing nor wild."""
     observed = raw.observed_under(weights) if isinstance(raw, IncompleteRows) else 1
-    return observed - weights @ wild
+    return observed - (weights @ wild if wild.nnz else np.zeros(raw.d))
 
 
 def _held_in_box(
@@ -135,14 +135,18 @@ def _held_in_box(
     if np.isinf(box.shoulders).all():
         return masses
     pruned, spectrum = loop.pruned, loop.spectrum(masses)
-    squares = spectrum.top + loop.backend.lift(spectrum.mean[None])[0] ** 2
+    own = spectrum.diagonal is not None and metric.whitener is None
+    variances = spectrum.diagonal if own else spectrum.top
+    squares = variances + loop.backend.lift(spectrum.mean[None])[0] ** 2
     box = box.given(pruned.unit * np.sqrt(squares) * metric.column_stretch)
     counts = masses * loop.noise.row_ess_ratios
     scores = box.overshoot(raw.where(pruned.near), masses, counts, loop.max_shift)
-    rows = np.flatnonzero(scores)
+    rows = np.flatnonzero(scores > 0)
     rows = rows[np.argsort(-scores[rows])]
     rows = rows[masses[rows].cumsum() <= masses.sum() - pruned.floor]
-    return np.where(np.isin(np.arange(len(masses)), rows), 0, masses)
+    masses = masses.copy()
+    masses[rows] = 0
+    return masses
 
 
 def _gross_outlier_mass(loop: Reweighting) -> float:

@@ -90,10 +90,12 @@ def _over_observed(
     """Convert bounds that read some entries as central to means of the others."""
     loop = result.loop
     weights, epsilon = result.weights[loop.pruned.near], loop.pruned.bad_share
-    near = raw.where(loop.pruned.near).about(metric.center)
+    near, masses = raw.where(loop.pruned.near), result.outcome.masses
     observed = held_share(raw, wild, raw.masses / raw.mass)
     held = held_share(near, wild[loop.pruned.near], weights)
-    offset = near.combine(weights) / np.where(held > 0, held, 1)
+    mean = column_moments(loop.pruned.rows, masses, loop.spectrum(masses))[0]
+    scale = 1 if loop.pruned.rows.scale is None else loop.pruned.rows.scale
+    offset = mean * scale / np.where(held > 0, held, 1)
     # The good rows' share of entries, if the bad rows have all of theirs or none.
     least = (observed - epsilon) / (1 - epsilon)
     most = np.minimum(observed / (1 - epsilon), 1)

@@ -3,10 +3,11 @@
 Each dual M of a rough SDP gives the rows distances √(zᵀMz), in which to look for one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import sqrt
+from typing import TypeAlias
 
 import numpy as np
 
@@ -40,6 +41,8 @@ WIDE = 256
 PROBE_SHARE = 1 / 3
 # Rows are aligned if ‖Σ zᵢ‖² is over this many times Σ ‖zᵢ‖², as for two equal ones.
 ALIGNMENT = 2.0
+
+Sampled: TypeAlias = tuple[Array, Array, Array]
 
 
 @dataclass
@@ -77,8 +80,9 @@ class Inliers:
     def measure(self, masses: Array) -> None:
         """Make these the inliers."""
         self.inliers = masses
-        self._sampled: dict[float, tuple[Array, Array, Array]] = {}
-        vars(self).pop("inlier_columns", None)
+        self._sampled: dict[float, Sampled] = {}
+        for stale in "inlier_columns", "look_normal":
+            vars(self).pop(stale, None)
         self.noise.update(masses)
         self.inlier_spectrum = self.spectrum_of(masses, BLOCK_WIDTH, self.noise.top)
         self.noise.update(masses, self.inlier_spectrum)
@@ -93,6 +97,11 @@ class Inliers:
     def inlier_columns(self) -> Array:
         """Each column's mean and variance over the inliers."""
         return column_moments(self.pruned.rows, self.inliers, self.inlier_spectrum)
+
+    @cached_property
+    def look_normal(self) -> bool:
+        """Whether the inliers' norms are as nearly equal as normal rows' are."""
+        return self.noise.looks_normal(self.drawn)
 
     @property
     def within_noise(self) -> bool:
@@ -116,12 +125,12 @@ class Inliers:
             spectrum = self.spectrum_of(self.inliers, width)
         return spectrum.over(level)
 
-    def sampled(self, level: float) -> tuple[Array, Array, Array]:
+    def sampled(self, level: float) -> Sampled:
         """Those axes, the sample's coordinates about its centre, and that centre."""
         basis = self.axes(level)
         if len(basis) not in self._sampled:
-            Z = self.backend.rows.take(self.drawn).project(basis).astype(np.float32)
-            center = modes(Z)
+            Z = self.backend.rows.take(self.drawn).project(basis)
+            center = modes(Z := Z.astype(np.float32, copy=False))
             self._sampled[len(basis)] = basis, about(Z, center), center
         return self._sampled[len(basis)]
 
@@ -134,20 +143,23 @@ class Inliers:
             yield replace(group, rows=group.rows[pruned.near])
         if self.within_noise:
             return
-        rows, drawn = np.flatnonzero(self.inliers), self.drawn
-        for dual, basis, Z, center in self._duals():
-            whole = None
-            for factor in _factors(dual, Z, pruned.bad_share):
-                distances = _distances(factor, Z)
-                if not np.array_equal(drawn, rows):
-                    if not len(self._cuts(distances, drawn, factor, weighted=False)):
-                        continue
-                    if whole is None:
-                        whole = self.backend.rows.take(rows).project(basis)
-                        whole = about(whole.astype(np.float32), center)
-                    distances = _distances(factor, whole)
-                yield from self._groups(distances, rows, factor @ basis)
-        yield from self._groups(pruned.norms[rows] / sqrt(pruned.rows.d), rows, None)
+        rows, drawn = np.flatnonzero(self.inliers > 0), self.drawn
+        sampled, whole = not np.array_equal(drawn, rows), np.empty((0, 0))
+        for factor, (basis, Z, center), find in self._tests():
+            distances = _distances(factor, Z)
+            if sampled:
+                if not len(find(distances, drawn, factor, weighted=False)):
+                    continue
+                if len(whole) != len(basis):
+                    whole = self.backend.rows.take(rows).project(basis)
+                    whole = whole.astype(np.float32, copy=False)
+                    whole -= center[:, None]
+                distances = _distances(factor, whole)
+            cuts = find(distances, rows, factor)
+            yield from self._groups(distances, cuts, rows, dual=True)
+        distances = pruned.norms[rows] / sqrt(pruned.rows.d)
+        cuts = self._cuts(distances, rows, None)
+        yield from self._groups(distances, cuts, rows, dual=False)
 
     def is_harmful(self, group: Group) -> bool:
         """Whether it does more than its columns' tails may honestly do."""
@@ -164,19 +176,35 @@ class Inliers:
         self.n_iter += 1
         self.progress(f"round {self.n_iter}: {message}")
 
-    def _duals(self) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Those of SDPs on the sample that may drop no row, and then a few.
+    def _tests(self) -> Iterator[tuple[Array, Sampled, Callable[..., Array]]]:
+        """The factor of a dual, the sample on which it acts, and how to find its cuts.
 
+        The duals are those of SDPs on the sample that may drop no row, and then a few.
         With all of ε to spend, a dual would have no more cause to point at a group.
         """
-        basis, Z, center = self.sampled(self.search_level)
-        n, bulk = Z.shape[1], self.noise.bulk
-        yield dual_response(second_moment(Z, np.full(n, 1 / n)), bulk), basis, Z, center
+        sampled = self.sampled(self.search_level)
+        Z, bulk, epsilon = sampled[1], self.noise.bulk, self.pruned.bad_share
+        k, n = Z.shape
+        if k > 1 and self.look_normal:
+            yield np.eye(k) / sqrt(k), sampled, self._first_of_gaps
+        dual = dual_response(second_moment(Z, np.full(n, 1 / n)), bulk)
+        for factor in _factors(dual, Z, epsilon):
+            yield factor, sampled, self._cuts
 
-        basis, Z, center = self.sampled(bulk)
-        keep = (1 - PROBE_SHARE * self.pruned.bad_share) * n
+        sampled = self.sampled(bulk)
+        Z, keep = sampled[1], (1 - PROBE_SHARE * epsilon) * n
         game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
-        yield density_factor(game.density), basis, Z, center
+        for factor in _factors(density_factor(game.density), Z, epsilon):
+            yield factor, sampled, self._cuts
+
+    def _first_of_gaps(
+        self, distances: Array, rows: Array, factor: Array, weighted: bool = True
+    ) -> Array:
+        """The nearest of several cuts with no row near, so that all go in one round."""
+        cuts = np.sort(self._cuts(distances, rows, factor, weighted))
+        spread = sqrt(self.noise.bulk / len(factor) / 2)
+        gaps = [cut for cut in cuts if np.abs(distances - cut).min() > spread]
+        return np.array(gaps[:-1][:1])
 
     def _cuts(
         self, distances: Array, rows: Array, factor: Array | None, weighted: bool = True
@@ -185,20 +213,24 @@ class Inliers:
             widest = 1 / self.pruned.rows.d
         else:
             widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
-        masses = self.inliers[rows] if weighted else np.ones(len(rows))
-        usual = self.inliers.sum() / np.count_nonzero(self.inliers)
-        counts = self.noise.row_ess_ratios[rows] * masses * (usual / masses.mean())
+        masses, counts = np.ones(len(rows)), self.noise.row_ess_ratios[rows]
+        if self.pruned.rows.caps is not None:
+            masses = self.inliers[rows] if weighted else masses
+            usual = self.inliers.sum() / np.count_nonzero(self.inliers)
+            counts = counts * masses * (usual / masses.mean())
         normal_spread = sqrt(widest * self.noise.bulk / 2)
         return Tail(distances, masses, counts, normal_spread).cuts()
 
     def _groups(
-        self, distances: Array, rows: Array, factor: Array | None
+        self, distances: Array, cuts: Array, rows: Array, *, dual: bool
     ) -> Iterator[Group]:
+        if not len(cuts):
+            return
         masses, scores, view = self.inliers[rows], distances**2, self.pruned.rows
         # Each of few, wide rows is a direction, so a dual also picks out heavy ones.
-        heavy = factor is not None and view.caps is not None and few_and_wide(view)
+        heavy = dual and view.caps is not None and few_and_wide(view)
         lone = heavy or self.pruned.clipped
-        for cut in self._cuts(distances, rows, factor):
+        for cut in cuts:
             far, members = distances > cut, np.zeros(len(self.inliers), bool)
             members[rows] = far
             rest = np.average(scores, weights=masses * ~far)
@@ -217,7 +249,7 @@ class Inliers:
 
     def _may_be_lump(self, group: Group) -> bool:
         """Whether it could be one of the lumps that real columns have."""
-        normal = not self.assumed.n_scaling or self.noise.looks_normal(self.drawn)
+        normal = not self.assumed.n_scaling or self.look_normal
         return not (group.plain or normal)
 
     def _within_floor(self, group: Group) -> bool:

@@ -68,13 +68,13 @@ class Noise:
 
     def looks_normal(self, sample: Array) -> bool:
         """Whether the norms of a sample are as nearly equal as normal rows' are."""
-        norms = self.pruned.norms[sample]
-        deviation = np.median(np.abs(norms - np.median(norms))) / ndtri(0.75)
-        normal = NORMAL_NORMS * sqrt(self.bulk / 2)
         # Rows of dummies have equal norms too.
         d, floors = self.pruned.rows.d, np.sum(self.assumed.floor) / self.pruned.unit
-        plain = d >= MANY_COLUMNS and 4 * floors <= d * self.bulk * self.pruned.unit
-        return bool(plain and deviation <= normal)
+        if d < MANY_COLUMNS or 4 * floors > d * self.bulk * self.pruned.unit:
+            return False
+        norms = self.pruned.norms[sample]
+        deviation = np.median(np.abs(norms - np.median(norms))) / ndtri(0.75)
+        return bool(deviation <= NORMAL_NORMS * sqrt(self.bulk / 2))
 
     @cached_property
     def trimmed_by_norm(self) -> tuple[Array, float, float]:

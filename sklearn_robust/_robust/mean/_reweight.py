@@ -24,17 +24,20 @@ from ...sdp._internal import (
     as_masses,
     density_factor,
     dual_scores,
+    highest_kept,
     play,
     trimmed_mean,
 )
 from ..loop import Path, modes
 from ._assumptions import TAIL_ALLOWANCE, normal_core
-from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, Inliers, about
+from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, SAMPLE_SIZE, Inliers, about
 
 # Giving back moves the mean far more than the last few percent of the gap could.
 TRIM_GAP = 0.05
 # An effect of this many standard errors is significant.
 Z_SCORE = 4.0
+# Of many rows, this many times the mass to be trimmed contends under each score.
+CONTENTION = 2.0
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Reweighting(Inliers):
         if self.max_shift == np.inf and not self.assumed.bounded:
             return None
         # Such rows should have no more variance than sampling noise gives.
-        self._light_tails = self.assumed.bounded or self.noise.looks_normal(self.drawn)
+        self._light_tails = self.assumed.bounded or self.look_normal
         if not self._light_tails and self._inliers_within_limits():
             return None
         self.trimmed = self._trim(self.full_spectrum, self._light_tails)
@@ -139,21 +142,30 @@ class Reweighting(Inliers):
         A primal whose variance is down to `level` ends the loop. So does a dual that
         shows that no weights do much better about the primal's own mean. Otherwise the
         centre was off, and that mean is nearer, or the subspace lacked a direction.
+        The set of rows that are free to lose weight grows as the subspace does. Each
+        dual is valued on all the rows, so a row that was wrongly held is found.
         """
         keep, caps = self.pruned.keep, self.pruned.rows.caps
-        game, gap = None, self._gap
+        game, gap, scores = None, self._gap, None
+        free = np.zeros(self.pruned.rows.n, bool)
         while True:
             Z = self._subspace.coordinates
-            center = np.append(center, modes(Z[len(center) :, self.sample]))
+            center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
+            Y = about(Z, center)
+            free |= self._contenders(np.einsum("ij,ij->j", Y, Y))
+            free |= self._contenders(Y[0] ** 2 if scores is None else scores)
             game = play(
-                about(Z, center),
+                Y,
                 keep,
                 caps,
                 tol=gap / 2,
                 max_iter=MAX_GAME_LENGTH,
                 start=game,
+                free=None if free.all() else free,
             )
-            center, factor = Z @ game.weights, density_factor(game.density)
+            del Y  # as large as the coordinates
+            center = np.einsum("ij,j->i", Z, game.weights)  # `@` would widen all of Z
+            factor = density_factor(game.density)
             scores = dual_scores(factor, about(Z, center))
             value = max(trimmed_mean(scores, keep, caps)[0], level)
             spectrum = self._spectrum(game.weights, value / 2)
@@ -164,6 +176,14 @@ class Reweighting(Inliers):
                 return Trimmed(self._masses(game.weights), spectrum, scores)
             self._grow(spectrum, value)
             gap = max(self._gap, (1 - value / spectrum.top) / 2)
+
+    def _contenders(self, scores: Array) -> Array | bool:
+        """The rows that score high enough to be trimmed, or all if there are few."""
+        rows = self.pruned.rows
+        safe = rows.mass - CONTENTION * (rows.mass - self.pruned.keep)
+        if rows.n <= SAMPLE_SIZE or not 0 < safe < rows.mass:
+            return True
+        return scores >= highest_kept(scores, safe, rows.caps)
 
     def _inliers_within_limits(self) -> bool:
         """Whether a rough solve on a sample puts the inliers within the limits.
@@ -239,7 +259,6 @@ class Reweighting(Inliers):
 def _is_one_sided(Z: Array, masses: Array) -> bool:
     """Whether some rows move the mean more than they would with random signs."""
     masses = masses.clip(0)
+    pull = np.einsum("ij,j->i", Z, masses)
     by_chance = masses**2 @ np.einsum("ij,ij->j", Z, Z)
-    return bool(
-        np.sum((Z @ masses) ** 2) > by_chance * (1 + 2 * Z_SCORE / sqrt(len(Z)))
-    )
+    return bool(np.sum(pull**2) > by_chance * (1 + 2 * Z_SCORE / sqrt(len(Z))))
