@@ -9,7 +9,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import RobustSCORegressor
-from sklearn_robust._sco import _solver
+from sklearn_robust._rows import Rows
+from sklearn_robust._sco import Frame, Problem, SquaredError, _solver, solve
 
 
 def exact_least_squares(X, y):
@@ -82,3 +83,13 @@ def test_an_exact_sum_of_columns_gets_no_wild_coefficient():
     model = RobustSCORegressor(0).fit(np.column_stack([X, X @ [0.3, 0.7]]), y)
     assert np.abs(model.coef_).max() < 1.5
     assert_allclose(model.coef_[:2] + model.coef_[2] * np.r_[0.3, 0.7], by_qr(X, y)[1:])
+
+
+@pytest.mark.parametrize("d", [3, 600])
+def test_a_start_leaves_nothing_in_a_column_that_the_rows_lack(d):
+    X = np.random.default_rng(0).standard_normal((40, d))
+    X[5:, 0], y = 0, X[:, 1] + 100 * (np.arange(40) < 5)
+    problem = Problem(Rows(X), y, SquaredError(), Frame(), False, np.zeros(d))
+    weights = 1.0 * (np.arange(40) >= 5)
+    warm = solve(problem, weights, solve(problem, np.ones(40)), rough=False)
+    assert_allclose(warm.model, solve(problem, weights, rough=False).model, atol=1e-6)

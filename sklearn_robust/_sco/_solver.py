@@ -120,14 +120,16 @@ def solve(
     zero = np.zeros((problem.loss.n_outputs, len(problem.alphas)))
     wide = problem.rows.d > MAX_WHITENED_WIDTH
     scaling = _scaled_basis if wide else partial(_whitened_basis, exact=not rough)
-    fit = Fit(zero, problem.loss, *scaling(problem, weights))
-    if start is not None:
+    spreads, basis, unique = scaling(problem, weights)
+    fit = Fit(zero, problem.loss, spreads, basis)
+    # Along a line that these rows leave free, other rows' coefficients would stay.
+    if start is not None and unique:
         fit = replace(fit, model=start.model, loss=start.loss)
     fit = _fitted(problem, weights, fit, rough)
     if rough or fit.gain is None or not wide or problem.rows.d > MAX_RETRY_WIDTH:
         return fit
     # The steps ran out on scaled columns, so whitening is worth its cost after all.
-    fit = Fit(zero, problem.loss, *_whitened_basis(problem, weights, exact=True))
+    fit = Fit(zero, problem.loss, *_whitened_basis(problem, weights, exact=True)[:2])
     return _fitted(problem, weights, fit, rough)
 
 
@@ -159,17 +161,22 @@ def _with_huber_scale(problem: Problem, weights: Array, fit: Fit, rough: bool) -
     return fit
 
 
-def _scaled_basis(problem: Problem, weights: Array) -> tuple[Array, Basis]:
-    """Column scales alone."""
+def _scaled_basis(problem: Problem, weights: Array) -> tuple[Array, Basis, bool]:
+    """Column scales alone, and whether the minimum is sure to be unique."""
     squares = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
-    spreads = np.sqrt(squares + problem.alphas[problem.intercept :])
-    return np.where(spreads > 0, spreads, 1), Basis(problem.intercept)
+    alphas = problem.alphas[problem.intercept :]
+    spreads = np.sqrt(squares + alphas)
+    return (
+        np.where(spreads > 0, spreads, 1),
+        Basis(problem.intercept),
+        bool(alphas.all()),
+    )
 
 
 def _whitened_basis(
     problem: Problem, weights: Array, exact: bool
-) -> tuple[Array, Basis]:
-    """Column scales, and then a whitener, for the rows' moments plus the penalty."""
+) -> tuple[Array, Basis, bool]:
+    """The same with a whitener too, for the rows' moments plus the penalty."""
     rows, intercept = problem.rows, problem.intercept
     mean, gram = rows.moments(weights)
     if intercept:
@@ -185,9 +192,8 @@ def _whitened_basis(
         values, vectors, least = sizes**2, axes.T, EXACTLY_COLLINEAR * sizes[0] ** 2
     # Unit scale in a collinear direction leaves the model there as it is.
     whitener = principal_whitener(np.where(values > least, values, 1), vectors)
-    return spreads[intercept:], Basis(
-        intercept, whitener if exact else vectors @ whitener
-    )
+    basis = Basis(intercept, whitener if exact else vectors @ whitener)
+    return spreads[intercept:], basis, bool(values.min() > least)
 
 
 def _moment(problem: Problem, weights: Array, whitener: Array) -> Array:
