@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -282,23 +283,18 @@ class Rows(Blocks):
         A row with more than `most` of them is passed over.
         """
         rows, columns = self.narrowed(np.isfinite(low) | np.isfinite(high))
-        low, high, d = low[columns], high[columns], rows.d
-
-        def test(Y: Block) -> Block:
-            beyond = outside(Y, low, high)
-            if most >= d:
-                return beyond
-            return map_entries(beyond, np.logical_and, beyond.sum(axis=1) <= most)
-
-        cells = rows.cells_where(test)
+        test = partial(outside, low=low[columns], high=high[columns])
+        cells = rows.cells_where(test, most)
         places = cells.row, columns[cells.col]
         return sparse.coo_array((cells.data, places), (self.n, self.d))
 
-    def cells_where(self, test: Callable[[Block], Block]) -> Any:
+    def cells_where(self, test: Callable[[Block], Block], most: float = np.inf) -> Any:
         """The entries of Y that pass a test which zero fails, in COO form."""
 
         def find(Y: Block, places: Array) -> Array:
             rows, columns = positions(test(Y))
+            few = np.bincount(rows)[rows] <= most
+            rows, columns = rows[few], columns[few]
             values = Y[rows, columns] if len(rows) else rows
             return np.stack([places[rows], columns, values])
 

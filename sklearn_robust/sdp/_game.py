@@ -118,7 +118,8 @@ def play(
     own, fixed = keep - masses.sum(), second_moment(Z, masses / keep)
     best = _Incumbents(own, None if caps is None else caps[free], own / keep, fixed)
     start = start and replace(start, weights=start.weights[free] / best.share)
-    found = _play(Z.compress(free, axis=1), best, tol, max_iter, start)
+    Z = Z.compress(free, axis=1)
+    found = _play(Z, best, tol, max_iter, start)
     masses[free] = as_masses(found.weights, own, full[free])
     return replace(found, weights=masses / keep)
 

@@ -151,11 +151,9 @@ class Reweighting(Inliers):
         while True:
             Z = self._subspace.coordinates
             center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
-            Y = about(Z, center)
-            free |= self._contenders(np.einsum("ij,ij->j", Y, Y))
-            free |= self._contenders(Y[0] ** 2 if scores is None else scores)
+            free |= self._contenders(about(Z, center), scores)
             game = play(
-                Y,
+                about(Z, center),
                 keep,
                 caps,
                 tol=gap / 2,
@@ -163,7 +161,6 @@ class Reweighting(Inliers):
                 start=game,
                 free=None if free.all() else free,
             )
-            del Y  # as large as the coordinates
             center = np.einsum("ij,j->i", Z, game.weights)  # `@` would widen all of Z
             factor = density_factor(game.density)
             scores = dual_scores(factor, about(Z, center))
@@ -177,13 +174,14 @@ class Reweighting(Inliers):
             self._grow(spectrum, value)
             gap = max(self._gap, (1 - value / spectrum.top) / 2)
 
-    def _contenders(self, scores: Array) -> Array | bool:
-        """The rows that score high enough to be trimmed, or all if there are few."""
+    def _contenders(self, Z: Array, scores: Array | None) -> Array | bool:
+        """The rows that are long, or score high under the last dual or the top axis."""
         rows = self.pruned.rows
         safe = rows.mass - CONTENTION * (rows.mass - self.pruned.keep)
         if rows.n <= SAMPLE_SIZE or not 0 < safe < rows.mass:
             return True
-        return scores >= highest_kept(scores, safe, rows.caps)
+        both = np.einsum("ij,ij->j", Z, Z), Z[0] ** 2 if scores is None else scores
+        return np.any([s >= highest_kept(s, safe, rows.caps) for s in both], axis=0)
 
     def _inliers_within_limits(self) -> bool:
         """Whether a rough solve on a sample puts the inliers within the limits.
