@@ -187,6 +187,7 @@ class Blocks:
                 Y[...] = raw
             else:
                 self._subtract(raw, self.center[columns], Y)
+            del raw  # a gathered copy would otherwise outlive the next one's making
             if self.scale is not None:
                 Y *= factor[columns]
             if self.limit is not None:
