@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from distributed import Client
 from scipy import sparse, special
@@ -388,6 +389,19 @@ def test_no_person_in_several_groups_reveals_more(model, monkeypatch):
     names = [np.arange(3000)], [np.r_[3000 : 3000 + extra, :3000]]
     pair = ([X.drop(columns=[] if model.delta else "text")] for X in (one, several))
     assert 0.1 < replay_audit(model, *pair, monkeypatch, None, groups, names) <= 1
+
+
+@pytest.mark.parametrize(
+    "labels", [[2**53 + 1, 2**53 + 3], [False, True]], ids=["large", "boolean"]
+)
+def test_one_missing_key_changes_no_other(labels, monkeypatch):
+    # As an array, such a column has a dtype that depends on whether it has a gap.
+    x, keys = np.random.default_rng(0).random(3000), labels * 1500
+    pair = (
+        [pa.table({"x": x, "text": pc.run_end_encode(pa.array([first, *keys[1:]]))})]
+        for first in (keys[0], None)
+    )
+    assert 0 < replay_audit(Description(by="text"), *pair, monkeypatch) <= 1
 
 
 def test_the_replay_audit_catches_a_faulty_table(monkeypatch):

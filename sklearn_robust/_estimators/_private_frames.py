@@ -337,9 +337,12 @@ def _stored(X: Any, j: int) -> Array:
             np.asarray(X, object)[:, j] if isinstance(X, Sequence) else to_host(X)[:, j]
         )
     column = frame[:, j]
-    if column.dtype == nw.Decimal:
-        return as_objects(column.to_list())
-    return (column.fill_null(0) if column.dtype.is_integer() else column).to_numpy()
+    if column.dtype.is_integer():
+        return column.fill_null(0).to_numpy()
+    # With a dtype that `to_numpy` inferred, one gap could respell all the other keys.
+    return (
+        column.to_numpy() if column.dtype.is_float() else as_objects(column.to_list())
+    )
 
 
 @np.errstate(all="ignore")  # a cast must not warn of one entry
