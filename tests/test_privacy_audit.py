@@ -659,6 +659,29 @@ def test_no_interval_of_a_model_reveals_more(notion, model, unit, monkeypatch):
         assert 0 < replay_audit(model, *data, monkeypatch, groups=groups) <= 1
 
 
+@pytest.mark.parametrize("unit", ["row", "person"])
+@pytest.mark.parametrize("model", [MODELS[0], *MODELS[-3:-1]], ids=str)
+def test_both_hessians_use_nearly_all_that_they_are_charged(model, unit, monkeypatch):
+    """Far rows at right angles, in columns that don't flatten a classifier's loss."""
+    rng, tapes = np.random.default_rng(0), []
+    X, groups = rng.standard_normal((6000, 3)), np.arange(1, 6001) // 2
+    y = np.sign(X[:, 0] + 3 * rng.standard_normal(6000))
+    if len(getattr(model, "classes", ())) > 2:
+        y[::3] = 0
+    model = clone(model).set_params(rho=1.0, inference=True, max_iter=2)
+    for row in [0, 30, 0], [0, 0, 30]:
+        tapes.append(Tape(*tapes))
+        data = np.vstack([row, X[1:]]), y
+        tapes[-1].fit(model, data, monkeypatch, None, None if unit == "row" else groups)
+    releases, charges = tapes[0].fitted.privacy_spent_.releases, -np.diff(tapes[0].left)
+    earlier = takewhile("hessian_radius".__ne__, releases)
+    first = sum(releases[name].n_calls for name in earlier) + 1
+    looks = [first, first + 2]
+    assert charges[looks].sum() == pytest.approx(releases["hessian"].share)
+    for at in looks:
+        assert 0.95 < true_cost(*(tape.calls[at] for tape in tapes)) / charges[at] <= 1
+
+
 def test_a_searchs_shares_add_up_to_the_whole_and_no_more(monkeypatch):
     model, pair = PrivateSCORegressor(**PAPER), opposed_rows()
     pair[1][0, 1:] = pair[0][0, 1:]
