@@ -772,6 +772,14 @@ SORTED = {
 }
 # More rows than any release reads for speed.
 MANY = _units.SAMPLE + 9000
+cluster = partial(
+    Client,
+    n_workers=1,
+    processes=False,
+    protocol="tcp",
+    host="127.0.0.1",
+    dashboard_address=None,
+)
 
 
 def audit_sorted(model, n, monkeypatch, holder="memory", sources=False, groups=False):
@@ -795,16 +803,26 @@ def audit_sorted(model, n, monkeypatch, holder="memory", sources=False, groups=F
 )
 def test_sorted_neighbours_reveal_no_more(model, holder, monkeypatch):
     monkeypatch.setattr(_shuffling, "RUN_BYTES", 2**19)
-    cluster = partial(
-        Client,
-        n_workers=1,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-    )
     with cluster() if holder == "cluster" else nullcontext():
         assert 0 < audit_sorted(model, MANY, monkeypatch, holder) <= 1
+
+
+@pytest.mark.opendp
+@pytest.mark.parametrize(
+    ("model", "release"),
+    [
+        (PrivateHeavyTailedMean(8.0), "tails"),
+        (PrivateHeavyTailedMean(rho=30, contamination=0.2), "filter_histogram"),
+        (PrivateSCORegressor(8.0, max_iter=1, inference=True), "hessian"),
+    ],
+    ids=["mean", "filter", "intervals"],
+)
+def test_no_task_takes_the_sampler_to_a_cluster(model, release):
+    """OpenDP's can't be sent, so the fit would fail once its cost was charged."""
+    X = np.random.default_rng(0).standard_normal((3000, 3))
+    with cluster():
+        fitted = clone(model).fit(da.from_array(X), X[:, 0])
+    assert release in fitted.privacy_spent_.releases
 
 
 @pytest.mark.parametrize("kind", ["sources", "groups"])

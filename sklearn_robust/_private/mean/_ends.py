@@ -112,12 +112,13 @@ def private_tails(view: Rows, box: Box, ledger: Ledger, share: float) -> Array:
     """
     starts, steps = np.where(box.outside > 0, box.chosen, np.inf), grid_steps(view.n)
     edges, least = np.transpose(TAIL_BINS)
+    power = 1 / (2 - ledger.pure)  # Dask sends `count` off, and a ledger can't be sent
 
     def count(Y: Block) -> Array:
         Y = dense(bounded(Y))
         bins = np.searchsorted(edges, np.fmax(-Y / starts[0], Y / starts[1]))
         entries = np.maximum(np.count_nonzero(bins, axis=1), 1)
-        weights = np.floor(steps / entries ** (1 / (2 - ledger.pure)))
+        weights = np.floor(steps / entries**power)
         return column_counts(2 * bins + (Y > 0), weights, 2 * len(edges) + 2)[:, 2:]
 
     sensitivity = histogram_sensitivity(1)
