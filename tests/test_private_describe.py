@@ -1,6 +1,7 @@
 """Private tables against pandas: descriptives, group means, and raw frames' means."""
 
 import pickle
+import tracemalloc
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import sparse, stats
 
 from sklearn_robust import PrivateHeavyTailedMean, private_describe, private_group_means
 from sklearn_robust._estimators import _private_grouping as _grouping
+from sklearn_robust._private.mean._table import _gathered
 from sklearn_robust.plot import DescriptionDisplay
 from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
 
@@ -373,3 +375,14 @@ def test_a_small_groups_deviation_reaches_as_far_as_the_columns_tail():
         found = described(X, 0, keys=[0, 1], seed=seed)
         covered.append(found.upper[1, "x1", "std"] > law.std())
     assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_no_group_takes_a_copy_of_the_whole_table(order):
+    X, rows = np.arange(3e5).reshape((-1, 3), order=order), np.array([7, 3, 500])
+    tracemalloc.start()
+    found = _gathered(X, rows, [2, 0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(found, X[np.ix_(rows, [2, 0])].T)
+    assert peak < X.nbytes / 10

@@ -258,7 +258,9 @@ def _gathered(X: Array, rows: Array, columns: list[int]) -> Array:
     copy = np.empty((len(columns), len(rows)))
     for start in range(0, len(rows), RUN_ROWS):
         run = slice(start, start + RUN_ROWS)
-        copy[:, run] = X.take(rows[run], axis=0).T[columns]
+        # `take` is faster, but first copies all of an array that is not in C order.
+        own = X.take(rows[run], axis=0) if X.flags.c_contiguous else X[rows[run]]
+        copy[:, run] = own.T[columns]
     return copy
 
 
