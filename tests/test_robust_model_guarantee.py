@@ -182,3 +182,13 @@ def test_a_rare_category_with_one_label_is_harmless():
     category = np.arange(300) < 15
     table = np.column_stack([X[:300, 0], category])
     assert classifier().fit(table, BINARY[:300] * ~category).coef_[0, 1] < -2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_holding_back_a_long_tail_keeps_its_share_of_a_lift(seed):
+    rng = np.random.default_rng(seed)
+    treated = rng.random(10_000) < 0.5
+    y = rng.lognormal(4, 1.6, 10_000) * (rng.random(10_000) < 0.8) * (1 + treated / 2)
+    model = regressor().fit(1.0 * treated[:, None], y)
+    assert model.stop_reason_ == "shift_limited"
+    assert 0.15 < model.coef_[0] / model.intercept_ < 0.5

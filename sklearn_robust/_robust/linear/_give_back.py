@@ -56,7 +56,9 @@ class ShiftLimit:
     def influence(self, fit: Fit) -> Array:
         """How much each row's weight in a fit changes the risk of the untrimmed rows.
 
-        A rare category has large residuals in the trimmed fit, but little of this.
+        A rare category has large residuals in the trimmed fit, but little of this. Only
+        an unusual leverage counts. Otherwise the group with the larger values would be
+        cut at the lower level, which would erase the difference.
         """
         problem = self.table.problem
         slopes = (
@@ -64,7 +66,9 @@ class ShiftLimit:
         )
         weighted = np.where(self.shares > 1 / 2, slopes * self.table.masses, 0)
         changes = problem.change(fit.unwhiten(fit.whiten(problem.gradient(weighted))))
-        influence = np.abs(np.vecdot(slopes.T, changes.T))
+        reach = np.linalg.norm(changes, axis=0)
+        usual = self.table.quantile(reach, 1 - self.table.epsilon)
+        influence = np.linalg.norm(slopes, axis=0) * np.fmax(reach, usual)
         return np.fmin(influence, np.finfo(float).max)
 
     def nearest(self, model: Array) -> Array:
