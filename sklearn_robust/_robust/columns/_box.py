@@ -8,6 +8,7 @@ tail begins. So the cells past a shoulder may add only
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import sqrt
 from typing import Self
 
@@ -53,15 +54,19 @@ class Box:
 
         Each row `counts` as so many independent ones.
         """
-        found, rows = np.zeros(raw.n), exactly_about(raw, self.center)
-        if np.isinf(self.shoulders).all():
+        found, limited = np.zeros(raw.n), np.isfinite(np.minimum(*self.shoulders))
+        if not limited.any():
             return found
         # Few tails are over their limits, and only those need be sorted.
-        added = rows.sum_blocks(self._added, masses / masses.sum())
+        rows, columns = replace(raw, precise=True).about(self.center).narrowed(limited)
+        added = np.zeros_like(self.shoulders)
+        added[:, columns] = rows.sum_blocks(
+            partial(_added, self.shoulders[:, columns]), masses / masses.sum()
+        )
         shoulders = np.where(added > self.allowed, self.shoulders, np.inf)
         if np.isinf(shoulders).all():
             return found
-        cells = rows.cells_outside(*SIGNS * shoulders)
+        cells = exactly_about(raw, self.center).cells_outside(*SIGNS * shoulders)
         sides, sizes = cells.col + raw.d * (cells.data > 0), np.abs(cells.data)
         order = np.lexsort((sizes, sides))
         places, sides, sizes = cells.row[order], sides[order], sizes[order]
@@ -74,8 +79,15 @@ class Box:
         np.maximum.at(found, places[over], sums[over])
         return found
 
-    def _added(self, Y: Block, weights: Array) -> Array:
-        low, high = self.shoulders
-        under = map_columns(Y, lambda y, j: np.fmax(-low[j] - y, 0))
-        over = map_columns(Y, lambda y, j: np.fmax(y - high[j], 0))
-        return np.stack([weights @ under, weights @ over])
+
+def _added(shoulders: Array, Y: Block, weights: Array) -> Array:
+    """The weighted sums of what lies past each lower shoulder, and each upper one."""
+    low, high = shoulders
+
+    def beyond(y: Array, j: Array) -> Array:
+        inner = np.maximum(y, -low[j])
+        return np.subtract(y, np.minimum(inner, high[j], out=inner), out=inner)
+
+    excess = map_columns(Y, beyond)
+    net, gross = weights @ excess, weights @ abs(excess)
+    return np.stack([gross - net, gross + net]) / 2

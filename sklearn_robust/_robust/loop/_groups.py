@@ -73,8 +73,8 @@ class Tail:
         middle = highest_kept(self.distances, half, caps)
         deviation = highest_kept(np.abs(self.distances - middle), half, caps)
         unit = KNEE * max(deviation / ndtri(0.75), self.least_spread)
-        far = self.distances > middle
-        if not (unit and far.any()):
+        far = np.flatnonzero(self.distances > middle)  # indexes faster than a mask
+        if not (unit and len(far)):
             return np.empty(0)
 
         with np.errstate(over="ignore"):
@@ -107,9 +107,10 @@ def modes(Z: Array) -> Array:
     sample = Z[:, :: 1 + Z.shape[1] // MODE_SAMPLE]
     middles, lengths = shortest(sample, sample.shape[1] // 2 + 1)
     reach = MODE_REACH * lengths[:, None]
+    offsets, near = np.empty_like(Z), np.empty_like(Z)
     for _ in range(MODE_STEPS):
-        offsets = Z - middles[:, None]  # exactly zero for a tied majority
-        near = (np.abs(offsets) <= reach).astype(Z.dtype)
+        np.subtract(Z, middles[:, None], out=offsets)  # zero for a tied majority
+        np.less_equal(np.abs(offsets, out=near), reach, out=near)
         middles += np.vecdot(offsets, near) / np.maximum(near.sum(axis=1), 1)
     return middles
 

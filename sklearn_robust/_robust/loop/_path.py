@@ -49,8 +49,9 @@ class Path:
         changes = (self.goal - self.start)[self.order]
         leaving = int(np.count_nonzero(changes < 0))
         masses = self.first(leaving).end
-        base, total, base_mass = second_moment(Z, masses), Z @ masses, masses.sum()
-        Z, added = Z[:, self.order[leaving:]], changes[leaving:]
+        base, base_mass = second_moment(Z, masses), masses.sum()
+        total = np.einsum("ij,j->i", Z, masses)  # `@` would widen all of Z
+        Z, added = Z.take(self.order[leaving:], axis=1), changes[leaving:]
 
         def variance(count: int) -> float:
             mass = base_mass + added[:count].sum()
