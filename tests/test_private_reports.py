@@ -272,6 +272,12 @@ def test_a_person_with_most_of_the_rows_counts_as_one():
         ({"groups": IDS[:5]}, "an id for each"),
         ({"groups": [None, *IDS[1:]]}, "none missing"),
         ({"groups": np.where(IDS, IDS, np.nan)}, "NaN"),
+        ({"groups": [np.nan, *map(str, IDS[1:])]}, "NaN"),
+        (
+            {"groups": np.where(IDS, IDS.astype("M8[D]"), np.datetime64("NaT", "D"))},
+            "NaT",
+        ),
+        ({"groups": ["1", *IDS[1:]]}, "all numbers or all strings"),
         ({"groups": IDS, "sources": IDS % 5}, "not both"),
     ],
 )

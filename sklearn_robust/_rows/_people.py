@@ -72,10 +72,14 @@ class People:
 
 def check_groups(groups: Any, n: int) -> Array:
     """The position of each of n rows' ids among the distinct ones."""
-    ids = np.asarray(in_memory(groups, "groups"))
+    groups = in_memory(groups, "groups")
+    # NumPy would spell a list's NaN as a string, and round its large integers.
+    ids = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
     if ids.shape != (n,):
         raise ValueError(f"`groups` needs an id for each of {n} rows; got {ids.shape}.")
     try:
+        if (ids != ids).any():
+            raise ValueError("`groups` contains NaN or NaT. Every row needs an id.")
         assert_all_finite(ids, input_name="groups")
         return np.unique(ids, return_inverse=True)[1]
     except TypeError:
