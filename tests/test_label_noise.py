@@ -118,3 +118,29 @@ def test_a_clump_of_documents_of_the_usual_length_is_removed():
     model = RobustSCOClassifier(loss="hinge", alpha=0.05, random_state=0)
     model.fit(sparse.csr_array(counts), np.append(labels, [1] * 30))
     assert_array_equal(model.support_, np.arange(2030) < 2000)
+
+
+@pytest.mark.parametrize("n", [100, 2000])
+def test_the_default_penalty_fades_with_repeated_rows_too(n):
+    y = np.r_[np.arange(n) < 0.3 * n, np.arange(n) < 0.7 * n]
+    model = RobustSCOClassifier().fit(np.repeat([[0], [1]], n, axis=0), y)
+    assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.3, 0.7], atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("level", [-1.5, -2.5])
+def test_the_rarer_outcome_of_a_category_keeps_its_weight(level, seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.random((2000, 2)) < [0.35, 0.5], rng.random(2000)])
+    logits = level + X @ [4, 0.5, -1] - 2.5 * X[:, 0] * X[:, 1]
+    y = logits + rng.logistic(size=2000) > 0
+    model = RobustSCOClassifier(random_state=0).fit(X, y)
+    assert model.support_.all()
+
+
+def test_short_texts_that_share_a_word_are_no_clump():
+    rng = np.random.default_rng(0)
+    words = np.minimum(rng.zipf(1.3, (2000, 3)), 999)
+    X = normalize(sum(sparse.eye_array(1000).tocsr()[own] for own in words.T))
+    y = rng.random(2000) < 0.15
+    assert RobustSCOClassifier(random_state=0).fit(X, y).support_.all()

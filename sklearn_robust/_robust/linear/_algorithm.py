@@ -81,10 +81,10 @@ def robust_model(
     scale = np.asarray(problem.rows.scale)
     steps = 2 * columns.grain * (columns.scale / scale)
     table = Table(problem, as_counts(weights[used]), epsilon, steps, target)
-    places = np.arange(problem.rows.n)
+    places, n = np.arange(problem.rows.n), max(table.total, problem.rows.n)
     if table.bad:
         table, places = merged(table, rng)
-    table, flips, start = tuned(table, auto=alpha is None)
+    table, flips, start = tuned(table, n, auto=alpha is None)
     problem = replace(problem, alphas=table.problem.alphas)
     if table.bad:
         kept = 1.0 * without_odd_cells(table, scale)

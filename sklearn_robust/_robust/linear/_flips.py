@@ -37,28 +37,38 @@ CAVITY_STEPS = 3
 MAX_SHARPNESS = 20.0
 
 
-def tuned(table: Table, *, auto: bool) -> tuple[Table, Array, Fit | None]:
-    """The table with its penalty scaled if `auto`, its flips, and a fit to start at."""
+def tuned(table: Table, n: float, *, auto: bool) -> tuple[Table, Array, Fit | None]:
+    """The table with its penalty scaled if `auto`, its flips, and a fit to start at.
+
+    It stands for n rows, before any repeats were merged.
+    """
     flips, problem = np.zeros(len(table.masses), bool), table.problem
     if not (table.classifying and (auto or table.bad)):
         return table, flips, None
     choices = [problem.alphas]
     if auto:
-        unit = max(table.quantile(problem.rows.norms(), 1 / 2) ** 2, 1) / table.total
+        unit = max(table.quantile(problem.rows.norms(), 1 / 2) ** 2, 1) / n
         choices = [problem.alphas * unit * alpha for alpha in PENALTIES]
-    choice, fit = len(choices) // 2, None
+    wanted, fit = len(choices) // 2, None
     for _ in range(ROUNDS):
-        weights = table.masses * ~flips
+        choice, weights = wanted, table.masses * ~flips * (n / table.total)
         logistic = _as_logistic(replace(problem, alphas=choices[choice]))
         fit = solve(logistic, weights, fit)
         noise = Noise(table, leave_one_out(logistic, fit, weights))
-        sharpness, found = noise.best() if table.bad else (noise.plain[0], flips)
+        sought = table.bad and not _is_by_category(table, fit)
+        sharpness, found = noise.best() if sought else (noise.plain[0], flips & False)
         step = bisect(CALIBRATED, sharpness) - 1
         settled = table.masses @ (found != flips) <= SETTLED * table.masses @ found
-        flips, last, choice = found, choice, np.clip(choice + step, 0, len(choices) - 1)
-        if settled and choice == last:
+        flips, wanted = found, np.clip(choice + step, 0, len(choices) - 1)
+        if settled and wanted == choice:
             break
     return replace(table, problem=replace(problem, alphas=choices[choice])), flips, fit
+
+
+def _is_by_category(table: Table, fit: Fit) -> bool:
+    """Whether one tied column carries most of the scores, whose rates look flipped."""
+    parts = np.sum((fit.model * fit.units) ** 2, axis=0)[table.problem.intercept :]
+    return bool(np.max(parts * (table.steps > 0)) > parts.sum() / 2)
 
 
 def _as_logistic(problem: Problem) -> Problem:

@@ -14,7 +14,7 @@ from math import log
 import numpy as np
 from scipy.optimize import brentq
 
-from ..._sco import Fit, Hinge, KnownLoss, Logistic
+from ..._sco import Fit, Hinge, KnownLoss, Logistic, predicted_labels
 from ..._typing import Array
 from ..columns import in_emptied_columns
 from ..loop import EXACT, FALSE_ALARMS, log_choose
@@ -28,9 +28,9 @@ RESIDUAL_GROWTH = 1.5
 OWN_SPREAD = 3.0
 # A classifier's unit of shift. It is the least that leaves clean logistic rows alone.
 BOUNDARY_SHIFT = 0.5
-# Trimming can take half of a class that is under 2ε. With this factor on the limit,
-# clean tables regain it.
-RARE_CLASS = 2.0
+# It is also within the limit if it errs on at most this many times ε more of the
+# untrimmed rows. Otherwise a third of clean, imbalanced tables lose honest rows.
+MORE_ERRORS = 0.25
 # A target's skew, beyond what poison gives a normal one, raises the limit by this power
 # and up to this factor. More would let a planted tail pull as much farther.
 SKEW_POWER, NORMAL_SKEW, MAX_ROOM = 6.0, 0.3, 4.0
@@ -101,7 +101,18 @@ class ShiftLimit:
             (self.shares > 1 / 2) | (after < before), after - before, moved
         )
         counted = table.without_highest(-rises, table.bad)
-        return float((table.masses * counted) @ rises / table.total)
+        excess = float((table.masses * counted) @ rises / table.total)
+        return min(excess, self._errors(raw)) if table.classifying else excess
+
+    def _errors(self, raw: Array) -> float:
+        """A classifier's excess in its error rate, in the units of that in its loss."""
+        table, y = self.table, self.table.problem.y
+        after, before = (
+            1.0 * (predicted_labels(r) != y) for r in (raw, self.trimmed.raw)
+        )
+        rise = table.mean(after - before, self.shares > 1 / 2)
+        risk = typical_risk(table, self._loss, self._losses, self.shares)
+        return rise / MORE_ERRORS * BOUNDARY_SHIFT**2 * risk
 
     @cached_property
     def _allowed(self) -> float:
@@ -118,8 +129,6 @@ class ShiftLimit:
         elif table.target is not None:
             excess = SKEW_POWER * (table.target.skew[0].clip(max=1) - NORMAL_SKEW)
             risk *= np.exp(excess).clip(1, MAX_ROOM)
-        elif min(table.masses[own].sum() for own in table.strata) < 2 * table.bad:
-            risk *= RARE_CLASS
         return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
 
     @cached_property

@@ -16,10 +16,14 @@ from ._table import Table
 
 # A group is harmless if it raises the other rows' risk by under this share.
 HARMLESS = 0.005
+# One that leaves a coefficient to a few rows may raise it by this much.
+OVERFITTED = 0.02
 # A cell this many steps off a tie can outweigh all the others in its column.
 FAR_STEPS = 3.0
 # A clump shows along a rough axis, whose variance is this near the top one.
 AXIS_RTOL = 0.05
+# It is at least this share of all the rows that point its way.
+ALONE = 0.9
 
 
 def without_odd_cells(table: Table, scale: Array) -> Array:
@@ -43,7 +47,7 @@ def without_odd_cells(table: Table, scale: Array) -> Array:
         mass = float(table.masses @ (kept - others))
         if 0 < mass <= count_plausible(table.bad):
             fit = table.fit(others)
-            tolerance = HARMLESS + chance_excess(table, fit, mass)
+            tolerance = OVERFITTED + chance_excess(table, fit, mass)
             if not is_harmless(table, others, fit, table.fit(kept, fit), tolerance):
                 kept = others
     return kept > 0
@@ -95,11 +99,17 @@ def clumps(
         own &= inliers > 0
         cosines *= np.sign((weights * own) @ cosines**3)
         masses = inliers[own]
-        tail = Tail(cosines[own], masses, masses / masses.mean(), breadth(cosines[own]))
+        tail = Tail(
+            cosines[own], masses, masses / masses.mean(), breadth(cosines[own]), 0
+        )
         for least in tail.cuts():
             clump = own & (cosines > least)
             # The fit learns an honest clump, such as the mails of one template.
-            if np.median(losses[clump]) > table.quantile(losses, 1 - 2 * table.epsilon):
+            hard = np.median(losses[clump]) > table.quantile(
+                losses, 1 - 2 * table.epsilon
+            )
+            # Rows that only share a common word share it with other classes too.
+            if hard and inliers @ clump > ALONE * (inliers @ (cosines > least)):
                 yield Group(clump, exact=True)
 
 

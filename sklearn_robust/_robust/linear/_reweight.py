@@ -37,6 +37,9 @@ MIN_SAMPLE = 4096
 SAMPLE_ROWS_PER_COLUMN = 50
 # Each group costs a refit, and the limit on the shift deals with any past this many.
 MAX_GROUPS = 8
+# A class's group among this many times as many other rows is just the rarer outcome
+# there, as were the women who died on the Titanic.
+OUTNUMBERED = 2.0
 # Fits that may be tried on the way from the trimmed rows to the inliers.
 CHECKPOINTS = 10
 
@@ -104,7 +107,10 @@ class Reweighting:
             # It takes no honest rows along, so the smaller it is, the less is lost.
             tolerance = HARMLESS * min(mass / table.bad, 1)
         if table.classifying:
-            others *= is_elsewhere(table, group.rows, trial.model - fit.model)
+            away = is_elsewhere(table, group.rows, trial.model - fit.model)
+            if table.masses @ (others * ~away) > OUTNUMBERED * mass:
+                return False
+            others *= away
             # Chance gives rows a surprising label, but not a remote place.
             norms = table.problem.rows.norms()
             if np.median(norms[group.rows]) > table.quantile(norms, 1 - table.epsilon):
