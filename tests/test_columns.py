@@ -548,3 +548,16 @@ def test_a_top_code_close_above_the_amounts_is_kept():
 def test_a_float32_cell_at_its_bound_is_inside_it():
     X = np.linspace(4, 6.4, 50, dtype=np.float32)[:, None]
     assert mean(X, bounds=(4, 6.4)).outlying_cells_.nnz == 0
+
+
+@pytest.mark.parametrize("rate", [0.11, 0.2, 0.3])
+def test_a_lumpy_amount_is_neither_emptied_nor_measured_by_its_lumps(rate):
+    for seed in range(10):
+        rng = RNG(seed)
+        amounts = rng.lognormal(0.2, 1.2, 2000)
+        lumps = rng.choice([0.6, 1.3], 2000)
+        amounts = np.where(rng.random(2000) < 0.3, lumps, amounts)
+        X = (amounts * (rng.random(2000) < rate))[:, None]
+        fitted = mean(X)
+        assert fitted.support_[X[:, 0] > 0].mean() > 0.9
+        assert fitted.location_[0] > 0.75 * X.mean()

@@ -164,3 +164,35 @@ def test_refusals(method):
         for estimator, *_ in pickle.loads(stored.read_bytes())[0][:2]:
             with pytest.raises(ValueError, match="Fit again"):
                 getattr(estimator, method)()
+
+
+@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("value", "bounds", "counted"),
+    [(11, None, True), (11, {0: (0, 10)}, False), (40, None, False)],
+)
+def test_an_interval_allows_for_wild_cells_only_if_they_may_be_honest(
+    value, bounds, counted, weighted, d
+):
+    rng, lump = np.random.default_rng(0), np.arange(2000) < 140
+    X = rng.uniform(2, 4, (2000, d))
+    X[lump, 0] = value
+    weights = 1.0 + weighted * (np.arange(2000) % 3)
+    estimator = fit(X, weights if weighted else None, bounds=bounds)
+    assert_array_equal(estimator.outlying_cells_.toarray()[:, 0], lump)
+    rows = ~lump | counted
+    theirs = sm.WLS(X[rows, 0], np.ones(rows.sum()), weights[rows]).fit(cov_type="HC1")
+    lower, upper = estimator.confidence_interval()[0]
+    assert lower < 3
+    assert_allclose(upper, theirs.conf_int()[0, 1], atol=1e-3)
+    error = abs(estimator.location_[0] - theirs.params[0])
+    assert error <= estimator.column_error_bounds_[0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [100, 1e300])
+def test_an_interval_reaches_to_a_few_amounts_beside_a_constant(size):
+    given = np.c_[size * (np.arange(len(X)) < 3), X]
+    lower, upper = fit(given).confidence_interval()[0]
+    assert lower <= 0 < given[:, 0].mean() <= upper

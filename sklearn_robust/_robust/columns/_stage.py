@@ -19,15 +19,18 @@ from scipy import sparse
 from ..._rows import LARGEST, Block, IncompleteRows, Rows, dense, map_entries
 from ..._typing import Array
 from ..._whitening import ROWS_PER_COLUMN
-from ._box import Box
+from ._box import Box, Cells
 from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
-from ._survey import SIGNS, Survey, exactly_about, is_nines
-from ._tails import FEW
+from ._survey import SIGNS, WIDTH, Survey, exactly_about, is_nines
+from ._tails import FEW, GAP
 from ._ties import TIERS
 
 # Wild cells are predicted from a sample of this many rows. Its cells are cut to this
 # many scales, so that far rows neither bend the predictions nor get far ones.
 PREDICTING_ROWS, PREDICTING_REACH = 2048, 8.0
+# Real columns are lumpy, so a cell may be honest out to this many spans, which is twice
+# as far as the nearest that can be wild.
+LUMP_REACH = 2 * GAP * WIDTH
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,9 @@ class Columns:
     floor : the variance, in scales, that its tail or its rare cells may honestly have.
     skew : the logarithm of the ratio of its two shoulders, unless chance could give it.
     varies : whether it is not constant, once the wild cells are out.
-    plausible : how far out a wild cell may yet be honest, as a tier or a rare amount.
+    plausible : how far out a wild cell may be honest, as a tier, a lump or an amount.
     box : how far its tails may carry its mean. Columns that share a unit have none.
+    bounds : the lower and the upper limits that were given, or infinity.
     fences : the lower and the upper limits of the cells that are not wild.
     codes : a value between them that is wild all the same, or NaN.
     wild : all the wild cells, in a boolean CSR array of the shape of X.
@@ -57,6 +61,7 @@ class Columns:
     varies: Array
     plausible: Array
     box: Box | None
+    bounds: Array
     fences: Array
     codes: Array
     wild: Any
@@ -135,16 +140,25 @@ class Columns:
 
     def doubt(self, raw: Rows) -> Array:
         """How far each column's mean would move if its plausible wild cells counted."""
-        marked = self.wild_in(raw) @ (self.plausible > 0)
-        marked &= self.usable(raw) | (self.plausible > 0).all()
+        _, columns, offsets, masses = self.doubted(raw)
+        return np.bincount(columns, np.abs(offsets) * (masses / raw.mass), raw.d)
+
+    def doubted(self, raw: Rows) -> Cells:
+        """The wild cells that are plausible, within the bounds, and no usual code."""
+        near = self.plausible > np.abs(self.fences - self.center).min(axis=0)
+        marked = self.wild_in(raw) @ near
+        tied = (self.grain > 0) | np.isinf(self.plausible)
+        marked &= self.usable(raw) | tied.all() | (raw.d == 1)
         if not marked.any():
-            return np.zeros(raw.d)
+            return np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0)
         rows = exactly_about(raw.where(marked), self.center)
         cells = rows.cells_outside(*(self.fences - self.center))
-        sizes, values = np.abs(cells.data), cells.data + self.center[cells.col]
-        doubted = (sizes <= self.plausible[cells.col]) & ~is_nines(values.round(6))
-        moves = doubted * sizes * (rows.masses / raw.mass)[cells.row]
-        return np.bincount(cells.col, moves, raw.d)
+        row, column, offsets = cells.row, cells.col, cells.data
+        low, high = (self.bounds - self.center)[:, column]
+        kept = (np.abs(offsets) <= self.plausible[column]) & (low <= offsets)
+        kept &= (offsets <= high) & ~is_nines((offsets + self.center[column]).round(6))
+        places = row if rows.index is None else rows.index[row]
+        return places[kept], column[kept], offsets[kept], rows.masses[row[kept]]
 
 
 @np.errstate(all="ignore")  # a wild cell may overflow, and an empty tail divides by 0
@@ -161,9 +175,11 @@ def screen(
     A cell outside its `bounds` is wild too. With a `unit`, which may be zero, ties get
     no step of their own, and the columns share one unit of at least that.
     """
-    fences = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
+    given = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
+    fences = given
     wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
     survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+    reach = LUMP_REACH * survey.bulk.span * (unit is None)
     codes, glaring = np.broadcast_to(np.nan, raw.d), False
     if not survey.most:
         if epsilon and raw.n >= FEW:
@@ -181,10 +197,10 @@ def screen(
     center, varies = survey.bulk.center.copy(), survey.varies
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
     tied = survey.bulk.quartile <= survey.rounding
-    plausible = np.where(grain > 0, 2 * grain * TIERS**2, np.where(tied, np.inf, 0))
+    lumps = np.where(tied, np.inf, reach)
+    plausible = np.where(grain > 0, 2 * grain * TIERS**2, lumps)
     skew = survey.bulk.skew.copy()
-    box = Box.of(survey, scale, epsilon) if unit is None else None
-    return Columns(
+    columns = Columns(
         center,
         scale,
         grain / scale,
@@ -192,12 +208,16 @@ def screen(
         skew,
         varies,
         plausible,
-        box,
+        None,
+        given,
         fences,
         codes,
         wild,
         glaring,
     )
+    if unit is not None:
+        return columns
+    return replace(columns, box=Box.of(survey, scale, epsilon, columns.doubted(raw)))
 
 
 def in_emptied_columns(

@@ -146,6 +146,8 @@ def _steps(cells: Tails, level: Array, most: float, unit: Array) -> tuple[Array,
     lowest = cells.least(cells.size, level | (np.abs(cells.size - 1) <= WHOLE))
     multiples = cells.size / lowest[cells.tail]
     whole = level | (np.abs(multiples - multiples.round().clip(1)) <= WHOLE)
+    # But if the other cells outnumber the bad rows, the levels are only some lumps.
+    whole &= (cells.sum(~whole) <= most)[cells.tail]
     step = np.minimum(step, cells.where(whole).quantile(3 / 4))
 
     # Nor is a cluster a step, if it is no wider than the first few levels are.

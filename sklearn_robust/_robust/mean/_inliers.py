@@ -24,7 +24,7 @@ from ...sdp._internal import (
     play,
     second_moment,
 )
-from ..loop import DOMINANCE, Group, Tail, modes
+from ..loop import DOMINANCE, FAR, Group, Tail, modes
 from ._assumptions import TAIL_ALLOWANCE, Assumptions
 from ._noise import MANY_COLUMNS, Noise
 from ._prune import Pruned
@@ -270,6 +270,11 @@ class Inliers:
         if variance <= honest * (1 if lumpy else floor):
             return True
         # A rare category may move the mean as far as ε would with that variance.
+        # If near, its median decides, or its tail would take its ordinary cells along.
+        along = pruned.rows.project(offset[None])[0]
+        middle = np.median(along[inside > 0]) - np.average(along, weights=outside)
+        if middle * middle < length * min(length, FAR**2 * floor / pruned.unit**2):
+            length = middle * middle / length
         return bool(share * share * length < pruned.bad_share * honest * floor)
 
 

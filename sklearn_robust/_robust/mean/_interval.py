@@ -1,8 +1,8 @@
 """The plain mean of the rows that may be honest, with its standard error.
 
 An honest tail and a smooth attack can't be told apart. So an interval takes in both the
-robust mean and this one, which lacks only the wild cells and the groups that plainly
-stand apart. Each row is one observation, whatever its weight wᵢ:
+robust mean and this one, which lacks only the cells and the groups that plainly stand
+apart. Each row is one observation, whatever its weight wᵢ:
 
     m = Σ wᵢxᵢ / Σ wᵢ,    se² = n/(n − 1) · Σ wᵢ²(xᵢ − m)² / (Σ wᵢ)²,
 
@@ -53,10 +53,23 @@ def sampling(result: RobustMean, raw: Rows, metric: Metric, wild: Any) -> Sampli
         w.sum() * held_share(raw, wild, w / w.sum()) for w in (weights, weights**2)
     )
     with np.errstate(all="ignore"):
+        if (box := loop.assumed.box) is not None:
+            places, j, offsets, w = box.doubted
+            lost = (
+                np.flatnonzero(~counted) if raw.index is None else raw.index[~counted]
+            )
+            w, y = w * ~np.isin(places, lost), offsets / np.broadcast_to(unit, raw.d)[j]
+            terms = w, w * w, w * y, w * w * y, (w * y) ** 2
+            added = np.stack([np.bincount(j, term, raw.d) for term in terms])
+            total, squares, sums = (
+                total + added[0],
+                squares + added[1],
+                sums + added[2:],
+            )
         mean, freedom = sums[0] / total, (total**2 / squares - 1).round(6)
         scatter = (sums[2] - 2 * mean * sums[1] + mean**2 * squares).clip(0)
         error = np.sqrt(scatter * (1 + 1 / freedom)) / total
-    known = freedom > 0
+    known = (freedom > 0) & np.isfinite(error)  # a doubted cell may overflow
     return Sampling(
         metric.center + unit * np.where(known, mean, 0),
         np.where(known, unit * error, np.inf),
