@@ -135,5 +135,6 @@ class RobustCenterer(Centerer, RobustEstimator):
         if self.outlying_cells_.nnz or (found.result.shares < 1).any():
             plain = replace(raw, precise=True).combine(raw.masses / raw.mass)
             plain /= 1 if found.metric.observed is None else found.metric.observed
-        known = sampling(found.result, found.rows, found.metric, found.unfilled)
+        cells = found.unfilled, found.columns.doubted(raw)
+        known = sampling(found.result, found.rows, found.metric, *cells)
         self._sampling = {**vars(known), "plain": plain}

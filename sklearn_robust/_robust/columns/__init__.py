@@ -15,7 +15,7 @@ from ._missing import (
     distances_on_observed,
     missing_logdets,
 )
-from ._stage import Columns, fenced, in_emptied_columns, past_fences, screen
+from ._stage import Columns, Doubted, fenced, in_emptied_columns, past_fences, screen
 from ._survey import is_nines
 from ._tails import FEW
 from ._ties import TIERS, WHOLE
@@ -28,6 +28,7 @@ __all__ = [
     "WHOLE",
     "Box",
     "Columns",
+    "Doubted",
     "Normal",
     "column_medians",
     "completed",

@@ -10,7 +10,7 @@ tail begins. So the cells past a shoulder may add only
 from dataclasses import dataclass, replace
 from functools import partial
 from math import sqrt
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -22,29 +22,22 @@ from ._tails import FEW, Tails
 # The most shoulders that a scale counts as. Medical bills need about this many.
 HEAVIEST = 2.0
 
-# Some cells' rows in X, their columns, their offsets from the centre, and their masses.
-Cells: TypeAlias = tuple[Array, Array, Array, Array]
-
 
 @dataclass(frozen=True)
 class Box:
-    """The `shoulders` under and over each `center`, and what their tails may add.
-
-    The `doubted` cells are wild but may be honest, so they add only to an interval.
-    """
+    """The `shoulders` under and over each `center`, and what their tails may add."""
 
     center: Array
     shoulders: Array
     allowed: Array
-    doubted: Cells
 
     @classmethod
-    def of(cls, survey: Survey, scale: Array, epsilon: float, doubted: Cells) -> Self:
+    def of(cls, survey: Survey, scale: Array, epsilon: float) -> Self:
         bulk, ties = survey.bulk, survey.ties
         tied, own = ties.step > 0, bulk.shoulders
         scale = np.where(tied, scale, scale.clip(own, HEAVIEST * own))
         shoulders = np.where(tied, ties.shoulder, np.where(survey.varies, own, np.inf))
-        return cls(bulk.center, shoulders, sqrt(epsilon) * scale, doubted)
+        return cls(bulk.center, shoulders, sqrt(epsilon) * scale)
 
     def given(self, spread: Array) -> Self:
         """Without the limits that no rows with this root mean square can reach."""

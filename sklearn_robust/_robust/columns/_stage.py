@@ -11,7 +11,7 @@ again without them. The row stage then needs to know nothing of ties.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ from scipy import sparse
 from ..._rows import LARGEST, Block, IncompleteRows, Rows, dense, map_entries
 from ..._typing import Array
 from ..._whitening import ROWS_PER_COLUMN
-from ._box import Box, Cells
+from ._box import Box
 from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
 from ._survey import SIGNS, WIDTH, Survey, exactly_about, is_nines
 from ._tails import FEW, GAP
@@ -31,6 +31,15 @@ PREDICTING_ROWS, PREDICTING_REACH = 2048, 8.0
 # Real columns are lumpy, so a cell may be honest out to this many spans, which is twice
 # as far as the nearest that can be wild.
 LUMP_REACH = 2 * GAP * WIDTH
+
+
+class Doubted(NamedTuple):
+    """Wild cells that may be honest, by their rows in X and offsets from the centre."""
+
+    rows: Array
+    columns: Array
+    offsets: Array
+    masses: Array
 
 
 @dataclass(frozen=True)
@@ -143,14 +152,14 @@ class Columns:
         _, columns, offsets, masses = self.doubted(raw)
         return np.bincount(columns, np.abs(offsets) * (masses / raw.mass), raw.d)
 
-    def doubted(self, raw: Rows) -> Cells:
+    def doubted(self, raw: Rows) -> Doubted:
         """The wild cells that are plausible, within the bounds, and no usual code."""
         near = self.plausible > np.abs(self.fences - self.center).min(axis=0)
         marked = self.wild_in(raw) @ near
         tied = (self.grain > 0) | np.isinf(self.plausible)
         marked &= self.usable(raw) | tied.all() | (raw.d == 1)
         if not marked.any():
-            return np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0)
+            return Doubted(*np.zeros((2, 0), int), *np.zeros((2, 0)))
         rows = exactly_about(raw.where(marked), self.center)
         cells = rows.cells_outside(*(self.fences - self.center))
         row, column, offsets = cells.row, cells.col, cells.data
@@ -158,7 +167,7 @@ class Columns:
         kept = (np.abs(offsets) <= self.plausible[column]) & (low <= offsets)
         kept &= (offsets <= high) & ~is_nines((offsets + self.center[column]).round(6))
         places = row if rows.index is None else rows.index[row]
-        return places[kept], column[kept], offsets[kept], rows.masses[row[kept]]
+        return Doubted(*(a[kept] for a in (places, column, offsets, rows.masses[row])))
 
 
 @np.errstate(all="ignore")  # a wild cell may overflow, and an empty tail divides by 0
@@ -200,7 +209,7 @@ def screen(
     lumps = np.where(tied, np.inf, reach)
     plausible = np.where(grain > 0, 2 * grain * TIERS**2, lumps)
     skew = survey.bulk.skew.copy()
-    columns = Columns(
+    return Columns(
         center,
         scale,
         grain / scale,
@@ -208,16 +217,13 @@ def screen(
         skew,
         varies,
         plausible,
-        None,
+        Box.of(survey, scale, epsilon) if unit is None else None,
         given,
         fences,
         codes,
         wild,
         glaring,
     )
-    if unit is not None:
-        return columns
-    return replace(columns, box=Box.of(survey, scale, epsilon, columns.doubted(raw)))
 
 
 def in_emptied_columns(

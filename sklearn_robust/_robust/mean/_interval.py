@@ -16,6 +16,7 @@ import numpy as np
 
 from ..._rows import Block, Rows
 from ..._typing import Array
+from ..columns import Doubted
 from ..loop import doubtful
 from ._algorithm import RobustMean, held_share
 from ._metric import Metric
@@ -30,8 +31,13 @@ class Sampling:
     freedom: Array
 
 
-def sampling(result: RobustMean, raw: Rows, metric: Metric, wild: Any) -> Sampling:
-    """In the units of X. The `wild` cells of the rows are at the centre."""
+def sampling(
+    result: RobustMean, raw: Rows, metric: Metric, wild: Any, doubted: Doubted
+) -> Sampling:
+    """In the units of X. The `wild` cells of the rows are at the centre.
+
+    The `doubted` ones count all the same, if the columns have their own units.
+    """
     loop, pruned = result.loop, result.loop.pruned
     inliers, counted = np.zeros(raw.n, bool), pruned.tail.copy()
     inliers[pruned.near] = own = loop.inliers > 0
@@ -53,19 +59,12 @@ def sampling(result: RobustMean, raw: Rows, metric: Metric, wild: Any) -> Sampli
         w.sum() * held_share(raw, wild, w / w.sum()) for w in (weights, weights**2)
     )
     with np.errstate(all="ignore"):
-        if (box := loop.assumed.box) is not None:
-            places, j, offsets, w = box.doubted
-            lost = (
+        if loop.assumed.box is not None:
+            places = (
                 np.flatnonzero(~counted) if raw.index is None else raw.index[~counted]
             )
-            w, y = w * ~np.isin(places, lost), offsets / np.broadcast_to(unit, raw.d)[j]
-            terms = w, w * w, w * y, w * w * y, (w * y) ** 2
-            added = np.stack([np.bincount(j, term, raw.d) for term in terms])
-            total, squares, sums = (
-                total + added[0],
-                squares + added[1],
-                sums + added[2:],
-            )
+            more = _cell_sums(doubted, places, np.broadcast_to(unit, raw.d))
+            total, squares, sums = total + more[0], squares + more[1], sums + more[2:]
         mean, freedom = sums[0] / total, (total**2 / squares - 1).round(6)
         scatter = (sums[2] - 2 * mean * sums[1] + mean**2 * squares).clip(0)
         error = np.sqrt(scatter * (1 + 1 / freedom)) / total
@@ -79,3 +78,11 @@ def sampling(result: RobustMean, raw: Rows, metric: Metric, wild: Any) -> Sampli
 
 def _sums(Y: Block, w: Array) -> Array:
     return np.stack([w @ Y, w**2 @ Y, w**2 @ (Y * Y)])
+
+
+def _cell_sums(cells: Doubted, lost: Array, units: Array) -> Array:
+    """Σw and Σw², and then the same sums, over the cells whose rows aren't `lost`."""
+    w = cells.masses * ~np.isin(cells.rows, lost)
+    y = cells.offsets / units[cells.columns]
+    terms = w, w * w, w * y, w * w * y, (w * y) ** 2
+    return np.stack([np.bincount(cells.columns, term, len(units)) for term in terms])
