@@ -79,7 +79,7 @@ def check_groups(groups: Any, n: int) -> Array:
         raise ValueError(f"`groups` needs an id for each of {n} rows; got {ids.shape}.")
     try:
         if (ids != ids).any():
-            raise ValueError("`groups` contains NaN or NaT. Every row needs an id.")
+            raise ValueError("Input groups contains NaN or NaT, and not an id.")
         assert_all_finite(ids, input_name="groups")
         return np.unique(ids, return_inverse=True)[1]
     except TypeError:

@@ -188,7 +188,7 @@ def screen(
     fences = given
     wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
     survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
-    reach = LUMP_REACH * survey.bulk.span * (unit is None)
+    spans = survey.bulk.span
     codes, glaring = np.broadcast_to(np.nan, raw.d), False
     if not survey.most:
         if epsilon and raw.n >= FEW:
@@ -202,17 +202,18 @@ def screen(
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
     scale, grain, floor = _scales(survey, with_ties=unit is None)
-    scale = np.maximum(scale, np.finfo(raw.dtype).tiny)
+    scale.clip(np.finfo(raw.dtype).tiny, out=scale)
     center, varies = survey.bulk.center.copy(), survey.varies
+    plausible = spans * (LUMP_REACH if unit is None else 0)
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
-    tied = survey.bulk.quartile <= survey.rounding
-    lumps = np.where(tied, np.inf, reach)
-    plausible = np.where(grain > 0, 2 * grain * TIERS**2, lumps)
+    plausible[survey.bulk.quartile <= survey.rounding] = np.inf
+    plausible[grain > 0] = 2 * grain[grain > 0] * TIERS**2
+    grain /= scale
     skew = survey.bulk.skew.copy()
     return Columns(
         center,
         scale,
-        grain / scale,
+        grain,
         floor,
         skew,
         varies,
