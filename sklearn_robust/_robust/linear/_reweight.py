@@ -37,9 +37,9 @@ MIN_SAMPLE = 4096
 SAMPLE_ROWS_PER_COLUMN = 50
 # Each group costs a refit, and the limit on the shift deals with any past this many.
 MAX_GROUPS = 8
-# A class's group among this many times as many other rows is just the rarer outcome
-# there, as were the women who died on the Titanic.
-OUTNUMBERED = 2.0
+# A group among this many times as many other rows is just the rarer outcome there.
+# Categories make gaps of their own, as around the women who died on the Titanic.
+ODDS, CATEGORY_ODDS = 4.0, 2.0
 # Fits that may be tried on the way from the trimmed rows to the inliers.
 CHECKPOINTS = 10
 
@@ -91,8 +91,8 @@ class Reweighting:
         """Whether it raises the other rows' risk by more than chance would."""
         if group.plain and not self.allowance.covers(self._mass(group)):
             return True
-        if self.flips[group.rows].all():
-            return True  # a fit learns them by heart, so only new rows would show it
+        if self.flips[group.rows].all() or (group.exact and self.table.classifying):
+            return True  # only new rows would show what flips and clumps do
         self._refits += 1
         if not (harmful := self._harms(group)):
             self._spared.append(group.rows)
@@ -102,23 +102,21 @@ class Reweighting:
         table, trial = self.table, self._fit
         others = (self.inliers > 0) * 1.0 * ~group.rows
         fit, mass = table.fit(others, trial), self._mass(group)
-        tolerance = HARMLESS + chance_excess(table, fit, mass)
-        if group.exact:
-            # It takes no honest rows along, so the smaller it is, the less is lost.
-            tolerance = HARMLESS * min(mass / table.bad, 1)
+        noise = 0 if group.exact else chance_excess(table, fit, mass)
         if table.classifying:
             away = is_elsewhere(table, group.rows, trial.model - fit.model)
-            if table.masses @ (others * ~away) > OUTNUMBERED * mass:
+            odds = CATEGORY_ODDS if table.steps.any() else ODDS
+            if table.masses @ (others * ~away) > odds * mass:
                 return False
             others *= away
             # Chance gives rows a surprising label, but not a remote place.
             norms = table.problem.rows.norms()
             if np.median(norms[group.rows]) > table.quantile(norms, 1 - table.epsilon):
-                tolerance = min(tolerance, HARMLESS)
+                noise = 0
         # The rare levels of a tied target always stand apart, and may do so much harm.
         tied = table.epsilon * table.floor(fit.loss)
         return bool(others.any()) and not is_harmless(
-            table, others, fit, trial, tolerance, tied
+            table, others, fit, trial, HARMLESS + noise, tied
         )
 
     def remove(self, group: Group) -> None:
