@@ -133,7 +133,7 @@ def on_enron(folder):
     row("worst", *np.max(attacked, axis=0), digits=3)
 
 
-def speed():
+def speed(folder):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((200000, 100))
     y = X @ rng.standard_normal(100) / 10 + rng.standard_t(3, len(X))
@@ -153,6 +153,11 @@ def speed():
         models = RobustSCOClassifier(), linear.LogisticRegression()
         ours, theirs = seconds(*(partial(model.fit, *rows) for model in models))
         row(f"{n}×{d}", k, ours / theirs, digits=1)
+    if folder:
+        clinc = np.load(folder / "clinc_embeddings.npz")
+        rows = clinc["X"][:4000].astype(float), clinc["domain"][:4000]
+        ours, theirs = seconds(*(partial(model.fit, *rows) for model in models))
+        row("CLINC, 4000×384", len(set(rows[1])), ours / theirs, digits=1)
 
 
 if __name__ == "__main__":
@@ -165,4 +170,4 @@ if __name__ == "__main__":
     if folder:
         on_qsar(folder)
         on_enron(folder)
-    speed()
+    speed(folder)
