@@ -288,7 +288,7 @@ def test_a_file_takes_no_chunk_that_is_not_as_declared(chunk, monkeypatch):
 
 def test_a_cluster_reuses_no_earlier_run_of_one_slice():
     X = np.random.default_rng(0).standard_normal((3000, 2))
-    with Client(processes=False, n_workers=1, dashboard_address=None):
+    with Client(processes=False, n_workers=1, dashboard_address="127.0.0.1:0"):
         lazy = shuffled_each_time(np.column_stack([X, X @ [2, -1]]))
         rows, y = lazy[:, :2], lazy[:, 2]
         held = rows.persist()
@@ -319,7 +319,11 @@ class Killer:
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch):
     X, note = make_contaminated(4000, 20, random_state=0)[0], tmp_path / "worker"
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "threads_per_worker": 1,
+    }
     with LocalCluster(2, **options) as cluster, Client(cluster):
         for model, after in (
             (RobustMeanBoundedCov(), 1),

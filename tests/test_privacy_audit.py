@@ -778,7 +778,7 @@ cluster = partial(
     processes=False,
     protocol="tcp",
     host="127.0.0.1",
-    dashboard_address=None,
+    dashboard_address="127.0.0.1:0",
 )
 
 

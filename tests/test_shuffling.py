@@ -72,7 +72,7 @@ def test_a_cluster_keeps_its_rows_in_chunks_that_follow_from_the_shape():
         processes=False,
         protocol="tcp",
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
     ):
         copies = [reordered(da.from_array(X, (k, -1)), ORDER) for k in (100, 701)]
         assert copies[0].chunks == copies[1].chunks
@@ -83,7 +83,9 @@ def test_rows_that_a_new_worker_computes_in_another_order_are_refused():
     lazy = da.from_array(X, (400, -1)).map_blocks(
         lambda rows: np.random.default_rng().permutation(rows), meta=X[:0]
     )
-    with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(
+        n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
         rows, y = pinned(lazy[:, :2], lazy[:, 2])
         assert_array_equal(rows.compute()[:, 1] + 1, y)
         client.restart_workers([*client.nthreads()])
