@@ -31,7 +31,7 @@ ROUNDS, SETTLED = 3, 0.2
 # A label is flipped if that is this likely. Flips stand apart if this share of them are
 # more likely than not. Where classes overlap more, a curved link would pass for flips.
 LIKELY = 2 / 3
-# The leverages settle to within a few percent in so many steps.
+# Steps of the leverages' fixed point. Each costs two passes over the rows.
 CAVITY_STEPS = 3
 # The scores may be this many times too large, or too small.
 MAX_SHARPNESS = 20.0
