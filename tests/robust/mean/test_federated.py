@@ -124,6 +124,7 @@ def test_missing_entries_and_infinite_clients():
     assert_same(found, layers(np.nanmean(rows[3:], axis=0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [None, np.arange(100, 300)])
 def test_no_stacked_copy(weights):
     rows = np.random.default_rng(0).standard_normal((200, 100_000), np.float32)

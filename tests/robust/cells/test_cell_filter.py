@@ -188,6 +188,7 @@ def test_tiny_tables(n, d):
     assert_array_equal(RobustCellFilter(impute=True).fit_transform(X), X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n", [30, 100, 300])
 @pytest.mark.parametrize("law", ["normal", "lognormal", "poisson"])
 def test_small_clean_tables_are_seldom_flagged(law, n):

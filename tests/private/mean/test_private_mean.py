@@ -42,6 +42,7 @@ def typical_errors(X, **params):
     return np.median(np.abs(errors), axis=0) / X.std(axis=0) * np.sqrt(len(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "params", [{}, {"epsilon": 3, "delta": 0}, {"clip": "coordinate"}]
 )
@@ -71,6 +72,7 @@ def test_a_row_at_1e300(clip, clip_radius):
     assert fitted.row_weights(X)[0] < 1e-290
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clip", ["l2", "coordinate"])
 def test_with_all_given_it_is_the_clipped_mean_plus_calibrated_noise(clip):
     center, scale, X = np.array([1.0, 0, -1]), np.array([1.0, 2, 3]), NORMAL[:500]

@@ -79,6 +79,7 @@ def test_a_cluster_keeps_its_rows_in_chunks_that_follow_from_the_shape():
         assert_array_equal(copies[0].compute(), X[ORDER])
 
 
+@pytest.mark.slow
 def test_rows_that_a_new_worker_computes_in_another_order_are_refused():
     lazy = da.from_array(X, (400, -1)).map_blocks(
         lambda rows: np.random.default_rng().permutation(rows), meta=X[:0]

@@ -148,6 +148,7 @@ def test_a_category_explains_its_own_offset(kind):
     assert fit(kind, np.c_[apart, table]).support_.mean() > 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("shape", [(20, 2), (40, 4), (90, 3)])
 def test_clean_small_tables_seldom_lose_a_group(kind, shape):

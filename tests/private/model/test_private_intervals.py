@@ -79,6 +79,7 @@ def test_a_persons_rows_are_one_observation():
     assert_allclose(table.std_error, OLS(Y, A).fit(cov_type="HC0").bse, rtol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classify", [False, True])
 def test_intervals_cover_and_are_narrow(classify):
     X, y = population(200_000)

@@ -110,6 +110,7 @@ def test_norms_neither_overflow_nor_vanish(shape):
     assert_allclose(rows.norms(), np.sqrt(shape[1]) * sizes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
 @pytest.mark.parametrize("shape", [(40000, 200), (80, 100000)])
 def test_fit_makes_no_copy(robust, shape, dtype):

@@ -36,6 +36,7 @@ def smoothly_poisoned(n, d, reach):
     return X
 
 
+@pytest.mark.slow
 def test_the_worst_searched_attack_is_under_half_a_deviation():
     found = worst_case(RobustMeanBoundedCov(), student(900, 8), random_state=0)
     assert found.clean_error < 0.01
@@ -255,6 +256,7 @@ def test_a_tied_majority_gives_a_finite_fit(seed):
     assert (estimator.column_error_bounds_ >= 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.015, 0.06])
 def test_rare_dummies_in_any_unit_hide_no_poison(share):
     rng = np.random.default_rng(0)
@@ -264,6 +266,7 @@ def test_rare_dummies_in_any_unit_hide_no_poison(share):
     assert found.error < 1.24  # the guarantee, had the scales been known
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 3])
 def test_rare_counts_that_occur_together_hide_no_poison(unit):
     rng = np.random.default_rng(0)

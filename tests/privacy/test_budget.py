@@ -274,6 +274,7 @@ def test_a_fit_reads_the_file_once_and_its_pickle_holds_no_history(path, monkeyp
             mean(spent, rho=0.2).fit("no rows")
 
 
+@pytest.mark.slow
 def test_worker_processes_charge_the_same_file(path):
     budget = PrivacyBudget(rho=1, path=path)
     cross_validate(mean(budget), X, n_jobs=2, error_score="raise")

@@ -347,6 +347,7 @@ FIRST_ROWS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -467,6 +468,7 @@ def with_targets(model, pair):
         yield X[:, 1:], y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS, ids=str)
 @pytest.mark.parametrize("notion", [*NOTIONS, {"epsilon": 0.3}, {"rho": 1e9}], ids=str)
 def test_no_release_of_a_model_reveals_more_than_was_charged(
@@ -505,6 +507,7 @@ ROBUST = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sources", [None, np.arange(2000) % 7], ids=["rows", "sources"]
 )
@@ -583,6 +586,7 @@ def search_audit(search, pair, monkeypatch, groups=(None, None), names=((), ()))
     return used / (spent.rho if search.delta else spent.epsilon)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
 @pytest.mark.parametrize(
     "model", [MODELS[0], MODELS[-3]], ids=["regressor", "classifier"]
@@ -648,6 +652,7 @@ def test_no_search_of_a_raw_frame_reveals_more(held_out, monkeypatch):
         assert 0 < search_audit(search, data, monkeypatch, names=names) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["row", "person"])
 @pytest.mark.parametrize("model", [*MODELS[:4], *MODELS[6:8], *MODELS[-3:-1]], ids=str)
 @pytest.mark.parametrize("notion", NOTIONS[:2], ids=str)
@@ -791,6 +796,7 @@ def audit_sorted(model, n, monkeypatch, holder="memory", sources=False, groups=F
     return replay_audit(model, *data, monkeypatch, sources, groups, names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holder", SORTED)
 @pytest.mark.parametrize(
     "model",
@@ -807,6 +813,7 @@ def test_sorted_neighbours_reveal_no_more(model, holder, monkeypatch):
         assert 0 < audit_sorted(model, MANY, monkeypatch, holder) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.opendp
 @pytest.mark.parametrize(
     ("model", "release"),
@@ -864,6 +871,7 @@ def placing(n, first):
     return np.roll(np.arange(n), -(keys.argmin() if first else keys.argmax()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("held_out", [False, True])
 @pytest.mark.parametrize("unit", ["row", "person"])
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss", "roc_auc"])
@@ -1195,6 +1203,7 @@ def measured_excess(params):
     return np.log(hits / false_alarms) / params["epsilon"]
 
 
+@pytest.mark.slow
 @pytest.mark.opendp
 @pytest.mark.parametrize(
     "params", [{"epsilon": 1.0, "delta": 0}, {"rho": 0.5}], ids=str

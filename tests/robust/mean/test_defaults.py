@@ -122,6 +122,7 @@ def test_honest_heavy_tails_are_left_alone(tails, shape, request):
     assert (~fit(X).support_).sum() <= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tails", ["student", "lognormal"])
 @pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
 def test_honest_heavy_tails_cost_little_and_only_through_the_limit(tails, shape):

@@ -55,6 +55,7 @@ def test_three_classes_match_the_bootstrap():
     assert_allclose(table.std_error, np.std(estimates, axis=0), rtol=0.25)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The intervals may not cover")
 @pytest.mark.parametrize(
     ("n", "loss", "n_bad"),
@@ -279,7 +280,7 @@ def test_groups_that_tell_nothing_or_are_malformed():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_model_stored_by_0_2_0_keeps_its_intervals():
     cases, X, y = pickle.loads(
-        (Path(__file__).parent / "stored/0.2.0.pkl").read_bytes()
+        (Path(__file__).parents[2] / "stored/0.2.0.pkl").read_bytes()
     )
     model = cases[3][0]
     theirs = least_squares(X[model.support_], y[model.support_])

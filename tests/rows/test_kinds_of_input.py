@@ -126,6 +126,7 @@ def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
         assert not found[1][: len(X) // 20].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("share", [0.002, 0.04])
 @pytest.mark.parametrize(
@@ -204,6 +205,7 @@ def test_a_sparse_matrix_is_never_filled():
         model.fit(X[:, :5], reference=np.eye(15, 5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [RobustMeanBoundedCov(), PrivateHeavyTailedMean(), RobustSCORegressor()],
@@ -215,6 +217,7 @@ def test_a_file_is_read_a_block_at_a_time(estimator, tmp_path):
     assert peak_bytes(lambda: estimator.fit(mapped, X[:, 0])) < 64e6 + X.nbytes / 4
 
 
+@pytest.mark.slow
 def test_a_robust_model_holds_no_copy_of_a_file(tmp_path):
     X = np.random.default_rng(0).standard_normal((300_000, 200), dtype=np.float32)
     mapped, y = memory_mapped(X, tmp_path), X[:, 0] + X[::-1, 1]
@@ -317,6 +320,7 @@ class Killer:
         pass
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_result(tmp_path, monkeypatch):
     X, note = make_contaminated(4000, 20, random_state=0)[0], tmp_path / "worker"
     options = {

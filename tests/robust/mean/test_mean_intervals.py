@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
+from rows.test_kinds_of_input import KINDS, table
 from scipy import stats
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from test_kinds_of_input import KINDS, table
 
 from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian
 from sklearn_robust.datasets import make_contaminated
@@ -160,7 +160,7 @@ def test_refusals(method):
     with pytest.raises(ValueError, match="level"):
         getattr(fit(X), method)(95)
     for release in "0.1.0", "0.2.0":
-        stored = Path(__file__).parent / "stored" / f"{release}.pkl"
+        stored = Path(__file__).parents[2] / "stored" / f"{release}.pkl"
         for estimator, *_ in pickle.loads(stored.read_bytes())[0][:2]:
             with pytest.raises(ValueError, match="Fit again"):
                 getattr(estimator, method)()

@@ -90,6 +90,7 @@ def test_one_huge_row_beside_an_attack(robust, shell, huge, dtype):
     assert estimator.score_samples(X).argmin() == row
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("d", [10, 100, 600])
 @pytest.mark.parametrize("aspect", [0.2, 1, 3, 10])
 def test_clean_gaussian_rows_are_untouched(robust, d, aspect):

@@ -152,6 +152,7 @@ def test_the_audit_of_rows_with_gaps_measures_from_the_observed_mean():
     assert found.clean_error < 1e-12
 
 
+@pytest.mark.slow
 def test_blanking_gains_an_adversary_nothing():
     X = np.random.default_rng(0).standard_t(5, (500, 12))
     complete = worst_case(RobustMeanBoundedCov(), X, random_state=0)

@@ -71,6 +71,7 @@ def test_an_exact_line_in_timestamps_loses_no_row():
     assert model.support_.all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(20, 5), (50, 3)])
 def test_small_normal_tables_keep_the_efficiency_of_least_squares(shape):
     rng, errors, dropped = np.random.default_rng(0), [], []

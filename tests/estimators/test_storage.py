@@ -117,7 +117,7 @@ def test_pickles_name_the_privacy_classes_by_their_public_path(kind):
 
 
 def test_a_budgets_file_of_format_1_still_works(tmp_path):
-    path = shutil.copy(Path(__file__).parent / "stored" / "budget-1.db", tmp_path)
+    path = shutil.copy(Path(__file__).parents[1] / "stored" / "budget-1.db", tmp_path)
     budget = PrivacyBudget(3.0, delta=1e-7, unit="person", path=path)
     budget.charge(rho=0.01)
     history = pd.DataFrame(budget.history())
@@ -132,7 +132,7 @@ def test_a_budgets_file_of_format_1_still_works(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.glob("stored/*.pkl")), ids=lambda p: p.stem
+    "path", sorted(Path(__file__).parents[1].glob("stored/*.pkl")), ids=lambda p: p.stem
 )
 def test_what_a_release_stored_still_works(path):
     cases, X, y = pickle.loads(path.read_bytes())
@@ -148,7 +148,7 @@ def test_what_a_release_stored_still_works(path):
 
 
 def test_a_pickle_of_0_1_0_loads_before_the_package_is_imported():
-    path = Path(__file__).parent / "stored" / "0.1.0.pkl"
+    path = Path(__file__).parents[1] / "stored" / "0.1.0.pkl"
     code = f"import pickle; pickle.load(open({str(path)!r}, 'rb'))"
     subprocess.run([sys.executable, "-W", "ignore", "-c", code], check=True)
 
@@ -161,7 +161,9 @@ def test_a_pickle_from_a_later_release_is_refused():
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.glob("stored/*.json")), ids=lambda p: p.stem
+    "path",
+    sorted(Path(__file__).parents[1].glob("stored/*.json")),
+    ids=lambda p: p.stem,
 )
 def test_every_call_that_a_release_took_still_binds(path):
     for name, parameters in json.loads(path.read_text()).items():

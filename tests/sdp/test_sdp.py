@@ -194,6 +194,7 @@ def test_float32():
     assert_certified(sdp.solve(Y, 0, 0.2), Y.astype(float), 0.2, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_large_instance_forms_no_square_matrix():
     X, mean, _ = make_contaminated(2000, 2000, 0.1, random_state=0)
     tracemalloc.start()
@@ -238,6 +239,7 @@ def test_bad_arguments(change, message):
         sdp.solve(**{"X": np.eye(3), "center": 0, "epsilon": 0.1, **change})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
 def test_krylov_finds_one_eigenvalue_hidden_in_thousands(seed):
     # Just high enough that missing it would break the assurance.

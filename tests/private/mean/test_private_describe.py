@@ -74,6 +74,7 @@ def test_with_little_noise_it_is_what_pandas_gives():
     assert_allclose(found.estimate, by_pandas(FRAME)[found.index], 0.02, 0.02)
 
 
+@pytest.mark.slow
 def test_every_kind_of_figure_is_covered_and_the_large_groups_closely():
     population, covered = by_pandas(survey(400_000, 99)), []
     for seed in range(25):
@@ -247,6 +248,7 @@ def test_a_rate_of_one_percent_by_group(holder, width):
     assert np.median([t.upper - t.lower for t in tables]) < width
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", [{}, {"clip_radius": 1.0}, {"clip": "coordinate"}])
 @pytest.mark.parametrize("d", [1, 4, 20])
 def test_with_bounds_a_thin_far_tail_is_covered(d, params):

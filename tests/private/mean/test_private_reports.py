@@ -43,6 +43,7 @@ def rmse(X, truth, runs=20, **params):
     return np.sqrt(np.sum(np.square(errors)) / runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", LAWS.values(), ids=LAWS)
 def test_intervals_cover_and_are_not_much_wider_than_the_usual(law):
     samples = law.rvs((80, 3000, 1), random_state=0)
