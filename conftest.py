@@ -10,6 +10,8 @@ os.environ["SCIPY_ARRAY_API"] = "1"
 # Two processes share the cores, so an idle thread must sleep and not spin.
 os.environ["OMP_WAIT_POLICY"] = "passive"
 os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+# A Dask worker's profiler calls `sys._current_frames`, which can deadlock Python 3.11.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
 # Looking for its doctests would import Flower.
