@@ -28,7 +28,6 @@ from ._entries import (
     side_by_side,
     with_column,
 )
-from ._fast import fast
 from ._gaps import MAX_NAMED, Gaps, gap_policy, is_missing, list_columns
 from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
@@ -83,7 +82,6 @@ __all__ = [
     "column_counts",
     "column_names",
     "dense",
-    "fast",
     "find_classes",
     "frame_columns",
     "gap_policy",

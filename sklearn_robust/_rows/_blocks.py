@@ -1,6 +1,6 @@
 """Passes over a dense array, one centred and scaled block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, ClassVar
@@ -15,21 +15,16 @@ from ._threads import Threads
 BLOCK_SIZE = 2**18
 # Lines per block at least, so that its product is small beside it.
 MIN_BLOCK_LINES = 256
-# With fewer entries, starting a thread costs more than it saves.
-MIN_THREADED_SIZE = 2**17
 
 
 @dataclass(frozen=True)
 class Blocks:
     """The matrix Y whose rows are ``(X[index] - center) / scale``, never formed whole.
 
-    With a `limit`, the entries of Y are cut to ±`limit`. If `precise`, Y is
-    float64 whatever X holds. `index` ascends. `caps` says how many rows each one
-    counts as, where that is not 1. Products ignore it.
-
-    A block is a run of whole rows or, if `wide`, of whole columns. `_fold` and `_join`
-    call a function with each block, which it must not write to, and with the part of
-    each of `values` that goes with it along their last axis.
+    With a `limit`, the entries of Y are cut to ±`limit`. If `precise`, Y is float64
+    whatever X holds. If `single`, it is rounded to float32: once it is centred or,
+    if `round_first`, before. `index` ascends. `caps` says how many rows each one counts
+    as, where that is not 1. Products ignore it.
     """
 
     X: Any
@@ -40,6 +35,8 @@ class Blocks:
     limit: float | None = None
     precise: bool = False
     caps: Array | None = None
+    single: bool = False
+    round_first: bool = False
     # Whether a second pass is sure to read the same rows in the same places.
     stable: ClassVar[bool] = True
 
@@ -73,7 +70,7 @@ class Blocks:
     @property
     def dtype(self) -> np.dtype[Any]:
         """What blocks are multiplied in."""
-        return self.exact_dtype
+        return np.dtype(np.float32) if self.single else self.exact_dtype
 
     @property
     def exact_dtype(self) -> np.dtype[Any]:
@@ -90,79 +87,65 @@ class Blocks:
     ) -> Array:
         """Values for each row, from a function of a block and its columns' `values`."""
         if self._wide:
-            return self._fold(function, *values, wide=True, merge=merge)
-        return self._join(lambda Y: function(Y, *values), wide=False)
+            return self._sweep(function, *values, wide=True, merge=merge)
+        return self._sweep(lambda Y: function(Y, *values))
 
-    def _fold(
+    def _along_columns(
+        self, function: Callable[..., Array], *values: Array, merge: np.ufunc = np.add
+    ) -> Array:
+        """Values for each column, from a function of a block and its rows' `values`."""
+        if self._wide:
+            return self._sweep(lambda Y: function(Y, *values), wide=True)
+        return self._sweep(function, *values, merge=merge)
+
+    def _sweep(
         self,
         function: Callable[..., Array],
         *values: Array,
-        wide: bool,
-        merge: np.ufunc = np.add,
+        wide: bool = False,
+        merge: np.ufunc | None = None,
         min_lines: int = MIN_BLOCK_LINES,
+        dtype: Any = float,
     ) -> Array:
-        def work(spans: Sequence[slice]) -> Array:
-            with np.errstate(all="ignore"):
-                parts = self._apply(function, values, spans, wide)
-                total = next(parts).astype(np.float64, copy=False)
-                for part in parts:
-                    merge(total, part, out=total)
-            return total
+        """One pass, in which a function's results for the blocks are `collected`.
 
-        spans = self._spans(wide, min_lines)
-        with np.errstate(all="ignore"):
-            return merge.reduce(self.threads.share_out(work, spans))
+        A block is a run of whole rows or, if `wide`, of whole columns. The function
+        must not write to it. It also gets its part of the last axis of the `values`.
+        """
 
-    def _join(
-        self,
-        function: Callable[..., Array],
-        *values: Array,
-        wide: bool,
-        min_lines: int = MIN_BLOCK_LINES,
-    ) -> Array:
-        parts = self._parts(function, values, self._spans(wide, min_lines), wide)
-        return np.concatenate(parts, axis=-1, dtype=np.float64)
-
-    def _parts(
-        self,
-        function: Callable[..., Array],
-        values: tuple[Array, ...],
-        spans: Sequence[slice],
-        wide: bool,
-    ) -> list[Array]:
+        @np.errstate(all="ignore")
         def work(spans: Sequence[slice]) -> list[Array]:
-            with np.errstate(all="ignore"):
-                return list(self._apply(function, values, spans, wide))
+            parts = (
+                function(Y, *(value[..., span] for value in values))
+                for Y, span in self._blocks(spans, wide)
+            )
+            return list(parts) if merge is None else [collected(parts, merge)]
 
-        return [part for run in self.threads.share_out(work, spans) for part in run]
-
-    def _apply(
-        self,
-        function: Callable[..., Array],
-        values: tuple[Array, ...],
-        spans: Sequence[slice],
-        wide: bool,
-    ) -> Iterator[Array]:
-        for Y, span in self._blocks(spans, wide):
-            yield function(Y, *(value[..., span] for value in values))
+        runs = self.threads.share_out(work, self._spans(wide, min_lines))
+        return collected((part for run in runs for part in run), merge, dtype)
 
     def _spans(self, wide: bool, min_lines: int) -> list[slice]:
+        """Where the blocks lie. As privacy requires, no entry of X has a say."""
         lines, length = (self.d, self.n) if wide else (self.n, self.d)
         step = max(BLOCK_SIZE // length, min_lines)
-        if lines * length > MIN_THREADED_SIZE:
+        if lines * length > BLOCK_SIZE:
             # As many blocks for each thread, all of one size.
             count = self.threads.count
             step = ceil(lines / (count * ceil(lines / step / count)))
-        return [slice(start, start + step) for start in range(0, lines, step)]
+        return batches(lines, step)
 
     def _read(self, rows: slice, columns: slice) -> Array:
         key = rows if self.index is None else self.index[rows], columns
         # Private passes are precise, and the entries must not choose how they are read.
-        return self.X[key] if self.precise else read(self.X, *key)
+        return self.X[key] if self.precise else _sliced(self.X, *key)
 
     def _subtract(self, raw: Array, center: Array, out: Array) -> None:
-        if raw.dtype != out.dtype and np.can_cast(raw.dtype, out.dtype):
-            out[...], raw = raw, out  # faster than a subtraction in mixed precision
+        # Either cast is twice as fast as a subtraction in mixed precision.
+        center = center.astype(out.dtype) if self.round_first else center
+        if raw.dtype != out.dtype and (
+            self.round_first or np.can_cast(raw.dtype, out.dtype)
+        ):
+            out[...], raw = raw, out
         np.subtract(raw, center, out=out)
 
     def _blocks(
@@ -195,7 +178,55 @@ class Blocks:
             yield Y, span
 
 
-def read(X: Any, rows: slice | Array, columns: slice) -> Array:
+def batches(n: int, size: int) -> list[slice]:
+    """As scikit-learn's `gen_batches`, whose checks take longer than a small pass."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+@np.errstate(all="ignore")
+def collected(
+    parts: Iterable[Array], merge: np.ufunc | None, dtype: Any = float
+) -> Array:
+    """Parts merged in order or, with no `merge`, joined along their last axis."""
+    if merge is None:
+        return np.concatenate(list(parts), axis=-1, dtype=dtype)
+    parts = iter(parts)
+    total = next(parts).astype(dtype, copy=False)
+    for part in parts:
+        merge(total, part, out=total)
+    return total
+
+
+@dataclass(frozen=True)
+class Patched:
+    """An array that reads as X, but for the values that the sparse `cells` stores."""
+
+    X: Any
+    cells: Any
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape
+
+    def __getitem__(self, key: tuple[slice | Array, slice]) -> Array:
+        block = _sliced(self.X, *key)
+        # Rows that were gathered are already a copy.
+        own = isinstance(self.X, np.ndarray) and not np.may_share_memory(block, self.X)
+        return with_cells(block, self.cells[key], self.dtype, copy=not own)
+
+
+def with_cells(
+    block: Array, cells: Any, dtype: np.dtype[Any], *, copy: bool = True
+) -> Array:
+    """A block with the values that a sparse array of its shape stores."""
+    block, cells = np.array(block, dtype, copy=copy or None), cells.tocoo(copy=False)
+    block[cells.row, cells.col] = cells.data
+    return block
+
+
+def _sliced(X: Any, rows: slice | Array, columns: slice) -> Array:
     """``X[rows, columns]``, in which float16 may have become float32."""
     if not isinstance(X, np.ndarray):
         return X[rows, columns]

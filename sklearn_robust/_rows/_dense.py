@@ -11,7 +11,7 @@ from sklearn import config_context
 from sklearn.utils import assert_all_finite
 
 from .._typing import Array
-from ._blocks import MIN_BLOCK_LINES, Blocks
+from ._blocks import MIN_BLOCK_LINES, Blocks, Patched
 from ._entries import (
     Block,
     ascending,
@@ -24,16 +24,22 @@ from ._entries import (
     positions,
     row_squares,
 )
-from ._patched import Patched
 
 # Lengths within this factor of 1 can be squared and summed in float32 as they are.
 SAFE_MAGNITUDE = 2.0**20
+# Entries are rounded to float32 before they are scaled, so they must lie well in it.
+MAX_SCALE = 2.0**60
+# Rounding before centring loses as many digits as the centre is longer than a row.
+# This many lengths cost float32 one and a half of its seven.
+MAX_OFFSET = 30.0
 # The most rows that one counts as, so that their total stays an exact integer.
 MAX_CAP = 2.0**20
 # A view that is read many times is copied, up to this size.
 MAX_GATHERED_BYTES = 2**26
 # A pass that needs at most this share of the columns runs on a copy of them.
 MAX_COPIED_SHARE = 1 / 4
+# More coordinates than this take much room, so a `single` view leaves them in float32.
+THIN = 8
 
 
 @dataclass(frozen=True)
@@ -65,9 +71,22 @@ class Rows(Blocks):
         unit = max(length, float(np.finfo(self.dtype).tiny))  # so it has an inverse
         return self.divided_by(unit), unit
 
+    def fast(self, length: float) -> Self:
+        """The view in float32, for a search that needs only about six digits.
+
+        `length` is a typical row's, and must be safe to square.
+        """
+        scale = np.abs(1.0 if self.scale is None else self.scale)
+        if scale.min() < 1 / MAX_SCALE or scale.max() > MAX_SCALE:
+            return self
+        with np.errstate(over="ignore"):
+            offset = 0 if self.center is None else np.linalg.norm(self.center / scale)
+        near = bool(offset <= MAX_OFFSET * length)
+        return replace(self, single=True, round_first=near)
+
     def raw(self) -> Self:
         """The view of the same rows as they are stored."""
-        return replace(self, center=None, scale=None, limit=None)
+        return replace(self, center=None, scale=None, limit=None, single=False)
 
     def patched(self, cells: Any) -> Self:
         """The view of X with the values that a CSR array of its shape stores."""
@@ -82,22 +101,14 @@ class Rows(Blocks):
         X = Patched(self.X, cells.tocsc() if self._wide else cells, dtype)
         return X if 8 * X.shape[0] * self.d > MAX_GATHERED_BYTES else X[:, :]
 
-    def in_float32(self, length: float, all_finite: bool) -> Self:
-        """What `fast` gives for rows that are not in a NumPy array."""
-        return self
-
     def gathered(self) -> "Rows":
         """The same Y, formed whole if it is small, to be quick to read again."""
-        if self.n * self.d * 8 > MAX_GATHERED_BYTES or self._is_whole:
-            return self
-        return Rows(self.map_rows(lambda Y: Y.T.copy("K")).T, threads=self.threads)
-
-    @property
-    def _is_whole(self) -> bool:
-        """Whether X is already what `gathered` would make."""
         changes = self.center, self.scale, self.index, self.limit, self.caps
         plain = type(self) is Rows and type(self.X) is np.ndarray
-        return plain and self.X.dtype == float and all(x is None for x in changes)
+        whole = plain and self.X.dtype == float and all(x is None for x in changes)
+        if whole or self.n * self.d * 8 > MAX_GATHERED_BYTES:
+            return self
+        return Rows(self.map_rows(lambda Y: Y.T.copy("K")).T, threads=self.threads)
 
     def row(self, i: int) -> Array:
         """One row, as it is stored."""
@@ -134,11 +145,14 @@ class Rows(Blocks):
         X = self.X[
             (..., columns) if self.index is None else np.ix_(self.index, columns)
         ]
+        return replace(self._of_columns(columns), X=X, index=None), columns
+
+    def _of_columns(self, columns: Array | slice) -> Self:
+        """The centre and the scale of some columns, for an X that has only those."""
         center = None if self.center is None else self.center[columns]
-        scale = (
-            self.scale[columns] if isinstance(self.scale, np.ndarray) else self.scale
-        )
-        return replace(self, X=X, index=None, center=center, scale=scale), columns
+        if isinstance(self.scale, np.ndarray):
+            return replace(self, center=center, scale=self.scale[columns])
+        return replace(self, center=center)
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """The view of at most `size` random rows, drawn as if `caps` were repeats."""
@@ -161,11 +175,6 @@ class Rows(Blocks):
         if self.caps is None:
             return places
         return np.searchsorted(self.caps.cumsum()[:-1], places + 0.5)
-
-    def to_original(self, point: Array) -> Array:
-        """A point of this view in the units of X."""
-        point = point if self.scale is None else point * self.scale
-        return point if self.center is None else point + self.center
 
     def finite(self, *, allow_nan: bool = False) -> Array:
         """The mask of rows that hold no infinity, and no NaN unless that is allowed."""
@@ -205,6 +214,8 @@ class Rows(Blocks):
     def project(self, directions: Array) -> Array:
         """``directions @ Y.T``."""
         V = directions.astype(self.dtype, copy=False)
+        if self.single and len(V) > THIN and not self._wide:
+            return self._sweep(lambda Y: V @ Y.T, dtype=self.dtype)
         return self._along_rows(lambda Y, V: V @ Y.T, V)
 
     def distances(self, directions: Array, point: Array) -> Array:
@@ -220,21 +231,19 @@ class Rows(Blocks):
     def combine(self, coefficients: Array) -> Array:
         """``coefficients @ Y``."""
         U = coefficients.astype(self.dtype, copy=False)
-        if self._wide:
-            return self._join(lambda Y: U @ Y, wide=True)
-        return self._fold(lambda Y, U: U @ Y, U, wide=False)
+        return self._along_columns(lambda Y, U: U @ Y, U)
 
     def mean(self, weights: Array) -> Array:
         """The weighted mean in the units and the full precision of X."""
-        exact = replace(self, scale=None)
-        return exact.to_original(exact.combine(weights))
+        offset = replace(self, scale=None, single=False).combine(weights)
+        return offset if self.center is None else offset + self.center
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
         """``directions @ Y.T @ diag(weights) @ Y``, in one pass where possible."""
         if self._wide:
             return self.combine(self.project(directions) * weights)
         V, w = directions.astype(self.dtype), weights.astype(self.dtype)
-        return self._fold(lambda Y, w: (V @ Y.T * w) @ Y, w, wide=False)
+        return self._along_columns(lambda Y, w: (V @ Y.T * w) @ Y, w)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         """``weights @ Y`` and ``Y.T @ diag(weights) @ Y``, skipping zero weights."""
@@ -249,7 +258,7 @@ class Rows(Blocks):
 
         # A block shorter than it is wide would cost more to add up than to multiply.
         height = max(MIN_BLOCK_LINES, 2 * self.d)
-        total = self.where(used)._fold(both, roots, wide=False, min_lines=height)
+        total = self.where(used)._sweep(both, roots, merge=np.add, min_lines=height)
         return total[0], total[1:]
 
     def mean_and_covariance(self, weights: Array) -> tuple[Array, Array]:
@@ -259,11 +268,11 @@ class Rows(Blocks):
 
     def kernel(self) -> Array:
         """``Y @ Y.T``."""
-        return self._fold(lambda Y: Y @ Y.T, wide=True)
+        return self._sweep(lambda Y: Y @ Y.T, wide=True, merge=np.add)
 
     def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
         """A statistic of each column, given sorted columns as the rows of a block."""
-        return self._join(lambda Y: statistic(ascending(Y)), wide=True, min_lines=1)
+        return self._sweep(lambda Y: statistic(ascending(Y)), wide=True, min_lines=1)
 
     def column_sums(
         self, function: Callable[[Block, Array], Array], weights: Array | None = None
@@ -273,9 +282,7 @@ class Rows(Blocks):
         The weights are the masses unless they are given.
         """
         w = (self.masses if weights is None else weights).astype(self.dtype)
-        if self._wide:
-            return self._join(lambda Y: function(Y, w), wide=True)
-        return self._fold(function, w, wide=False)
+        return self._along_columns(function, w)
 
     def cells_outside(self, low: Array, high: Array, most: float = np.inf) -> Any:
         """The entries of Y beyond limits that have zero between them, in COO form.
@@ -304,30 +311,25 @@ class Rows(Blocks):
 
     def extremes(self) -> Array:
         """Minus the least entry of each column, and the greatest. NaN is ignored."""
-        if self._wide:
-            return self._join(both_ends, wide=True)
-        return self._fold(both_ends, wide=False, merge=np.fmax)
+        return self._along_columns(both_ends, merge=np.fmax)
 
     def extents(self) -> Array:
         """The largest magnitude in each column."""
-        if self._wide:
-            return self._join(lambda Y: largest(Y, 0), wide=True)
-        return self._fold(lambda Y: largest(Y, 0), wide=False, merge=np.maximum)
+        return self._along_columns(lambda Y: largest(Y, 0), merge=np.maximum)
 
     def map_rows(self, function: Callable[..., Array], *values: Array) -> Array:
         """Values for each row, from a function of a block and its rows' `values`."""
-        return self._join(function, *values, wide=False, min_lines=1)
+        return self._sweep(function, *values, min_lines=1)
 
     def sum_blocks(self, function: Callable[..., Array], *values: Array) -> Array:
         """The sum of a function of blocks of whole rows, and of their `values`."""
-        return self._fold(function, *values, wide=False, min_lines=1)
+        return self._sweep(function, *values, merge=np.add, min_lines=1)
 
-    def multiplicities(self, *, columns: bool = False) -> Array:
-        """How often each different row, or each different column, occurs."""
-
-        def fingerprints(Y: Array) -> Array:
-            lines = Y.T if columns else Y
-            return np.array([hash(line.tobytes()) for line in lines], dtype=float)
-
-        prints = self._join(fingerprints, wide=columns, min_lines=1)
-        return np.unique(prints, return_counts=True)[1]
+    def distinct_columns(self) -> int:
+        """How many different columns Y has, by a random sum down each."""
+        weights = np.random.default_rng(0).standard_normal(self.n)
+        # Not by a product, as BLAS may round a column by its position.
+        sums = replace(self, precise=True).column_sums(
+            lambda Y, w: map_entries(Y, np.multiply, w).sum(axis=0), weights
+        )
+        return len(np.unique(sums))

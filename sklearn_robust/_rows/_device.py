@@ -4,7 +4,7 @@ The products that make up a robust mean run there. For anything else, such as so
 sample, a block at a time is copied to the host.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from .._sklearn import get_namespace_and_device, to_numpy
 from .._typing import Array
+from ._blocks import batches, collected, with_cells
 from ._dense import Rows
-from ._patched import with_cells
 
 # Entries per block: enough to keep a GPU busy, and a small part of its memory.
 DEVICE_BLOCK_SIZE = 2**24
@@ -65,9 +65,8 @@ class CopiedRows(Rows):
     def _patched(self, cells: Any) -> Any:
         # The standard has no assignment to scattered cells, so the host patches blocks.
         whole = replace(self, index=None, precise=False)
-        step, parts = max(DEVICE_BLOCK_SIZE // self.d, 1), []
-        for start in range(0, whole.n, step):
-            rows = slice(start, start + step)
+        parts = []
+        for rows in batches(whole.n, DEVICE_BLOCK_SIZE // self.d):
             block = whole._read(rows, slice(None))
             parts.append(like(self.X, with_cells(block, cells[rows], block.dtype)))
         return self._xp.concat(parts)
@@ -78,8 +77,6 @@ class CopiedRows(Rows):
         return self._xp.take(self.X[:, columns], like(self.X, self.index[rows]), axis=0)
 
     def _read(self, rows: slice, columns: slice) -> Array:
-        # The standard leaves slices that run past the end undefined.
-        rows, columns = slice(*rows.indices(self.n)), slice(*columns.indices(self.d))
         return to_host(self._raw(rows, columns))
 
 
@@ -88,69 +85,60 @@ class DeviceRows(CopiedRows):
     """Products run on the device, in the precision of X."""
 
     def finite(self, *, allow_nan: bool = False) -> Array:
+        def test(Y: Any) -> Any:
+            return xp.all(~xp.isinf(Y) if allow_nan else xp.isfinite(Y), axis=1)
+
         xp = self._xp
-        blocks = (Y for Y, _ in self._on_device())
-        return self._stack(
-            xp.all(~xp.isinf(Y) if allow_nan else xp.isfinite(Y), axis=1)
-            for Y in blocks
-        )
+        return self._on_device(test).astype(bool)
 
     def extremes(self) -> Array:
+        def ends(Y: Any) -> Any:
+            return xp.stack([-xp.min(Y, axis=0), xp.max(Y, axis=0)])
+
         xp = self._xp
-        ends = (
-            xp.stack([-xp.min(Y, axis=0), xp.max(Y, axis=0)])[..., None]
-            for Y, _ in self._on_device()
-        )
-        found = self._stack(ends).max(axis=-1).astype(float)
+        found = self._on_device(ends, merge=np.maximum)
         return super().extremes() if np.isnan(found).any() else found
 
     def project(self, directions: Array) -> Array:
         V = self._send(directions)
-        return self._stack(V @ Y.T for Y, _ in self._on_device()).astype(float)
+        return self._on_device(lambda Y: V @ Y.T)
 
     def combine(self, coefficients: Array) -> Array:
-        U = self._send(coefficients)
-        return self._sum(U[..., rows] @ Y for Y, rows in self._on_device())
+        return self._on_device(lambda Y, U: U @ Y, coefficients, merge=np.add)
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
-        V, w = self._send(directions), self._send(weights)
-        return self._sum((V @ Y.T * w[rows]) @ Y for Y, rows in self._on_device())
+        V = self._send(directions)
+        return self._on_device(lambda Y, w: (V @ Y.T * w) @ Y, weights, merge=np.add)
 
     def moments(self, weights: Array) -> tuple[Array, Array]:
         used, weights = self.where(weights > 0), weights[weights > 0]
-        w = self._send(weights)
-        gram = self._sum((Y.T * w[rows]) @ Y for Y, rows in used._on_device())
+        gram = used._on_device(lambda Y, w: (Y.T * w) @ Y, weights, merge=np.add)
         return used.combine(weights), gram
 
     def kernel(self) -> Array:
-        step = max(DEVICE_BLOCK_SIZE // self.n, 1)
-        spans = (slice(i, min(i + step, self.d)) for i in range(0, self.d, step))
-        blocks = (self._block(slice(0, self.n), columns) for columns in spans)
-        return self._sum(Y @ Y.T for Y in blocks)
+        spans = batches(self.d, DEVICE_BLOCK_SIZE // self.n)
+        blocks = (self._block(slice(None), columns) for columns in spans)
+        return collected((to_host(Y @ Y.T) for Y in blocks), np.add)
 
     def _squares(self) -> Array:
-        squares = (self._xp.sum(Y * Y, axis=1) for Y, _ in self._on_device())
-        return self._stack(squares).astype(float)
+        return self._on_device(lambda Y: self._xp.sum(Y * Y, axis=1))
 
     def _send(self, array: Array) -> Any:
         return like(self.X, array.astype(float))
 
-    def _stack(self, parts: Iterator[Any]) -> Array:
-        with np.errstate(all="ignore"):
-            return to_host(self._xp.concat(list(parts), axis=-1))
-
-    def _sum(self, parts: Iterator[Any]) -> Array:
-        with np.errstate(all="ignore"):
-            total = next(parts)
-            for part in parts:
-                total += part
-        return to_host(total).astype(float)
-
-    def _on_device(self) -> Iterator[tuple[Any, slice]]:
-        step = max(DEVICE_BLOCK_SIZE // self.d, 1)
-        for start in range(0, self.n, step):
-            rows = slice(start, min(start + step, self.n))
-            yield self._block(rows, slice(0, self.d)), rows
+    def _on_device(
+        self,
+        function: Callable[..., Any],
+        *values: Array,
+        merge: np.ufunc | None = None,
+    ) -> Array:
+        """As `_sweep`, but only the function's results come to the host."""
+        sent = [self._send(value) for value in values]
+        parts = (
+            function(self._block(rows, slice(None)), *(v[..., rows] for v in sent))
+            for rows in batches(self.n, DEVICE_BLOCK_SIZE // self.d)
+        )
+        return collected(map(to_host, parts), merge)
 
     def _block(self, rows: slice, columns: slice) -> Any:
         Y = self._raw(rows, columns)

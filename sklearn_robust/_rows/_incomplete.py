@@ -9,7 +9,6 @@ import numpy as np
 
 from .._typing import Array
 from ._dense import Rows
-from ._updates import StackedRows
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def omitting_nan(rows: Rows) -> Rows:
     """The view that takes NaN for a missing entry, if there is any, but no infinity."""
     if rows.finite().all():
         return rows
-    if type(rows) not in (Rows, StackedRows):
+    if type(rows) is not Rows:
         raise ValueError(
             "Input X contains NaN or infinity. Missing entries can be omitted only "
             "from a NumPy array or a data frame."

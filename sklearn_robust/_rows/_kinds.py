@@ -11,7 +11,7 @@ from ._device import CopiedRows, DeviceRows, like
 from ._memory import require_memory
 from ._sparse import SparseRows
 from ._threads import Threads
-from ._updates import Stack, StackedRows
+from ._updates import Stack
 
 
 def is_dask(X: object) -> bool:
@@ -24,13 +24,11 @@ def as_rows(X: Any, threads: Threads | None = None, *, precise: bool = False) ->
     kind: type[Rows] = Rows
     if sparse.issparse(X):
         kind = SparseRows
-    elif isinstance(X, Stack):
-        kind = StackedRows
     elif is_dask(X):
         from ._dask import DaskRows
 
         kind = DaskRows
-    elif not isinstance(X, np.ndarray):
+    elif not isinstance(X, np.ndarray | Stack):
         # The library has its own threads, and scikit-learn's settings are per thread.
         kind, threads = CopiedRows if precise else DeviceRows, None
     return kind(X, threads=threads or Threads(), precise=precise)

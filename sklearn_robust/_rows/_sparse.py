@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from ._blocks import BLOCK_SIZE
+from ._blocks import BLOCK_SIZE, batches
 from ._dense import MAX_GATHERED_BYTES, Rows
 from ._entries import Block, ascending, dense
 
@@ -22,19 +22,11 @@ from ._entries import Block, ascending, dense
 BLOCK_HEIGHT, MAX_FILLED = 2**14, 2**21
 # A centre with more than this many times a mean row's non-zeros is kept out of blocks.
 MAX_FILL = 4
-# Beside a row this many times longer, the centre is lost in rounding.
-NEGLIGIBLE = 1e20
 
 
 @dataclass(frozen=True)
 class SparseRows(Rows):
-    """CSR blocks are centred in float64, and multiplied in float32 if `single`."""
-
-    single: bool = False
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float32) if self.single else self.exact_dtype
+    """X is a CSR array, and so are its blocks."""
 
     @property
     def exact_dtype(self) -> np.dtype[Any]:
@@ -49,12 +41,6 @@ class SparseRows(Rows):
     def _wide(self) -> bool:
         return False
 
-    def in_float32(self, length: float, all_finite: bool) -> Self:
-        return replace(self, single=True)
-
-    def mean(self, weights: Array) -> Array:
-        return Rows.mean(replace(self, single=False), weights)
-
     def gathered(self) -> Rows:
         filled = 0 if self.center is None else self.n * np.count_nonzero(self.center)
         if 12 * (self.X.nnz + filled) > MAX_GATHERED_BYTES:
@@ -65,12 +51,15 @@ class SparseRows(Rows):
         if self._split is None:
             return super().norms()
         near, offset = self._split
-        norms, unit = near.norms(), np.hypot.reduce(offset) or 1.0
+        norms, length = near.norms(), np.hypot.reduce(offset)
+        if not length:
+            return norms
         with np.errstate(all="ignore"):
-            ratios, direction = norms / unit, offset / unit
-            overlaps = near.project(direction[None])[0] / unit
-            squares = ratios**2 - 2 * overlaps + direction @ direction
-            return np.where(ratios > NEGLIGIBLE, norms, unit * np.sqrt(np.abs(squares)))
+            # The law of cosines, in a unit in which neither side overflows.
+            unit = np.maximum(norms, length)
+            along = near.project(offset[None] / length)[0] / unit
+            own, common = norms / unit, length / unit
+            return unit * np.sqrt(np.abs(own**2 - 2 * along * common + common**2))
 
     def project(self, directions: Array) -> Array:
         if self._split is None:
@@ -99,22 +88,13 @@ class SparseRows(Rows):
 
     def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
         Y = self._whole().tocsc()
-        used = np.diff(Y.indptr) > 0
-        positions, step = np.flatnonzero(used), max(BLOCK_SIZE // self.n, 1)
+        used = np.flatnonzero(np.diff(Y.indptr))
         with np.errstate(all="ignore"):
             result = statistic(np.zeros((1, self.n))).repeat(self.d, axis=-1)
-            for start in range(0, len(positions), step):
-                columns = positions[start : start + step]
+            for span in batches(len(used), BLOCK_SIZE // self.n):
+                columns = used[span]
                 result[..., columns] = statistic(ascending(Y[:, columns].toarray()))
         return result
-
-    def multiplicities(self, *, columns: bool = False) -> Array:
-        Y = self._whole().T.tocsr() if columns else self._whole()
-        Y = Y.copy()
-        Y.eliminate_zeros()
-        spans = map(slice, Y.indptr[:-1], Y.indptr[1:])
-        prints = [hash((Y.indices[s].tobytes(), Y.data[s].tobytes())) for s in spans]
-        return np.unique(prints, return_counts=True)[1]
 
     @cached_property
     def _split(self) -> tuple[Self, Array] | None:
@@ -145,8 +125,7 @@ class SparseRows(Rows):
             return next(self._blocks([slice(0, self.n)], False))[0]
 
     def _spans(self, wide: bool, min_lines: int) -> list[slice]:
-        step = self.block_height
-        return [slice(start, start + step) for start in range(0, self.n, step)]
+        return batches(self.n, self.block_height)
 
     def _blocks(
         self, spans: Sequence[slice], wide: bool

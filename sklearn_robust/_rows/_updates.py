@@ -6,8 +6,7 @@ client may be bad, the first has no say of its own: the majority sets the struct
 
 import sys
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 from numbers import Real
 from typing import Any
@@ -118,31 +117,21 @@ class Stack:
         lowest = np.where(broken, 0, -np.inf)
         return (lowest.repeat(sizes), None) if broken.any() else None
 
-    def named(self, column: int) -> str:
-        """Where in an update a column of the matrix lies, for a message."""
-        j = int(np.searchsorted(self._starts, column, "right")) - 1
+    @np.errstate(over="ignore")  # a client may overflow the dtype that most hold
+    def blame(self, wrong: Callable[[Array], Array]) -> str:
+        """A message that names the first client and entry that are `wrong`."""
+        rows = (wrong(self[i : i + 1, :]) for i in range(self.shape[0]))
+        client, row = next((i, row) for i, row in enumerate(rows) if row.any())
+        j = int(np.searchsorted(self._starts, row.argmax(), "right")) - 1
         path, leaf = list(self._usual.items())[j]
-        place = column - int(self._starts[j])
+        place = int(row.argmax() - self._starts[j])
         if is_pandas(leaf) and leaf.ndim == 1:
             place = leaf.index.tolist()[place]
-        return f"entry {place!r} of {_named(path)}"
-
-
-@dataclass(frozen=True)
-class StackedRows(Rows):
-    """The rows of a `Stack`."""
-
-    def check_finite(self, name: str = "X") -> None:
-        if not (finite := self.raw().finite()).all():
-            first = finite.argmin()
-            client = first if self.index is None else self.index[first]
-            with np.errstate(all="ignore"):
-                column = np.isfinite(self.X[np.array([client]), :]).argmin()
-            raise ValueError(
-                f"The update of client {client} contains NaN or infinity, in "
-                f"{self.X.named(int(column))}. Pass nonfinite='outlier' to count such "
-                "clients as bad."
-            )
+        return (
+            f"The update of client {client} contains NaN or infinity, in entry "
+            f"{place!r} of {_named(path)}. Pass nonfinite='outlier' to count such "
+            "clients as bad."
+        )
 
 
 def _is_branch(node: object) -> bool:

@@ -111,12 +111,10 @@ def naming_columns(X: Any, array: Any, name: str = "X") -> Iterator[None]:
             wrong = np.isinf if cause[1] == "infinity" else np.isnan
             rows = as_rows(array, precise=True)
             held = rows.sum_blocks(lambda Y: map_entries(Y, wrong).sum(axis=0)) > 0
-            if held.any():
-                stacked = isinstance(array, Stack)
-                where = (
-                    array.named(int(held.argmax())) if stacked else columns_of(X, held)
-                )
-                error.args = (f"{error} It is in {where}.",)
+            if held.any() and isinstance(array, Stack):
+                error.args = (array.blame(wrong),)
+            elif held.any():
+                error.args = (f"{error} It is in {columns_of(X, held)}.",)
         raise
 
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_robust._rows import Rows, _blocks, _threads, fast, take_threads
-from sklearn_robust._rows._patched import Patched
+from sklearn_robust._rows import Rows, _blocks, _threads, take_threads
+from sklearn_robust._rows._blocks import Patched
 from sklearn_robust.datasets import make_contaminated
 
 
@@ -21,13 +21,12 @@ def threads():
         yield threads
 
 
-@pytest.mark.parametrize("kind", ["exact", "implicit", "single"])
+@pytest.mark.parametrize("kind", ["exact", "rounded first", "single"])
 @pytest.mark.parametrize("subset", [False, True])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(300, 70), (70, 300)])
 def test_products_match_numpy(shape, order, subset, kind, threads, monkeypatch):
     monkeypatch.setattr(_blocks, "BLOCK_SIZE", 2000)
-    monkeypatch.setattr(_blocks, "MIN_THREADED_SIZE", 0)
     rng = np.random.default_rng(0)
     center, scale = rng.standard_normal(shape[1]), rng.uniform(1, 2, shape[1])
     X = np.asarray(center + rng.standard_normal(shape), order=order)
@@ -35,7 +34,7 @@ def test_products_match_numpy(shape, order, subset, kind, threads, monkeypatch):
     X[~kept] = 1e308
     rows = Rows(X, center, scale, threads=threads).where(kept)
     if kind != "exact":
-        rows = fast(rows, 10.0, all_finite=kind == "implicit")
+        rows = rows.fast(10.0 if kind == "rounded first" else 0.01)
     Y = (X[kept] - center) / scale
     V, w = rng.standard_normal((4, rows.d)), rng.random(rows.n).round(1)
 
@@ -71,7 +70,7 @@ def test_fast_products_suit_any_dtype_and_width(dtype, k):
     rng = np.random.default_rng(0)
     X, center = rng.normal(3, 9, (500, 30)).astype(dtype), np.full(30, 3.0)
     index, V = np.arange(20, 500), rng.standard_normal((k, 30))
-    rows = fast(Rows(X).about(center).take(index), 50.0, all_finite=True)
+    rows = Rows(X).about(center).take(index).fast(50.0)
     Y, w = X[index] - center, np.full(480, 1 / 480)
     assert_allclose(rows.project(V), V @ Y.T, atol=1e-3)
     assert_allclose(rows.moment_times(w, V), V @ (Y.T * w) @ Y, atol=1e-3)

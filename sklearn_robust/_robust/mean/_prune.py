@@ -5,7 +5,7 @@ from math import sqrt
 
 import numpy as np
 
-from ..._rows import Rows, fast
+from ..._rows import Rows
 from ..._typing import Array
 from ...sdp._internal import highest_kept
 from ..columns import good_mass
@@ -83,5 +83,5 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
         cuts = Tail(norms, rows.masses, rows.masses * (rows.n / total), typical).cuts()
         tail &= (norms < cuts.min(initial=np.inf)) & (reach > 0)
     view, unit = rows.where(near).in_safe_unit(typical or float(norms[near].max()))
-    view = fast(view, typical / unit, all_finite=rows.index is None)
+    view = view.fast(typical / unit)
     return Pruned(view, norms[near] / unit, near, tail, unit, allowance)
