@@ -40,7 +40,37 @@ ORDERS = {
         "outliers",
         "wrapper",
     ],
-    "_private": ["mean", "model"],
+    "_private": [
+        "_shares",
+        "_labels",
+        "_frames",
+        "_sources",
+        "_shuffled",
+        "_clipping",
+        "_radius",
+        "_moments",
+        "_octaves",
+        "_units",
+        "_ends",
+        "_cuts",
+        "_filter",
+        "_spread",
+        "_mean",
+        "_figures",
+        "_table",
+        "_grouping",
+        "_plan",
+        "_sample",
+        "_standardization",
+        "_gradient",
+        "_calibration",
+        "_quality",
+        "_inference",
+        "_model",
+        "_scoring",
+        "_search",
+        "__init__",
+    ],
 }
 MODULES = [path.relative_to(ROOT) for path in sorted(ROOT.rglob("*.py"))]
 MODULES.remove(Path("__init__.py"))
@@ -62,7 +92,7 @@ def test_imports_point_down(path):
         if top == "sklearn_robust" and rest[0] != layer:
             assert FLOORS[rest[0]] < FLOORS[layer] or FLOORS[rest[0]] == 0
         if rest[:1] == [layer] and (order := ORDERS.get(layer)):
-            assert order.index(rest[1]) <= order.index(path.parts[1])
+            assert order.index(rest[1]) <= order.index(path.with_suffix("").parts[1])
         if top == "sklearn" and layer != "_sklearn":
             assert not any(name.startswith("_") for name in rest)
 

@@ -8,11 +8,10 @@ from ._mean_function import robust_mean
 from ._outlier_detector import RobustOutlierDetector
 from ._pca import RobustPCA
 from ._private_classifier import PrivateSCOClassifier
-from ._private_describe import private_describe
-from ._private_group_means import private_group_means
 from ._private_mean import PrivateHeavyTailedMean
 from ._private_regressor import PrivateSCORegressor
 from ._private_search import PrivateSearchCV
+from ._private_tables import private_describe, private_group_means
 from ._reweighted import Reweighted
 from ._robust_base import RobustEstimator
 from ._robust_classifier import RobustSCOClassifier

@@ -2,32 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
-from sklearn.utils import assert_all_finite
+from sklearn.utils import Tags, assert_all_finite
 
-from .._private.mean import Sources
-from .._rows import (
-    LARGEST,
-    Rows,
-    as_rows,
-    check_names,
-    check_vector,
-    in_memory,
-    reordered,
-    secret_order,
-    take_threads,
-)
+from .._private import Shuffled, Sources, Table
+from .._rows import LARGEST, Threads, check_names, check_vector, in_memory, take_threads
 from .._sklearn import Interval, StrOptions
-from .._typing import Array, Seed
+from .._typing import Array, Progress, Seed, silent
 from .._warnings import warn
 from ..privacy import PrivacyBudget, PrivacyWarning
 from ..privacy._internal import Cost, Ledger, Private, make_sampler
-from ._common import Reporting, given_limits
+from ._common import NAN_CONSTRAINTS, Reporting, Versioned, given_limits
 
 # Beyond these, a noise scale would overflow or vanish. As plain floats, the limits
 # would themselves overflow when compared with a float32.
@@ -37,49 +28,95 @@ MODERATE = Interval(Real, np.float64(1 / LARGEST), np.float64(LARGEST), closed="
 MIN_SOURCES, MAX_SOURCE_ENTRIES = 4, 10**6
 # Sources with fewer rows than this are more likely people than sites.
 MIN_SOURCE_ROWS = 20
-_PLURALS = {"row": "rows of", "person": "people with"}
 _PERSON_LEVEL = (
     "`sources` are public, and the guarantee is still for one row. For person-level "
     "privacy, pass each row's person as `groups` instead."
 )
-NO_FILTER = (
-    "no filter was run, as it could not have seen the poison (raise `epsilon`, use "
-    "fewer columns, or give `sources`)"
-)
+# What the rows can be too few for, and the other problems that an algorithm may name.
+_TOO_FEW = {
+    "filter": "no filter was run, as it could not have seen the poison (raise "
+    "`epsilon`, use fewer columns, or give `sources`)",
+    "center": "no centre was found, so the means may be far off (give `center` or "
+    "`bounds`)",
+    "scale": "the columns had to share one scale (give `center` and `scale`, or "
+    "`bounds`)",
+    "mean": "the noise is as large as the rows (raise `epsilon`, or use fewer columns)",
+    "columns": "most columns were left out, as no variation showed in them (see "
+    "`scale_`, and give `bounds` or a boolean dtype)",
+    "target": "no variation showed in the target, so the model may be no better than "
+    "a constant",
+}
+_PROBLEMS = {
+    "poison": "After the filter, the rows' released variance is still far over the "
+    "bulk's. Some poison may be left, and only clipping limits it. Raise `epsilon`, or "
+    "drop columns.",
+    "labels": "By a released count, over a tenth of the rows have a label that is not "
+    "in `classes`, and were ignored. Check the labels' spelling and type, or give "
+    "`classes` if some were too rare to be selected.",
+    "quality": "This model may be no better than a constant: its released `quality_` "
+    "is {0.quality_:.2f} ± {0.quality_noise_:.2f}. If the columns do predict the "
+    "target, raise `epsilon`, use fewer of them, relax any penalty, or drop loose "
+    "`bounds`.",
+}
 
 
-class PrivateEstimator(Private, Reporting):
-    """Checks the budget, validates the input, and only then charges and looks."""
+class Paying(Private, Versioned):
+    """An estimator that checks its budget first, and charges it before it looks."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "epsilon": [_PRIVACY_PARAMETER, None],
         "delta": [Interval(Real, 0, 1, closed="left")],
         "rho": [_PRIVACY_PARAMETER, None],
+        "budget": [PrivacyBudget, None],
+        "random_state": ["random_state"],
+    }
+    epsilon: float | None
+    delta: float
+    rho: float | None
+    budget: PrivacyBudget | None
+    random_state: Seed
+    # The public function that the estimator works for, which a budget's history names.
+    _function: str | None = None
+
+    def _cost(self, selects: bool = False) -> Cost:
+        """A fit that `selects` labels or levels has some δ for that."""
+        return Cost.of(self.epsilon, self.delta, self.rho, selects)
+
+    def _check_budget(self) -> None:
+        cost = self._cost()
+        if self.budget is not None:
+            self.budget._check(cost)
+
+    def _charged(
+        self, cost: Cost, unit: str, seed: Seed, progress: Progress = silent
+    ) -> Ledger:
+        """The ledger of a cost that any budget has paid in full."""
+        ledger = Ledger(cost, make_sampler(seed), progress)
+        if self.budget is not None:
+            name = self._function or type(self).__name__
+            self.budget._charge(cost, unit, name, self.get_params(deep=False))
+        return ledger
+
+
+class PrivateEstimator(Paying, Reporting):
+    """The private mean and models, which centre, scale and clip a table's rows."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **Paying._parameter_constraints,
+        **NAN_CONSTRAINTS,
         "contamination": [Interval(Real, 0, 0.5, closed="left")],
         "clip_radius": [StrOptions({"auto", "theory"}), MODERATE],
         "clip": [StrOptions({"l2", "coordinate"})],
         "moment": [Interval(Real, 2, None, closed="left")],
         "center": [StrOptions({"auto"}), Real, "array-like"],
         "scale": [StrOptions({"auto"}), Real, "array-like"],
-        "budget": [PrivacyBudget, None],
-        "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
-    epsilon: float | None
-    delta: float
-    rho: float | None
     contamination: float
-    center: ArrayLike
-    scale: ArrayLike
-    budget: PrivacyBudget | None
-    random_state: Seed
-    # The public function that the estimator works for, which a budget's history names.
-    _function: str | None = None
-
-    def _check_budget(self) -> None:
-        cost = Cost.of(self.epsilon, self.delta, self.rho)
-        if self.budget is not None:
-            self.budget._check(cost)
+    bounds: Any
+    nan_policy: str
+    # None for a mean of numbers, and in the pickles of releases that took only those.
+    _encoding: dict[str, Any] | None = None
 
     def _given_units(self, d: int) -> tuple[Array | None, Array | None]:
         """`center` and `scale` as vectors, or None where they are to be estimated."""
@@ -93,9 +130,9 @@ class PrivateEstimator(Private, Reporting):
         check_names(value, self, name)
         return None if isinstance(value, str) else check_vector(value, d, name).copy()
 
-    def _given_bounds(self, given: Any, d: int, *, finite: bool = True) -> Array:
+    def _given_bounds(self, d: int, *, finite: bool = False) -> Array:
         """The lower limits and the upper ones, which may have to be `finite`."""
-        bounds = given_limits(given, self, d)
+        bounds = given_limits(self.bounds, self, d)
         if finite and not np.isfinite(bounds).all():
             raise ValueError("A mean's `bounds` must be finite. Loose ones do no harm.")
         low, high = bounds / 2
@@ -106,48 +143,39 @@ class PrivateEstimator(Private, Reporting):
             )
         return bounds
 
+    def _shuffled(
+        self, table: Table, groups: Any, labels: Any = None, size: int = 1
+    ) -> Shuffled:
+        """The rows to fit. Each source in `labels` would release `size` numbers."""
+        if labels is not None and groups is not None:
+            raise ValueError("Give `sources` or `groups`, and not both.")
+        data = Shuffled.of(table, groups, self.random_state)
+        if labels is None:
+            return data
+        names, codes = _checked_sources(labels, data.n, size)
+        sources = Sources(names, codes[data.order], float(self.contamination))
+        return replace(data, sources=sources)
+
     @contextmanager
     def _spending(
-        self,
-        X: Any,
-        labels: ArrayLike | None,
-        size: int,
-        unit: str = "row",
-        selects: bool = False,
-    ) -> Iterator[tuple[Rows, Ledger, Sources | None, Array]]:
-        """Charge the budget in full, lend the rows, and record what was released.
-
-        `size` is the number of entries that each source's release would have. X has
-        one row for each `unit`. The rows come in a secret order, which is lent last, as
-        all that goes with them must be put in it too. A fit that `selects` labels or
-        levels has some δ for that.
-        """
-        if labels is not None and unit != "row":
-            raise ValueError("Give `sources` or `groups`, and not both.")
-        names: list[Any] = []
-        sources, order = None, secret_order(X.shape[0], self.random_state)
-        if labels is not None:
-            names, codes = _checked_sources(labels, X.shape[0], size)
-            sources = Sources(codes[order], float(self.contamination))
-        cost = Cost.of(self.epsilon, self.delta, self.rho, selects)
-        X = reordered(X, order)
-        ledger = Ledger(cost, make_sampler(self.random_state), self._progress)
-        if self.budget is not None:
-            name = self._function or type(self).__name__
-            self.budget._charge(cost, unit, name, self.get_params(deep=False))
+        self, data: Shuffled, selects: bool
+    ) -> Iterator[tuple[Ledger, Threads]]:
+        """Charge the budget, lend a ledger, and record what it released."""
+        unit, sources = "person" if data.people else "row", data.sources
+        cost = self._cost(selects)
+        ledger = self._charged(cost, unit, self.random_state, self._progress)
         # Under the user's error settings, an underflow could speak of one row.
         with (
             take_threads(None) as threads,
             np.errstate(all="ignore"),
             special.errstate(all="ignore"),
         ):
-            rows = as_rows(X, threads, precise=True)
-            yield rows, ledger, sources, order
+            yield ledger, threads
         self.privacy_spent_ = ledger.spent(self.delta, unit)
         # In a sorted table, the sources' weights by row would show each one's ranks.
-        self.weights_ = None if sources else np.full(rows.n, 1 / rows.n)
+        self.weights_ = None if sources else np.full(data.n, 1 / data.n)
         self.source_weights_ = sources and dict(
-            zip(names, sources.trust.tolist(), strict=True)
+            zip(sources.names, sources.trust.tolist(), strict=True)
         )
 
     def _note(self, level: float) -> str:
@@ -160,13 +188,24 @@ class PrivateEstimator(Private, Reporting):
         seeded = "\nIt is void for whoever knows `random_state`."
         return note if self.random_state is None else note + seeded
 
-    def _warn_if_too_few(self, rows: Rows, effects: list[str]) -> None:
-        if effects:
+    def _warn_of_problems(self, problems: list[str], n: int, d: int) -> bool:
+        """Warn, and say whether the n units were too few for anything."""
+        if effects := [_TOO_FEW[name] for name in problems if name in _TOO_FEW]:
+            units = "rows of" if self.privacy_spent_.unit == "row" else "people with"
             warn(
-                f"{rows.n} {_PLURALS[self.privacy_spent_.unit]} {rows.d} columns are "
-                f"too few for this privacy budget: {'; '.join(effects)}.",
+                f"{n} {units} {d} columns are too few for this privacy budget: "
+                f"{'; '.join(effects)}.",
                 PrivacyWarning,
             )
+        for name in sorted(_PROBLEMS.keys() & problems):
+            warn(_PROBLEMS[name].format(self), PrivacyWarning)
+        return bool(effects)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.nan_policy == "omit"
+        tags.input_tags.sparse = self.nan_policy != "omit"
+        return tags
 
 
 def _checked_sources(labels: ArrayLike, n: int, size: int) -> tuple[list[Any], Array]:

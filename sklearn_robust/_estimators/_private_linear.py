@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
@@ -13,49 +12,31 @@ from scipy.special import ndtri
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._private.mean import Cut, passing
-from .._private.model import (
-    Panel,
+from .._private import (
+    Cut,
+    Encoding,
+    Features,
+    Levels,
+    ModelSettings,
     PrivateModel,
     Screen,
-    Settings,
+    Table,
+    as_objects,
     filled,
+    passing,
+    positions,
     private_model,
+    require_selection,
+    selected_classes,
 )
-from .._rows import Rows, as_rows, check_rows, list_columns, on_host
+from .._rows import Rows, as_rows, check_rows, list_columns, on_host, require_memory
 from .._sco import Loss
 from .._sklearn import Interval, StrOptions, validate_params
 from .._typing import Array
 from .._warnings import warn
 from ..privacy import PrivacyWarning
-from ..privacy._internal import Cost
-from ._common import LEVEL, NAN_CONSTRAINTS, LinearModel, Summary
-from ._private_base import MODERATE, NO_FILTER, PrivateEstimator
-from ._private_features import Features
-from ._private_frames import Encoding, Levels, Table
-from ._private_labels import positions, require_selection, selected_classes
-
-_TOO_FEW = {
-    "filter": NO_FILTER,
-    "scale": "the columns had to share one scale (give `bounds`, or `center` and "
-    "`scale`)",
-    "columns": "most columns were left out, as no variation showed in them (see "
-    "`scale_`, and give `bounds` or a boolean dtype)",
-    "target": "no variation showed in the target, so the model may be no better than "
-    "a constant",
-}
-_PROBLEMS = {
-    "labels": "By a released count, over a tenth of the rows have a label that is not "
-    "in `classes`, and were ignored. Check the labels' spelling and type, or give "
-    "`classes` if some were too rare to be selected.",
-    "quality": "This model may be no better than a constant: its released `quality_` "
-    "is {0.value:.2f} ± {0.noise:.2f}. If the columns do predict the target, raise "
-    "`epsilon`, use fewer of them, relax any penalty, or drop loose `bounds`.",
-}
-_NO_LEVEL = (
-    "No level of {} was common enough to show through the noise, so the model ignores "
-    "it. Give its `levels`, or a numeric dtype if it holds numbers."
-)
+from ._common import LEVEL, LinearModel, Summary
+from ._private_base import MODERATE, PrivateEstimator
 
 
 class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
@@ -67,7 +48,6 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
         "radius": [MODERATE, None],
         "max_iter": [StrOptions({"auto"}), Interval(Integral, 1, None, closed="left")],
         "learning_rate": [StrOptions({"auto"}), MODERATE],
-        **NAN_CONSTRAINTS,
         "bounds": [tuple, list, np.ndarray, Mapping, None],
         "levels": [Mapping, None],
         "precondition": ["boolean"],
@@ -84,11 +64,7 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
     precondition: bool
     fit_intercept: bool
     inference: bool
-    bounds: Any
     levels: Levels | None
-    nan_policy: str
-    # None in the pickles of releases that took only numbers.
-    _encoding: dict[str, Any] | None = None
     _intervals: Array | None = None
     # BLAS rounds a row by its position, so a search of people has CSR predict.
     _by_row = False
@@ -198,8 +174,32 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
         weights: Array | None = None,
     ) -> PrivateModel:
         """With no `loss`, y holds raw labels, whose classes are yet to be selected."""
-        X, settings = table.array, self._settings(table.booleans)
+        (n, d), settings = table.array.shape, self._settings(table.booleans)
         selections = table.selects(self.delta) + (loss is None)
+        self._check_together(labels, groups, weights)
+        size = (loss.n_outputs if loss else 1) * (d + 1)
+        data = self._shuffled(table, groups, labels, size)
+        if data.people:
+            needed = 48 * n * d + 24 * data.n * size
+            require_memory(needed, "Grouping the gradients by person")
+        if loss is None:
+            require_selection(self._cost(selects=True), data.n)
+        y, delta = y[data.order], 1 / max(selections, 1)
+        weights = np.ones(n) if weights is None else weights[data.order] / weights.max()
+        with self._spending(data, selections > 0) as (ledger, threads):
+            if loss is None:
+                self.classes_ = selected_classes(data.units(y), ledger, delta)
+                y, loss = positions(y, self.classes_), self._loss()
+            self._layout = settings.fit_intercept, table.omit_nan
+            features = Features(data.encoding(ledger, delta), *self._layout)
+            terms = y, weights, loss, ledger, settings, threads
+            model = private_model(data, features, *terms)
+        self._store(model, features)
+        self._warn_of_problems(model.problems, data.n, d)
+        return model
+
+    def _check_together(self, labels: Any, groups: Any, weights: Any) -> None:
+        """Refuse the arguments that rule each other out."""
         smooth = isinstance(self.loss, str) and self.loss not in ("quantile", "hinge")
         if self.inference and (self.contamination or labels is not None or not smooth):
             raise ValueError(
@@ -207,72 +207,41 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
                 "So `inference` can't be used with the quantile loss, the hinge loss "
                 "or your own, nor with `contamination` or `sources`."
             )
-        size = (loss.n_outputs if loss else 1) * (X.shape[1] + 1)
-        panel, unit = None, "row"
-        if groups is not None:
-            if self.contamination:
-                raise ValueError(
-                    "A model's filter judges single rows, so `contamination` can't be "
-                    "used with `groups`."
-                )
-            if weights is not None:
-                raise ValueError(
-                    "With `groups` the number of rows is private, so they can't have "
-                    "a `public_weight`."
-                )
-            panel, unit = Panel.of(groups, X, y, size, self.random_state), "person"
-            X, y = panel.X[panel.people.firsts], panel.y[panel.people.firsts]
-        weights = np.ones(len(y)) if weights is None else weights / weights.max()
-        if loss is None:
-            cost = Cost.of(self.epsilon, self.delta, self.rho, selects=True)
-            require_selection(cost, len(y))
-        with self._spending(X, labels, size, unit, selections > 0) as spending:
-            raw, ledger, sources, order = spending
-            y, weights, delta = y[order], weights[order], 1 / max(selections, 1)
-            if loss is None:
-                self.classes_ = selected_classes(y, ledger, delta)
-                y, loss = positions(y, self.classes_), self._loss()
-                panel = panel and replace(panel, y=positions(panel.y, self.classes_))
-            table = replace(table, array=raw.X)
-            self._layout = settings.fit_intercept, table.omit_nan
-            features = Features(table.encoding(ledger, delta=delta), *self._layout)
-            rows, settings = (
-                replace(raw, X=features.of(table)),
-                features.settings(settings),
+        if groups is not None and self.contamination:
+            raise ValueError(
+                "A model's filter judges single rows, so `contamination` can't be "
+                "used with `groups`."
             )
-            if panel is not None:
-                panel = replace(panel, X=features.of(replace(table, array=panel.X)))
-            terms = weights / weights.mean(), loss, ledger, settings, sources, panel
-            model = private_model(rows, y, *terms)
-        encoding = features.encoding
-        if bare := [
-            encoding.names[j] for j in encoding.pooled if not encoding.levels[j]
-        ]:
-            message = _NO_LEVEL.format(list_columns(np.fromiter(bare, object)))
-            warn(message, PrivacyWarning)
-        too_few = [_TOO_FEW[name] for name in model.problems if name in _TOO_FEW]
-        self._warn_if_too_few(raw, too_few)
-        for name in sorted(_PROBLEMS.keys() & model.problems):
-            message = _PROBLEMS[name].format(model.quality)
-            warn(message, PrivacyWarning)
+        if groups is not None and weights is not None:
+            raise ValueError(
+                "With `groups` the number of rows is private, so they can't have a "
+                "`public_weight`."
+            )
+
+    def _store(self, model: PrivateModel, features: Features) -> None:
+        encoding, first = features.encoding, 1 - features.intercept
         # Plain dictionaries, so that a pickle names no private class.
         self._units, self._cuts = vars(model.screen), [vars(cut) for cut in model.cuts]
         self._encoding, self.coef_names_ = vars(encoding), features.names
-        first = 1 - settings.fit_intercept
-        self._intervals = model.intervals[..., first:] if settings.inference else None
-        self.location_ = model.center
-        self.scale_ = model.scale
-        self.clip_radius_ = model.radius
-        self.n_iter_ = model.n_iter
+        self._intervals = model.intervals[..., first:] if self.inference else None
+        self.location_, self.scale_ = model.center, model.scale
+        self.clip_radius_, self.n_iter_ = model.radius, model.n_iter
         self.quality_, self.quality_noise_ = model.quality.value, model.quality.noise
-        return model
+        bare = [encoding.names[j] for j in encoding.pooled if not encoding.levels[j]]
+        if bare:
+            warn(
+                f"No level of {list_columns(as_objects(bare))} was common enough to "
+                "show through the noise, so the model ignores it. Give its `levels`, "
+                "or a numeric dtype if it holds numbers.",
+                PrivacyWarning,
+            )
 
-    def _settings(self, booleans: Array) -> Settings:
+    def _settings(self, booleans: Array) -> ModelSettings:
         # As Python's own numbers: NumPy's would impose their precision.
         center, scale = self._given_units(len(booleans))
-        bounds = self._given_bounds(self.bounds, len(booleans), finite=False)
+        bounds = self._given_bounds(len(booleans))
         radius, rate = self.clip_radius, self.learning_rate
-        return Settings(
+        return ModelSettings(
             alpha=float(self.alpha),
             radius=self.radius and float(self.radius),
             clip=self.clip,
@@ -293,6 +262,4 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
         tags = super().__sklearn_tags__()
         # On the few rows of scikit-learn's checks, privacy leaves little to learn.
         (tags.regressor_tags or tags.classifier_tags).poor_score = True
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
-        tags.input_tags.sparse = self.nan_policy != "omit"
         return tags

@@ -8,57 +8,32 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._private.mean import (
+from .._private import (
     Ball,
     Cut,
+    Encoding,
+    MeanSettings,
     Region,
-    Settings,
+    Table,
     passing,
     private_mean,
     standardized,
 )
 from .._robust.columns import mean_and_deviation
-from .._rows import (
-    People,
-    as_rows,
-    dense,
-    omitting_nan,
-    on_host,
-    pinned,
-    reordered,
-    require_memory,
-)
+from .._rows import as_rows, omitting_nan, pinned, require_memory
 from .._sklearn import fit_context, validate_params
 from .._typing import Array, Seed
 from .._warnings import warn
 from ..privacy import PrivacyBudget, PrivacyWarning
-from ._common import LEVEL, NAN_CONSTRAINTS, Centerer, Summary, named_columns
-from ._private_base import NO_FILTER, PrivateEstimator
-from ._private_frames import Encoding, Table
-
-_TOO_FEW = {
-    "filter": NO_FILTER,
-    "center": "no centre was found, so the means may be far off (give `center` or "
-    "`bounds`)",
-    "scale": "the columns had to share one scale (give `center` and `scale`, or "
-    "`bounds`)",
-    "mean": "the noise is as large as the rows (raise `epsilon`, or use fewer columns)",
-}
-_POISON = (
-    "After the filter, the rows' released variance is still far over the bulk's. Some "
-    "poison may be left, and only clipping limits it. Raise `epsilon`, or drop columns."
-)
-_LOST = (
-    "Too little of {} showed through the noise to estimate it, so `location_` may be "
-    "far off there. If the rows are too few, give `center` and `scale` or `bounds`, "
-    "use fewer columns, or raise `epsilon`."
-)
+from ._common import LEVEL, Centerer, Summary, named_columns
+from ._private_base import PrivateEstimator
+from ._private_docs import documented
 
 
-class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
+@documented
+class PrivateHeavyTailedMean(PrivateEstimator, Centerer):
     """Differentially private mean that needs no bounds on the data.
 
     Rows are centred, scaled and clipped, and their mean gets noise. Whichever of the
@@ -77,17 +52,8 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
 
     Parameters
     ----------
-    epsilon : float, default=None
-        The ε of differential privacy, which is 1 unless it or `rho` is given. It is not
-        a share of bad rows, as it is in the robust estimators.
-    delta : float in [0, 1), default=1e-6
-        The δ of differential privacy. With 0, the fit is pure ε-DP.
-    rho : float, default=None
-        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
-    contamination : float in [0, 0.5), default=0.0
-        An upper bound on the share of poisoned rows. Above zero, a private filter drops
-        groups that stand apart, inside the same budget. If `fit` is given `sources`,
-        whole sources are judged instead: this share of them, or at least a quarter.
+    $cost
+    $contamination
     clip_radius : "auto", "theory" or float, default="auto"
         In units of `scale`. "theory" costs nothing, and is the paper's choice for
         columns whose `moment`-th moment, once centred and scaled, is at most 1.
@@ -96,9 +62,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     moment : float, default=2
         The order k of the moment that ``clip_radius="theory"`` assumes bounded. The
         intervals assume that the clipped tails fall at least as fast as x⁻ᵏ.
-    center, scale : "auto", float or array-like of shape (n_features,), default="auto"
-        A public guess at the columns' middle and standard deviation. A poor guess costs
-        accuracy and never privacy, but one computed from X breaks the guarantee.
+    $units
     bounds : dict or pair, default=None
         Public limits: a dict from a column's name to its ``(low, high)``, or all the
         lower limits and all the upper ones. Entries are cut to them, and what is
@@ -107,13 +71,7 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     nan_policy : {"raise", "omit"}, default="raise"
         With "omit", each mean is over its column's observed entries, and which entries
         are missing is private too. X must then be a NumPy array or a data frame.
-    budget : PrivacyBudget, default=None
-        A budget to charge for each fit.
-    random_state : int, RandomState instance or None, default=None
-        None draws noise from OpenDP. A seed makes it repeatable, and so removable by
-        whoever knows the seed, and raises a PrivacyWarning.
-    verbose : int, default=0
-        Whether to print each release. scikit-learn's callbacks are told of them too.
+    $running
 
     Attributes
     ----------
@@ -128,22 +86,9 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
     noise_scale_ : ndarray of shape (n_features,)
         The standard deviation of the noise in `location_`, in the units of X. For the
         whole error, see `confidence_interval`.
-    privacy_spent_ : PrivacySpent
-        `epsilon`, `delta`, `rho`, the `unit` protected, and the `releases` by name.
-    weights_ : ndarray of shape (n_samples,) or None
-        The share of each clipped row in the mean, which is 1/n. With `groups`, it has
-        an entry for each person. With `sources`, it is None.
-    source_weights_ : dict or None
-        With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X had string column names.
+    $record
 
-    References
-    ----------
-    Kamath, Liu and Zhang, "Improved Rates for Differentially Private Stochastic Convex
-    Optimization with Heavy-Tailed Data".
+    $reference
 
     Examples
     --------
@@ -157,12 +102,9 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **PrivateEstimator._parameter_constraints,
-        **NAN_CONSTRAINTS,
         "bounds": ["array-like", Mapping, None],
     }
     _errors: dict[str, Any] | None
-    # Only if X had columns of labels.
-    _encoding: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -237,35 +179,21 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         self._check_budget()
         X, labels, groups = pinned(X, labels, groups)
         table = Table.read(X, self, omit_nan=self.nan_policy == "omit")
-        settings, array, people = self._settings(table), table.array, None
+        settings = self._settings(table)
         # The encoded columns that are known before any level is selected.
-        n, d = array.shape
+        n, d = table.array.shape
         d += sum(len(table.values[j]) - 1 for j in table.declared)
         if not d:
             raise ValueError("The columns of X are categorical, and declare no level.")
         if table.values or (groups is not None and self.bounds is not None):
             require_memory(32 * n * d, "Encoding X" if table.values else "Cutting X")
-        if groups is not None:
-            people, order = People.shuffled(groups, n, self.random_state)
-            table = replace(table, array=on_host(reordered(array, order)))
-            array = table.array[people.firsts]
         if labels is not None and settings.omit_nan:
             raise ValueError("Sources are judged by complete rows, so can't omit NaN.")
-        unit, selects = "person" if people else "row", table.selects(self.delta)
-        with self._spending(array, labels, d, unit, selects) as spending:
-            rows, ledger, sources, order = spending
-            shuffled = replace(table, array=rows.X)
-            encoding = shuffled.encoding(ledger)
-            settings = _encoded(settings, encoding)
-            if people:
-                array = encoding.dummies(table)
-                if self.bounds is not None:
-                    array = dense(array).clip(*settings.bounds)
-                rows = as_rows(people.means(array)[order], rows.threads, precise=True)
-            elif table.values:
-                rows = as_rows(encoding.dummies(shuffled), rows.threads, precise=True)
-            result = private_mean(rows, ledger, settings, sources)
-        self._encoding = vars(encoding) if table.values else None
+        selects = table.selects(self.delta)
+        data = self._shuffled(table, groups, labels, d)
+        with self._spending(data, selects) as (ledger, threads):
+            result = private_mean(data, ledger, settings, threads)
+        self._encoding = vars(result.encoding) if table.values else None
         self.location_, self.noise_scale_ = result.location, result.noise
         self.center_, self.scale_ = result.center, result.scale
         self.clip_radius_ = result.region.radius
@@ -275,22 +203,23 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             "location": result.location[None],
             "deviation": result.deviation[:, None],
             "bias": result.bias[:, None],
-            "bounds": settings.bounds,
+            "bounds": result.bounds,
         }
         self._filter_scale = result.filter_scale
         self._cuts = [vars(cut) for cut in result.cuts]
-
-        too_few = [_TOO_FEW[name] for name in result.unknown if name in _TOO_FEW]
-        self._warn_if_too_few(rows, too_few)
-        if "poison" in result.unknown:
-            warn(_POISON, PrivacyWarning)
+        too_few = self._warn_of_problems(result.problems, data.n, len(result.location))
         if result.unestimated.any() and not too_few:
             self._warn_of(result.unestimated)
 
     def _warn_of(self, lost: Array) -> None:
         named = SimpleNamespace(feature_names_in_=self.get_feature_names_out())
         columns = named_columns(named if self._encoding else self, lost)
-        warn(_LOST.format(columns), PrivacyWarning)
+        warn(
+            f"Too little of {columns} showed through the noise to estimate it, so "
+            "`location_` may be far off there. If the rows are too few, give `center` "
+            "and `scale` or `bounds`, use fewer columns, or raise `epsilon`.",
+            PrivacyWarning,
+        )
 
     def _checked_rows(self, X: ArrayLike) -> Any:
         omit = self.nan_policy == "omit"
@@ -305,15 +234,15 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
             )
         return table.array
 
-    def _settings(self, table: Table) -> Settings:
+    def _settings(self, table: Table) -> MeanSettings:
         d = len(table.names)
         by_column = self.bounds is None or isinstance(self.bounds, Mapping)
         center, scale = self._given_units(d)
-        return Settings(
+        return MeanSettings(
             clip=self.clip,
             center=center,
             scale=scale,
-            bounds=self._given_bounds(self.bounds, d, finite=not by_column),
+            bounds=self._given_bounds(d, finite=not by_column),
             radius=self.clip_radius,
             moment=float(self.moment),
             contamination=float(self.contamination),
@@ -380,12 +309,6 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         if (lost := np.isinf(errors["bias"]).any(axis=(0, 1))).any():
             self._warn_of(lost)
         return limits[:, 0]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.nan_policy == "omit"
-        tags.input_tags.sparse = self.nan_policy != "omit"
-        return tags
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the entries of `location_`, and the columns that `transform` gives.
@@ -473,16 +396,3 @@ class PrivateHeavyTailedMean(Centerer, PrivateEstimator):
         varies = spread > 0
         errors = (self.location_ - mean)[varies] / spread[varies]
         return -float(errors @ errors) / max(len(errors), 1)
-
-
-def _encoded(settings: Settings, encoding: Encoding) -> Settings:
-    """The settings for the encoded columns, of which the flags lie from 0 to 1."""
-    flags, own = encoding.flags, encoding.sources
-    center, scale = (
-        None
-        if given is None
-        else np.where(np.isin(own, [*encoding.levels]), 1 / 2, given[own])
-        for given in (settings.center, settings.scale)
-    )
-    bounds = np.where(flags, [[0], [1]], settings.bounds[:, own])
-    return replace(settings, center=center, scale=scale, bounds=bounds)

@@ -5,16 +5,18 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
+from .._private import Levels
 from .._rows import check_target, check_weights, pinned
 from .._sco import REGRESSION_LOSSES, CustomLoss, HasGradient, Loss, regression_loss
 from .._sklearn import HasMethods, StrOptions, fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
 from ._common import POWER, QUANTILE, LinearRegressor
-from ._private_frames import Levels
+from ._private_docs import documented
 from ._private_linear import PrivateLinearModel
 
 
+@documented
 class PrivateSCORegressor(PrivateLinearModel, LinearRegressor):
     """Differentially private linear regression that needs no bounds and no scaler.
 
@@ -28,16 +30,9 @@ class PrivateSCORegressor(PrivateLinearModel, LinearRegressor):
 
     Parameters
     ----------
-    epsilon : float, default=None
-        The ε of differential privacy, which is 1 unless it or `rho` is given. It is not
-        a share of bad rows, as it is in the robust estimators.
-    delta : float in [0, 1), default=1e-6
-        The δ of differential privacy. With 0, the fit is pure ε-DP.
-    rho : float, default=None
-        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
+    $cost
     loss : {"squared_error", "huber", "quantile", "poisson", "gamma", "tweedie"} or \
-object, \
-default="squared_error"
+object, default="squared_error"
         "squared_error" is half the squared residual. "huber" turns linear at 1.35
         times a scale that is fitted too, as in HuberRegressor. The last three have
         a log link, and take negative targets for zero. An object must have a method
@@ -47,95 +42,17 @@ default="squared_error"
         The quantile that ``loss="quantile"`` predicts.
     power : float in [1, 2], default=1.5
         For ``loss="tweedie"``, the power of the mean that the variance grows as.
-    alpha : float, default=0.0
-        Adds ``alpha / 2 * ‖coef_‖²`` to the mean loss.
-    radius : float, default=None
-        If given, ``‖coef_‖`` is at most this.
-    contamination : float in [0, 0.5), default=0.0
-        An upper bound on the share of poisoned rows. Above zero, a private filter drops
-        groups that stand apart, inside the same budget. If `fit` is given `sources`,
-        whole sources are judged instead: this share of them, or at least a quarter.
-    clip_radius : "auto", "theory" or float, default="auto"
-        The longest that a row's gradient may be, once the columns have been scaled and
-        decorrelated, in target scales. With ``precondition=False``, "theory" gives the
-        paper's algorithm.
-    clip : {"l2", "coordinate"}, default="l2"
-        Whether to shorten each gradient, or to cut each entry as the paper does.
-    moment : float, default=2
-        The order of the moment that ``clip_radius="theory"`` assumes bounded.
-    center, scale : "auto", float or array-like of shape (n_features,), default="auto"
-        A public guess at the columns' middle and standard deviation. A poor guess costs
-        accuracy and never privacy, but one computed from X breaks the guarantee.
-    bounds : pair of floats or of array-likes of shape (n_features,), or dict, \
-default=None
-        Public lower and upper limits of the columns, or a dict from some columns' names
-        to their own pairs. Those then cost nothing to centre and scale, and nor do
-        booleans and levels. Give none for a column whose limits are far looser than its
-        usual values. Entries outside the limits cost accuracy, and never privacy.
-    levels : dict, default=None
-        From a column's name to its public levels, or to None if its objects are
-        numbers. Any other level is pooled. A categorical or an enum declares its own.
-        Other text has its levels selected privately, for 4% to 29% of the cost.
-    nan_policy : {"raise", "omit"}, default="raise"
-        With "omit", a missing entry counts as its column's `location_`, and every
-        column gets a coefficient for being missing. Which entries are missing is
-        private too. X must then be a NumPy array or a data frame.
-    max_iter : "auto" or int, default="auto"
-        The most steps. Descent ends sooner when noise hides what is left of the
-        gradient, except with a given `learning_rate`.
-    learning_rate : "auto" or float, default="auto"
-        A constant rate, in the units of `clip_radius`, where about 1 is right. "auto"
-        adapts it from the released gradients.
-    precondition : bool, default=True
-        Whether to decorrelate the columns, where there are rows enough to.
-    fit_intercept : bool, default=True
-        Without an intercept, nothing is centred, and `center` is ignored.
-    inference : bool, default=False
-        Whether to spend about half of the cost on the intervals that `summary` gives.
-    budget : PrivacyBudget, default=None
-        A budget to charge for each fit.
-    random_state : int, RandomState instance or None, default=None
-        None draws noise from OpenDP. A seed makes it repeatable, and so removable by
-        whoever knows the seed, and raises a PrivacyWarning.
-    verbose : int, default=0
-        Whether to print each release. scikit-learn's callbacks are told of them too.
+    $model_parameters
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_terms,)
         The coefficients, in the units of X and y.
-    coef_names_ : ndarray of shape (n_terms,)
-        Their names, such as "age", "town=Bath", "town (other)" and "age (missing)". For
-        numbers with no gaps, there is one term for each column.
     intercept_ : float
         The intercept.
-    location_, scale_ : ndarray of shape (n_terms,)
-        The terms' centres and scales, as given or estimated. A term in which no
-        variation showed above the noise has a scale and a coefficient of zero.
-    quality_, quality_noise_ : float
-        A released estimate of the share of the best constant's loss that the model
-        saves on these rows, and its standard error from noise and clipping. For the
-        squared error it is R². `fit` warns if noise could explain all that is saved.
-    clip_radius_ : float
-        The radius of the last step.
-    n_iter_ : int
-        The steps taken.
-    privacy_spent_ : PrivacySpent
-        `epsilon`, `delta`, `rho`, and each of the `releases` by name.
-    weights_ : ndarray of shape (n_samples,) or None
-        Each clipped gradient's share of their mean, which is 1/n. With `groups`, it has
-        an entry for each person. With `sources` it is None: see `source_weights_`.
-    source_weights_ : dict or None
-        With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X had string column names.
+    $model_attributes
 
-    References
-    ----------
-    Kamath, Liu and Zhang, "Improved Rates for Differentially Private Stochastic Convex
-    Optimization with Heavy-Tailed Data".
+    $reference
 
     Examples
     --------
@@ -211,6 +128,7 @@ default=None
         self.random_state = random_state
         self.verbose = verbose
 
+    @documented
     @fit_context(prefer_skip_nested_validation=True)
     def fit(
         self,
@@ -230,13 +148,7 @@ default=None
             Infinity, and NaN unless it is omitted, are refused at no cost.
         y : array-like of shape (n_samples,)
             Their private targets.
-        sources : array-like of shape (n_samples,), default=None
-            The site that each row came from, which must be public. Sites whose released
-            gradients stand apart from the others' lose their weight.
-        groups : array-like of shape (n_samples,), default=None
-            The person that each row belongs to. The guarantee then covers all of a
-            person's rows, however many, and each person's mean loss counts alike. The
-            set of people is public.
+        $sources_and_groups
         public_weight : array-like of shape (n_samples,), default=None
             As scikit-learn's `sample_weight`, but the guarantee doesn't cover it. For a
             log link, give each row's exposure, and as y its total over that exposure.

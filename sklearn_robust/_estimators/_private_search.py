@@ -1,8 +1,6 @@
 """A search over parameters whose fits, scores and choice share one guarantee."""
 
-import warnings
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from numbers import Real
@@ -11,80 +9,40 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from joblib import parallel_config
 from numpy.typing import ArrayLike
-from scipy import sparse, special
+from scipy import special
 from scipy.stats import rankdata
 from sklearn import config_context
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._private.model import (
+from .._private import (
     OF_CLASSIFIERS,
     OF_REGRESSORS,
-    Scoring,
-    Selection,
-    private_areas,
-    private_error_rates,
-    private_selection,
-)
-from .._random import make_rng
-from .._rows import (
-    People,
-    check_labels,
-    check_rows,
-    in_memory,
-    pinned,
-    reordered,
-    secret_order,
-)
-from .._sklearn import (
-    HasMethods,
-    Interval,
-    StrOptions,
-    fit_context,
-    num_samples,
-    safe_indexing,
-)
-from .._typing import Array, Seed
-from ..privacy import PrivacyBudget, Release, check_pipeline
-from ..privacy._internal import Cost, Ledger, Private, make_sampler, private_steps
-from ._common import Versioned, all_or_nothing
-from ._private_base import PrivateEstimator
-from ._private_frames import Table
-from ._private_labels import (
-    as_stored,
-    public_classes,
+    Search,
+    model_in,
     require_selection,
-    selected_classes,
 )
-from ._wrappers import Unwrapped, model_in, to_model
+from .._rows import pinned
+from .._sklearn import HasMethods, Interval, StrOptions, fit_context
+from .._typing import Array, Seed
+from ..privacy import PrivacyBudget, check_pipeline
+from ..privacy._internal import private_steps
+from ._common import all_or_nothing
+from ._private_base import Paying
+from ._private_linear import PrivateLinearModel
 
-# The trials' share of the cost. They need only be ranked, and the final fit is used.
-TRIALS_SHARE = 0.4
 # Among more, each trial has under 1/2500 of the cost, and only noise is ranked.
 MAX_CANDIDATES = 1000
-_PRIVACY = "epsilon", "delta", "rho", "budget", "random_state"
-
-
-class _Validated(Exception):
-    """A fit has accepted its input, and was stopped before it spent anything."""
-
-
-class _DryRun(PrivacyBudget):
-    def _check(self, cost: Cost) -> None:
-        """It refuses nothing until the charge."""
-
-    def _charge(self, *_: Any, **__: Any) -> None:
-        raise _Validated
 
 
 def _best_has(name: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), name)
 
 
-class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
+class PrivateSearchCV(MetaEstimatorMixin, Paying):
     """Choose a private model's parameters, all inside one privacy guarantee.
 
     The candidates share 40% of the cost on most of the rows, and are compared by noisy
@@ -158,7 +116,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **{name: PrivateEstimator._parameter_constraints[name] for name in _PRIVACY},
+        **Paying._parameter_constraints,
         "estimator": [HasMethods(["fit", "predict"])],
         "param_grid": [dict, list],
         "scoring": [StrOptions({*OF_CLASSIFIERS, *OF_REGRESSORS}), None],
@@ -218,7 +176,7 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         with (
             all_or_nothing(self) as fitted,
             parallel_config(backend="sequential"),
-            config_context(enable_metadata_routing=False),  # as `to_model` names them
+            config_context(enable_metadata_routing=False),  # as `groups` go by name
             np.errstate(all="ignore"),
             special.errstate(all="ignore"),
         ):
@@ -226,137 +184,37 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         return self
 
     def _fit(self, X: Any, y: Any, groups: Any) -> None:
-        cost = Cost.of(self.epsilon, self.delta, self.rho)
-        if self.budget is not None:
-            self.budget._check(cost)
+        self._check_budget()
         grid = list(islice(ParameterGrid(self.param_grid), MAX_CANDIDATES + 1))
+        if not grid:
+            raise ValueError("`param_grid` holds no candidate.")
         if len(grid) > MAX_CANDIDATES:
             raise ValueError(
                 f"`param_grid` holds over {MAX_CANDIDATES} candidates. They share the "
                 "privacy cost, so each trial would be mostly noise. Try a few."
             )
         X, y, groups = pinned(X, y, groups)
-        rng = make_rng(self.random_state)
-        candidates = [_repeatable(self._candidate(params, X), rng) for params in grid]
-        models: list[Any] = [*map(model_in, candidates)]
-        unlabelled = [m for m in models if getattr(m, "classes", ()) is None]
-        declared = public_classes(None, y) if unlabelled else None
-        selects = bool(unlabelled) and declared is None
-        for model in unlabelled:  # any two will do until they are selected
-            model.classes = [0, 1] if declared is None else declared.tolist()
-        scoring, each = self._scoring(candidates), TRIALS_SHARE / len(grid)
-        X, y, people = self._shuffled(X, y, groups)
-        ids, unit = (None, "row") if groups is None else (people.codes, "person")
-        n = len(people.firsts)
-        if not 0 < round(self.test_size * n) < n:
-            raise ValueError(f"With n_samples={n}, `test_size` leaves one part empty.")
-        cut = int(people.firsts[round(self.test_size * n)])
-        texts: dict[Any, Table] = {}  # by name, the first table that has such a column
-        unknown = []
-        for candidate in candidates:
-            given, model = Unwrapped.of(candidate, X, y), model_in(candidate)
-            with suppress(_Validated):
-                dry = self._paying(model, cost, each, budget=_DryRun(rho=1))
-                dry.fit(given.X, given.y, groups=ids)
-            table = dry._table(given.X)
-            unknown.append([table.names[j] for j in table.unknown])
-            texts = dict.fromkeys(unknown[-1], table) | texts
-        if not is_classifier(model):  # a wrapper may accept more than a score
-            _targets(model, y)
-        selections = selects + bool(texts)
-        cost = Cost.of(self.epsilon, self.delta, self.rho, selections > 0)
-        if selects:
-            require_selection(cost, n)
-        seeds: list[int | None] = [None] * (len(grid) + 2)
-        if self.random_state is not None:
-            seeds = rng.integers(2**32, size=len(seeds)).tolist()
-        ledger = Ledger(cost, make_sampler(seeds.pop()))
-        if self.budget is not None:
-            self.budget._charge(cost, unit, type(self).__name__, self.get_params(False))
+        candidates = [self._candidate(params, X) for params in grid]
+        search = Search(candidates, self.scoring, self.delta, self.random_state)
+        search.rehearse(X, y, groups, self.test_size, self._cost())
+        cost = self._cost(search.selections > 0)
+        if search.unlabelled:
+            require_selection(cost, search.n)
+        unit = "row" if groups is None else "person"
+        ledger = self._charged(cost, unit, search.seeds.pop())
+        self.best_estimator_, found, fits = search.run(ledger)
 
-        if selects:
-            labels = check_labels(as_stored(y), people.codes)[people.firsts]
-            classes = selected_classes(labels, ledger, 1 / selections).tolist()
-            for model in unlabelled:
-                model.classes = classes
-            scoring = self._scoring(candidates)
-        levels = {}
-        for name, table in texts.items():
-            parts = 1 / len(texts), 1 / len(texts) / selections
-            j = table.names.index(name)
-            levels[name] = table.selected(j, ledger, people.firsts, *parts)
-        for model, names in zip(models, unknown, strict=True):
-            if names:
-                model.levels = {**(model.levels or {}), **{k: levels[k] for k in names}}
-
-        trials, refit = TRIALS_SHARE * ledger.left, (1 - TRIALS_SHARE) * ledger.left
-        values, each = [], trials / len(grid)
-        for candidate in candidates:
-            # A trial's warnings would mislead, and a held-out row's would show it.
-            with warnings.catch_warnings(action="ignore"):
-                trial = self._paying(model_in(candidate), cost, each, seeds.pop())
-                given = Unwrapped.of(candidate, X, y)
-                output = _held_out(trial, scoring.method, given, ids, cut)
-                targets = _targets(trial, y)[:cut]
-            values.append(scoring.losses(output, targets) if scoring.losses else output)
-        with ledger.reserving(refit):
-            held_out = People(people.codes[:cut])
-            found, perfect = _compared(
-                scoring, np.array(values), targets, held_out, ledger
-            )
-        best = self._paying(candidates[found.best], cost, refit, seeds.pop())
-        self.best_estimator_ = best.fit(X, y, **to_model(best, groups=ids))
-        self._record(grid, found, perfect)
-        fits = {
-            "trials": Release("fit", 0.0, 0.0, len(grid), trials),
-            "refit": Release("fit", 0.0, 0.0, 1, refit),
-        }
         spent = ledger.spent(self.delta, unit)
         self.privacy_spent_ = replace(spent, releases=spent.releases | fits)
-
-    def _shuffled(self, X: Any, y: Any, groups: Any) -> tuple[Any, Any, People]:
-        """The rows in a secret order. With no `groups`, each is a person."""
-        if sparse.issparse(X):  # SciPy's own conversion would tie the rows together
-            X = check_rows(X, finite=False)
-        X, y = indexable(X, in_memory(y, "y", masked=True))
-        n = num_samples(X)
-        if groups is None:
-            people, order = People(np.arange(n)), secret_order(n, self.random_state)
-        else:
-            people, order = People.shuffled(groups, n, self.random_state)
-        return reordered(X, order), None if y is None else reordered(y, order), people
-
-    def _record(self, grid: list[Any], found: Selection, perfect: float) -> None:
-        scores = perfect - found.losses
-        self.best_index_ = found.best
-        self.best_params_, self.best_score_ = (
-            grid[found.best],
-            float(scores[found.best]),
-        )
-        ranked = np.where(np.arange(len(grid)) == found.best, np.inf, scores)
+        self.best_index_, self.best_params_ = found.best, grid[found.best]
+        self.best_score_ = float(found.scores[found.best])
+        ranked = np.where(np.arange(len(grid)) == found.best, np.inf, found.scores)
         self.cv_results_ = {
             "params": grid,
-            "mean_test_score": scores,
+            "mean_test_score": found.scores,
             "test_score_noise": found.noise,
             "rank_test_score": rankdata(-ranked, "min"),
         }
-
-    def _paying(
-        self,
-        candidate: BaseEstimator,
-        cost: Cost,
-        share: float,
-        seed: int | None = None,
-        budget: PrivacyBudget | None = None,
-    ) -> Any:
-        """A copy whose model takes a share of the search's cost."""
-        candidate = clone(candidate)
-        part: dict[str, float | None] = {"epsilon": None, "rho": cost.rho * share}
-        if cost.epsilon is not None:
-            part = {"epsilon": cost.epsilon * share, "rho": None}
-        model = model_in(candidate)
-        model.set_params(delta=self.delta, random_state=seed, budget=budget, **part)
-        return candidate
 
     def _candidate(self, params: dict[str, Any], X: Any) -> BaseEstimator:
         """The estimator with some parameters, if the search can vouch for it."""
@@ -365,7 +223,12 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
         for step in private_steps(candidate):
             step.set_params(random_state=None)
         check_pipeline(candidate, X, trusted=self.trusted)
-        model = model_in(candidate)
+        if not isinstance(model := model_in(candidate), PrivateLinearModel):
+            raise ValueError(
+                "The estimator must hold exactly one private step, a "
+                "PrivateSCORegressor or a PrivateSCOClassifier, at the end of any "
+                "Pipelines and TransformedTargetRegressors."
+            )
         named = {name.rpartition("__")[2] for name in params}
         if model.budget is not None or named & {"epsilon", "delta", "rho"}:
             raise ValueError(
@@ -373,20 +236,6 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
                 "`rho` and `budget` to PrivateSearchCV, and not to its candidates."
             )
         return candidate
-
-    def _scoring(self, candidates: list[BaseEstimator]) -> Scoring:
-        if not candidates:
-            raise ValueError("`param_grid` holds no candidate.")
-        models: list[Any] = [model_in(candidate) for candidate in candidates]
-        kinds = {is_classifier(step) for step in candidates + models}
-        choices = OF_CLASSIFIERS if True in kinds else OF_REGRESSORS
-        name = self.scoring or next(iter(choices))
-        suited = len(kinds) == 1 and name in choices
-        if not (suited and all(hasattr(m, choices[name].method) for m in models)):
-            raise ValueError(f"scoring={name!r} doesn't suit every candidate.")
-        if name == "roc_auc" and len({c for m in models for c in m.classes}) > 2:
-            raise ValueError("scoring='roc_auc' needs the same two `classes` in all.")
-        return choices[name]
 
     def predict(self, X: ArrayLike) -> Array:
         """Predict with `best_estimator_`."""
@@ -429,41 +278,3 @@ class PrivateSearchCV(Private, MetaEstimatorMixin, Versioned):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.estimator)
-
-
-def _repeatable(candidate: BaseEstimator, rng: np.random.Generator) -> BaseEstimator:
-    """Make its steps do the same to the same rows in each fit, the dry run included.
-
-    `_paying` then replaces the private model's seed.
-    """
-    for name, value in candidate.get_params().items():
-        if name.endswith("__copy"):
-            candidate.set_params(**{name: True})
-        elif name.endswith("__random_state") and value is None:
-            candidate.set_params(**{name: int(rng.integers(2**32))})
-    return candidate
-
-
-def _held_out(model: Any, method: str, given: Unwrapped, ids: Any, cut: int) -> Array:
-    """A method's output on the rows before a cut, of a model fitted to the others."""
-    X, y = (safe_indexing(part, slice(cut, None)) for part in (given.X, given.y))
-    model.fit(X, y, groups=None if ids is None else ids[cut:])
-    model._by_row = ids is not None
-    return given.restored(getattr(model, method)(safe_indexing(given.X, slice(cut))))
-
-
-def _compared(
-    scoring: Scoring, values: Array, y: Array, people: People, ledger: Ledger
-) -> tuple[Selection, float]:
-    """The released losses, and the score of a model with none."""
-    if scoring.losses is None:
-        return private_areas(values, y, people, ledger), 1.0
-    losses = (people.averaging() @ values.T).T
-    if scoring is OF_CLASSIFIERS["accuracy"]:
-        return private_error_rates(losses, ledger), 1.0
-    return private_selection(losses, ledger), 0.0
-
-
-def _targets(model: Any, y: Any) -> Array:
-    """Validated targets, or the positions of labels."""
-    return model._targets(y, np.empty((num_samples(y), 0)))

@@ -14,11 +14,13 @@ POSITIVE = Interval(Real, 0, None, closed="neither")
 PROBABILITY = Interval(Real, 0, 1, closed="neither")
 # The search for a Rényi order runs over log(order − 1). Every order gives a valid
 # bound, so missing the best one can only waste privacy.
-LOG_ORDERS = (-30.0, 30.0)
+LOG_ORDERS = range(-30, 31)
 # The shares of δ that a fit gives to selecting labels, and that a budget keeps for a
 # thousand such fits. A threshold grows only like √log(1/δ), so they can be small enough
 # to take no visible ρ from anything else.
 SELECTION_SHARE, RESERVED_SHARE = 1e-9, 1e-6
+# Shares and totals may be over by this much, so that three fits of 0.1 fit in 0.3.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -128,8 +130,7 @@ def _offset(x: float, delta: float) -> float:
 
 def _least(function: Callable[[float], float]) -> float:
     # A coarse grid first, as the function is nearly flat far from its minimum.
-    low, high = LOG_ORDERS
-    start = min(range(int(low), int(high) + 1), key=lambda t: function(exp(t)))
+    start = min(LOG_ORDERS, key=lambda t: function(exp(t)))
     bounds = start - 1, start + 1
     found = minimize_scalar(
         lambda t: function(exp(t)), bounds=bounds, options={"xatol": 1e-9}

@@ -18,14 +18,12 @@ from .._sklearn import Interval, StrOptions, validate_params
 from ._accounting import (
     POSITIVE,
     RESERVED_SHARE,
+    ROUNDING,
     Cost,
     epsilon_from_rho,
     rho_from_epsilon,
 )
 from ._budget_file import Charge, Limits, create, opened
-
-# Three fits of 0.1 must fit in 0.3. The noise's own margin is far larger than this.
-ROUNDING = 1 + 1e-12
 
 
 class BudgetExceededError(RuntimeError):
@@ -256,7 +254,7 @@ class PrivacyBudget:
         if self.epsilon is not None and not self.delta:
             spent = self.spent_epsilon
             name, left = "epsilon", self.epsilon - spent
-        return name, left if left > (ROUNDING - 1) * spent else 0.0
+        return name, left if left > ROUNDING * spent else 0.0
 
     def _total_epsilon(self, costs: Sequence[Cost | Charge], aside: float) -> float:
         """The better of plain composition and of zCDP's, with some of δ set `aside`."""
@@ -275,7 +273,7 @@ class PrivacyBudget:
             )
         reserved = RESERVED_SHARE * self.delta
         selecting = fsum(cost.selection_delta for cost in costs)
-        if selecting > reserved * ROUNDING:
+        if selecting > reserved * (1 + ROUNDING):
             raise BudgetExceededError(
                 "This budget has too little delta left to select labels. Give the "
                 "public ones as `classes`, or give the fit a smaller `delta`."
@@ -287,7 +285,7 @@ class PrivacyBudget:
             aside = reserved if len(costs) > 1 else selecting
             name, limit = "epsilon", self.epsilon
             total = self._total_epsilon(costs, aside)
-        if limit is None or total > limit * ROUNDING:
+        if limit is None or total > limit * (1 + ROUNDING):
             raise BudgetExceededError(
                 f"After {len(costs) - 1} fits, this one would bring {name} to "
                 f"{total:.9g}, over the budget of {limit:.9g}. Its `split` method "

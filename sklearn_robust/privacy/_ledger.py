@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri
 
 from .._typing import Array, Progress, silent
-from ._accounting import Cost
+from ._accounting import ROUNDING, Cost
 from ._noise import Sampler
 from ._spent import PrivacySpent, Release
 
-# Shares may sum to 1 plus this, and every noise scale is raised by far more, so that
-# rounding in shares, sensitivities and conversions never counts against privacy.
-ROUNDING, MARGIN = 1e-12, 1 + 1e-9
+# Every noise scale is raised by far more than `ROUNDING`, so that rounding in shares,
+# sensitivities and conversions never counts against privacy.
+MARGIN = 1 + 1e-9
 # A run of releases of one kind is reported once, unless each takes this share.
 REPORTED_SHARE = 0.01
 
@@ -33,6 +33,11 @@ def histogram_sensitivity(count: float) -> Sensitivity:
     return Sensitivity(l1=2 * count, l2=sqrt(2 * count))
 
 
+def count_sensitivity(count: float) -> Sensitivity:
+    """Of some numbers that one row moves by at most 1 each."""
+    return Sensitivity(l1=count, l2=sqrt(count))
+
+
 def threshold(scale: float, delta: float) -> int:
     """What a count of 1 reaches, with Gaussian noise, with a chance of at most δ.
 
@@ -48,7 +53,7 @@ class Ledger:
     def __init__(
         self, cost: Cost, sampler: Sampler, progress: Progress = silent
     ) -> None:
-        self._cost, self._sampler, self._progress = cost, sampler, progress
+        self.cost, self._sampler, self._progress = cost, sampler, progress
         self.pure = cost.epsilon is not None
         self._latest, self._reserved, self._delta_used = "", 0.0, 0.0
         self._releases: dict[str, Release] = {}
@@ -87,9 +92,9 @@ class Ledger:
 
     def selection_scale(self, share: float) -> float:
         """The scale of the noise that `noisy_argmax` would add to each score."""
-        if self._cost.epsilon is not None:
-            return MARGIN / (share * self._cost.epsilon)
-        return MARGIN / sqrt(8 * share * self._cost.rho)
+        if self.cost.epsilon is not None:
+            return MARGIN / (share * self.cost.epsilon)
+        return MARGIN / sqrt(8 * share * self.cost.rho)
 
     def share_to_select(self, scale: float) -> float:
         """The share for which `noisy_argmax` would add noise of that scale."""
@@ -103,8 +108,8 @@ class Ledger:
         sensitivity: Sensitivity,
         share: float,
         steps: float = 1.0,
-    ) -> Array:
-        """The Laplace mechanism under pure DP, and the Gaussian one otherwise.
+    ) -> tuple[Array, float]:
+        """The values with Laplace or Gaussian noise, and its standard deviation.
 
         Values must be whole multiples of 1 / `steps`, a power of two, and so is the
         noise. It is three times faster to draw than on the grid of all floats.
@@ -115,7 +120,7 @@ class Ledger:
         else:
             self._charge(name, Release("gaussian", sensitivity.l2, scale, 1, share))
         noisy = self._sampler.add(_integers(values * steps), scale * steps, self.pure)
-        return noisy.reshape(values.shape) / steps
+        return noisy.reshape(values.shape) / steps, self.deviation(sensitivity, share)
 
     def noisy_argmax(self, name: str, scores: Array, share: float) -> int:
         """Select by scores that one row moves by at most 1, and all the same way."""
@@ -130,7 +135,7 @@ class Ledger:
 
         It takes `delta_share` of the cost's `selection_delta` too.
         """
-        delta = delta_share * self._cost.selection_delta
+        delta = delta_share * self.cost.selection_delta
         self._delta_used += delta_share
         if delta <= 0 or self._delta_used > 1 + ROUNDING:
             raise RuntimeError(f"The release {name!r} would overspend the fit's delta.")
@@ -144,14 +149,14 @@ class Ledger:
 
     def spent(self, delta: float, unit: str = "row") -> PrivacySpent:
         """The record of the fit, with its ε at a given δ."""
-        cost, releases = self._cost, dict(self._releases)
+        cost, releases = self.cost, dict(self._releases)
         guarantee = cost.epsilon_at(delta), float(delta), cost.rho
         return PrivacySpent(*guarantee, releases, unit, cost.selection_delta)
 
     def _scale(self, sensitivity: Sensitivity, share: float) -> float:
-        if self._cost.epsilon is not None:
-            return MARGIN * sensitivity.l1 / (share * self._cost.epsilon)
-        return MARGIN * sensitivity.l2 / sqrt(2 * share * self._cost.rho)
+        if self.cost.epsilon is not None:
+            return MARGIN * sensitivity.l1 / (share * self.cost.epsilon)
+        return MARGIN * sensitivity.l2 / sqrt(2 * share * self.cost.rho)
 
     def _charge(self, name: str, release: Release) -> None:
         if not 0 < release.share <= self.left + ROUNDING:

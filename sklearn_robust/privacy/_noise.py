@@ -1,6 +1,6 @@
 """Where noise comes from: OpenDP's exact samplers, or NumPy when there is a seed."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -13,34 +13,11 @@ class PrivacyWarning(UserWarning):
     """A setting weakens the guarantee, or the guarantee leaves the result useless."""
 
 
-class Sampler(Protocol):
-    """Noise for pure DP (Laplace, exponential) or for zCDP (Gaussian, Gumbel)."""
-
-    def add(self, values: Array, scale: float, pure: bool) -> Array:
-        """A vector of integers with independent noise added to each entry."""
-
-    def argmax(self, scores: Array, scale: float, pure: bool) -> int:
-        """The position of the highest score after noise."""
-
-    def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
-        """The counts that are at `least` some number after Gaussian noise."""
-
-
-def make_sampler(seed: Seed) -> Sampler:
-    """OpenDP's samplers, unless a seed asks for noise that can be repeated."""
-    if seed is None:
-        return OpenDPSampler()
-    warn(
-        "With `random_state` set, whoever knows the seed can remove the noise, and the "
-        "seed is stored in the estimator. Use random_state=None for anything that you "
-        "release.",
-        PrivacyWarning,
-    )
-    return NumPySampler(make_rng(seed))
-
-
 class OpenDPSampler:
-    """Exact sampling from a cryptographic generator, with no floating-point leaks."""
+    """Exact sampling from a cryptographic generator, with no floating-point leaks.
+
+    Noise is Laplace or exponential under pure DP, and Gaussian or Gumbel under zCDP.
+    """
 
     def __init__(self) -> None:
         import opendp.prelude as dp  # slow to import, and only private fits need it
@@ -51,12 +28,15 @@ class OpenDPSampler:
         self._integers = dp.vector_domain(dp.atom_domain(T="i64"))
 
     def add(self, values: Array, scale: float, pure: bool) -> Array:
+        """A vector of integers with independent noise added to each entry."""
         return np.array(self.adder(scale, pure)(values), dtype=float)
 
     def argmax(self, scores: Array, scale: float, pure: bool) -> int:
+        """The position of the highest score after noise."""
         return int(self.selector(scale, pure)(scores))
 
     def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
+        """The counts that are at `least` some number after Gaussian noise."""
         return self.sifter(scale, least)(counts)
 
     def adder(self, scale: float, pure: bool) -> Any:
@@ -97,3 +77,19 @@ class NumPySampler:
     def sift(self, counts: dict[str, int], scale: float, least: int) -> dict[str, int]:
         noisy = {key: round(self._rng.normal(n, scale)) for key, n in counts.items()}
         return {key: n for key, n in noisy.items() if n >= least}
+
+
+Sampler = OpenDPSampler | NumPySampler
+
+
+def make_sampler(seed: Seed) -> Sampler:
+    """OpenDP's samplers, unless a seed asks for noise that can be repeated."""
+    if seed is None:
+        return OpenDPSampler()
+    warn(
+        "With `random_state` set, whoever knows the seed can remove the noise, and the "
+        "seed is stored in the estimator. Use random_state=None for anything that you "
+        "release.",
+        PrivacyWarning,
+    )
+    return NumPySampler(make_rng(seed))

@@ -8,27 +8,12 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 
-_UNKNOWN = (
-    "is not known to be safe. If it treats each row alone and learns nothing from "
-    "these rows, name its class in `trusted`. A step that was fitted on public data "
-    "can go in a FrozenEstimator, with that class in `trusted`."
-)
-_EARLIER = (
-    "is private and is not the last step, so its cost is not in the last one's, and it "
-    "may protect rows where that protects people. Drop it: private models center and "
-    "scale the columns themselves."
-)
-_HIDDEN = (
-    "holds a private estimator, whose costs would not be added up. There must be "
-    "exactly one, as the last step."
-)
-_SCALER = "stores statistics of the columns. Drop it: private estimators scale them."
 # What to do in place of a step that always learns.
 _LEARNERS = {
-    "StandardScaler": _SCALER,
-    "MinMaxScaler": _SCALER,
-    "MaxAbsScaler": _SCALER,
-    "RobustScaler": _SCALER,
+    **dict.fromkeys(
+        ["StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"],
+        "stores statistics of the columns. Drop it: private estimators scale them.",
+    ),
     "PowerTransformer": "fits its powers. Use FunctionTransformer(numpy.log1p).",
     "QuantileTransformer": "stores quantiles. Use FunctionTransformer(numpy.arcsinh).",
     "KBinsDiscretizer": "stores its edges. Use SplineTransformer with public `knots`.",
@@ -216,8 +201,17 @@ def _faults(
     fault = None if type(step) in context.trusted else _fault(step, context)
     parts = _parts(step)
     if not (parts or isinstance(step, Private)) and private_steps(step):
-        fault = fault or _HIDDEN
-    if fault := _EARLIER if isinstance(step, Private) and not last else fault:
+        fault = fault or (
+            "holds a private estimator, whose costs would not be added up. There must "
+            "be exactly one, as the last step."
+        )
+    if isinstance(step, Private) and not last:
+        fault = (
+            "is private and is not the last step, so its cost is not in the last "
+            "one's, and it may protect rows where that protects people. Drop it: "
+            "private models center and scale the columns themselves."
+        )
+    if fault:
         name = f"{'__'.join(path)!r} " if path else "The estimator "
         yield f"- {name}({type(step).__name__}) {fault}"
     # The one part, if any, whose output is the step's result.
@@ -269,7 +263,11 @@ def _fault(step: Any, context: _Context) -> str | None:
         return _function_fault([*filter(callable, hooks)], context)
     if kind == "ColumnTransformer":
         return _columns_fault(step, context)
-    return _LEARNERS.get(kind, _UNKNOWN)
+    return _LEARNERS.get(kind) or (
+        "is not known to be safe. If it treats each row alone and learns nothing from "
+        "these rows, name its class in `trusted`. A step that was fitted on public "
+        "data can go in a FrozenEstimator, with that class in `trusted`."
+    )
 
 
 def _dtype_varies(X: Any) -> bool:

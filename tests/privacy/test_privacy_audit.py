@@ -38,15 +38,17 @@ from sklearn_robust import (
     private_describe,
     private_group_means,
 )
-from sklearn_robust._estimators import _private_base, _private_search
-from sklearn_robust._private.mean import (
+from sklearn_robust._estimators import _private_base
+from sklearn_robust._private import (
     _clipping,
-    _histograms,
+    _cuts,
+    _gradient,
     _moments,
+    _shuffled,
     _table,
     _units,
 )
-from sklearn_robust._private.model import _gradient_sum, private_areas
+from sklearn_robust._private._scoring import private_areas
 from sklearn_robust._rows import _people, _shuffling, as_rows
 from sklearn_robust._sco._design import Basis, Design, Gradients
 from sklearn_robust.privacy import PrivacySpent, _ledger, _noise
@@ -104,7 +106,7 @@ class Tape:
                 return np.arange(n)[::-1]
             return np.random.default_rng(0).random(names.max() + 1)[names].argsort()
 
-        for module in _private_base, _private_search, _people:
+        for module in _shuffled, _people:
             monkeypatch.setattr(module, "secret_order", order)
 
     def _run(self, kind, *call):
@@ -571,9 +573,8 @@ def search_audit(search, pair, monkeypatch, groups=(None, None), names=((), ()))
     for data, ids, own in zip(pair, groups, names, strict=True):
         tape = Tape(tapes[0] if tapes else None, own)
         tape._ledger = _ledger.Ledger(Cost(1), tape)
-        for module in _private_base, _private_search:
-            make = partial(lambda tape, cost, *_: _ledger.Ledger(cost, tape), tape)
-            monkeypatch.setattr(module, "Ledger", make)
+        make = partial(lambda tape, cost, *_: _ledger.Ledger(cost, tape), tape)
+        monkeypatch.setattr(_private_base, "Ledger", make)
         tape.draw_orders(monkeypatch)
         tapes.append(tape)
         stored.append(pickle.dumps(fitted := clone(search).fit(*data, groups=ids)))
@@ -916,7 +917,7 @@ def test_a_held_out_row_with_no_prediction_reveals_no_more(monkeypatch):
 
 
 def test_the_replay_audit_catches_rows_left_in_their_order(monkeypatch):
-    monkeypatch.setattr(_private_base, "reordered", lambda X, order: X)
+    monkeypatch.setattr(_shuffled, "reordered", lambda X, order: X)
     with pytest.raises(AssertionError, match="leaks too much"):
         audit_sorted(PrivateSCORegressor(max_iter=2), MANY, monkeypatch)
 
@@ -928,13 +929,13 @@ def test_a_row_that_moves_between_passes_is_still_clipped():
     design = Design(as_rows(shuffling(X), precise=True), Basis(True))
     ledger = _ledger.Ledger(Cost(1e9), _noise.make_sampler(0))
     gradients = Gradients(design, np.ones((1, 4000)))
-    total, _ = _gradient_sum.private_sum(gradients, 1.0, ledger, "gradient", 1.0)
+    total, _ = _gradient.private_sum(gradients, 1.0, ledger, "gradient", 1.0)
     assert np.linalg.norm(total) <= 4000
 
 
 def test_the_replay_audit_catches_a_faulty_histogram(monkeypatch):
     understated = _ledger.Sensitivity(1, 1)
-    monkeypatch.setattr(_histograms, "histogram_sensitivity", lambda _: understated)
+    monkeypatch.setattr(_cuts, "histogram_sensitivity", lambda _: understated)
     with pytest.raises(AssertionError, match="leaks too much"):
         audit_mean({"rho": 30, "contamination": 0.1}, *opposed_rows(), monkeypatch)
 
@@ -1128,7 +1129,7 @@ def test_a_models_noise_is_no_larger_than_it_must_be(monkeypatch):
     assert replay_audit(model, *with_targets(model, pair), monkeypatch) > 0.999
 
 
-@pytest.mark.parametrize("module", [_moments, _gradient_sum], ids=["gram", "gradient"])
+@pytest.mark.parametrize("module", [_moments, _gradient], ids=["gram", "gradient"])
 def test_the_replay_audit_catches_a_models_faults(module, monkeypatch):
     sensitivity = module.blocked_sensitivity
 

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 from sklearn_robust import PrivateHeavyTailedMean, private_describe, private_group_means
-from sklearn_robust._estimators import _private_grouping as _grouping
-from sklearn_robust._private.mean._table import _gathered
+from sklearn_robust._private import _grouping
+from sklearn_robust._private._table import _gathered
 from sklearn_robust.plot import DescriptionDisplay
 from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
 

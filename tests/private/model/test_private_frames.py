@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
 from sklearn_robust import PrivateSCOClassifier, PrivateSCORegressor, PrivateSearchCV
-from sklearn_robust._estimators._private_frames import Table
+from sklearn_robust._private._frames import Table
 from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
 from sklearn_robust.privacy._internal import Cost, Ledger
 from sklearn_robust.privacy._noise import NumPySampler

@@ -14,6 +14,7 @@ from scipy import stats
 from sklearn.pipeline import make_pipeline
 
 from sklearn_robust import PrivateSCOClassifier, PrivateSearchCV
+from sklearn_robust._private._labels import private_levels
 from sklearn_robust.privacy import (
     BudgetExceededError,
     PrivacyBudget,
@@ -25,7 +26,6 @@ from sklearn_robust.privacy import (
 from sklearn_robust.privacy._accounting import Cost
 from sklearn_robust.privacy._ledger import Ledger, threshold
 from sklearn_robust.privacy._noise import NumPySampler, OpenDPSampler
-from sklearn_robust.privacy._selection import private_levels
 
 WEAK = pytest.mark.filterwarnings("ignore:This model may be no better")
 

@@ -40,7 +40,7 @@ from sklearn_robust import (
     PrivateSearchCV,
     RobustMeanBoundedCov,
 )
-from sklearn_robust._private.model import private_areas, private_error_rates
+from sklearn_robust._private._scoring import private_areas, private_error_rates
 from sklearn_robust._rows import People
 from sklearn_robust.privacy import (
     BudgetExceededError,
@@ -602,7 +602,7 @@ def test_with_no_noise_the_areas_are_scikit_learns():
     ledger = Ledger(Cost(1e18), NumPySampler(rng))
     weights = 1 / people.sizes[y >= 0]
     areas = [roc_auc_score(y[y >= 0], s[y >= 0], sample_weight=weights) for s in scores]
-    assert_allclose(1 - private_areas(scores, y, people, ledger).losses, areas, 1e-5)
+    assert_allclose(private_areas(scores, y, people, ledger).scores, areas, 1e-5)
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(N) // 2], ids=["rows", "people"])
@@ -626,7 +626,7 @@ def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
     errors = 1.0 * (draws < rates[:, None])
     ledger = Ledger(Cost(0.01), NumPySampler(np.random.default_rng(0)))
     found = private_error_rates(errors, ledger)
-    assert abs(np.ptp(found.losses) - worse) < 4 * found.noise.max() < 0.015
+    assert abs(np.ptp(found.scores) - worse) < 4 * found.noise.max() < 0.015
 
 
 @pytest.mark.xfail(reason="a trial's gap is not that of a whole fit", strict=True)

@@ -1,0 +1,152 @@
+"""Intervals for the unpenalised coefficients, from one more Newton step.
+
+    estimate = point − H⁻¹g,    covariance = H⁻¹ (Σ/n + the releases' noise) H⁻¹
+
+g and Σ are the gradients' mean and second moment, and H is the Hessian. Descent clips
+hard and shrinks. This step clips far out and doesn't shrink, so it undoes both. What
+it still clips is measured, and counts as an error in an unknown direction. Compare
+Avella-Medina, Bradshaw and Loh, "Differentially Private Inference via Noisy
+Optimization".
+
+Noise hides H's small eigenvalues, which are those of rare terms, collinear ones and a
+classifier's strongest. So H is released again, in units that stretch what was hidden.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.special import softmax
+
+from .._rows import LazyRows, Rows, bounded
+from .._sco import Design, Frame, Gradients, Loss, james_stein
+from .._typing import Array
+from .._whitening import principal_root
+from ..privacy._internal import Ledger
+from ._clipping import Ball, along
+from ._moments import moment_noise, private_moment
+from ._radius import FAR_OCTAVES, private_radius
+from ._sample import CLEAR, CLIPPING_ERROR, TAIL
+from ._shares import SHARES
+
+# A tail like x⁻¹·⁵, as of wealth, holds about this many times what one doubling of the
+# radius lets in. No farther part of it could be seen through the noise.
+DOUBLINGS = 3.0
+# That length counts past this many deviations of its noise, which a short tail reaches
+# in one fit of fifteen. With more, intervals miss on tails that are only fairly long.
+UNSEEN = 1.5
+
+
+@dataclass(frozen=True)
+class Inference:
+    """The Newton `step`, and the `trusted` part of it, which noise can't explain.
+
+    The others hold flattened points. `errors` are independent errors of the estimate.
+    `axes` are the Hessian's, and the `flat` ones showed no curvature.
+    """
+
+    step: Array
+    trusted: Array
+    errors: Array
+    axes: Array
+    flat: Array
+
+    def standard_errors(self, terms: Callable[[Array], Array]) -> Array:
+        """Of some linear `terms` of a point. A free term's is infinite."""
+        errors, whole, flat = (
+            np.hypot.reduce(terms(points), initial=0)
+            for points in (self.errors, self.axes, self.axes[self.flat])
+        )
+        return np.where(CLEAR * flat < whole, errors, np.inf)
+
+
+def curvature_roots(
+    design: Design, point: Array, y: Array, weights: Array, loss: Loss, frame: Frame
+) -> LazyRows:
+    """A vector for each row, whose outer product is on average its Hessian."""
+    raw = frame.start + frame.reach * design.predict(point)
+    if len(raw) == 1:
+        step = np.cbrt(np.finfo(float).eps)
+        above, below = (loss.slopes(y, raw + s * frame.reach) for s in (step, -step))
+        roots = np.sqrt((above - below) / (2 * step * frame.slope))
+    else:
+        # Signs that go by position, and so say nothing of any row.
+        signs = np.random.default_rng(0).choice([-1, 1], raw.shape)
+        chances = softmax(raw, axis=0)
+        roots = np.sqrt(chances * frame.reach / frame.slope) * signs * (y >= 0)
+        roots -= chances * roots.sum(axis=0)
+    return Gradients(design, bounded(np.nan_to_num(roots * np.sqrt(weights)))).rows
+
+
+def private_inference(
+    roots: LazyRows, gradients: Rows | LazyRows, k: int, ledger: Ledger
+) -> Inference:
+    """Spend all that is left, on a root and a gradient of k outputs for each unit."""
+    n = roots.n
+    # Adding the same to every class's coefficients changes nothing.
+    axes = np.kron(null_space(np.full((1, k), k > 1)), np.eye(roots.d // k)).T
+    for look in SHARES["hessian"], SHARES["second_hessian"]:
+        # Clipping a root only lowers the curvature, which widens the intervals.
+        hessian, haze = _moment(along(axes, roots), ledger, "hessian", look, TAIL)
+        values, vectors = np.linalg.eigh(hessian)
+        floor = haze * sqrt(CLEAR**2 + len(values) / 2)  # what noise makes of a zero
+        flat, values = values < floor, values.clip(floor)
+        axes = (vectors / np.sqrt(values)).T @ axes
+
+    # In the Hessian's units, a rare column's gradients are clipped like any other's.
+    rows = along(axes, gradients)
+    moment, blur = _moment(
+        rows, ledger, "gradient_moment", SHARES["gradient_moment"], 1
+    )
+    ball, share = Ball("l2", rows.d), SHARES["radius"] * ledger.left
+    price = TAIL * ledger.deviation(ball.sensitivity, ledger.left)
+    sizes = ball.sizes(rows)
+    radius = _radius(sizes, rows.d, ledger, "newton", share / 2, price)
+    total, noise = ball.noisy_sum(rows, radius, ledger, "newton", ledger.left - share)
+    lost = _clipped(sizes, radius, ledger, share)
+    mean, noise = total * radius / n, noise * radius / n
+
+    step = -mean @ axes
+    tilts = haze**2 * (step @ step) / (2 * values)  # from the noise in H
+    own = np.sqrt(noise**2 + lost**2 / rows.d + tilts + blur / n)
+    errors = [principal_root(moment / n) @ axes, own[:, None] * axes]
+    trusted = -james_stein(mean[~flat], noise**2) @ axes[~flat]
+    return Inference(
+        step, trusted, np.vstack([*errors, CLIPPING_ERROR * step]), axes, flat
+    )
+
+
+def _moment(
+    rows: LazyRows, ledger: Ledger, name: str, part: float, weight: float
+) -> tuple[Array, float]:
+    """The rows' second moment, and the deviation of the noise on its diagonal.
+
+    It takes a `part` of what is left. Noise has some `weight` in choosing the radius.
+    """
+    choosing = SHARES["radius"] * part * ledger.left
+    share = part * ledger.left - choosing
+    noise, sizes = moment_noise(rows.d, ledger, share), Ball("l2", rows.d).sizes(rows)
+    radius = _radius(sizes, rows.d, ledger, name, choosing, weight * noise)
+    moment = private_moment(rows, np.ones(rows.n), radius, ledger, name, share)
+    return moment, noise / sqrt(2 * rows.d) * radius**2 / rows.n
+
+
+def _radius(
+    sizes: Array, d: int, ledger: Ledger, name: str, share: float, noise: float
+) -> float:
+    terms = sizes, ledger, f"{name}_radius", share
+    return private_radius(*terms, expected=sqrt(d), noise=noise, octaves=FAR_OCTAVES)
+
+
+def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float:
+    """How far clipping may have moved the mean, or 0 if no tail shows through noise.
+
+    This goes by the length that twice the radius would have let in.
+    """
+    half, line = radius / 2, Ball("l2", 1)
+    excess = Rows(sizes[:, None] - radius - half)
+    total, noise = line.noisy_sum(excess, half, ledger, "newton_clipped", share)
+    shown = max(total.item() + excess.n - UNSEEN * noise, 0)
+    return DOUBLINGS * shown * half / excess.n
