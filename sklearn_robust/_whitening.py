@@ -88,11 +88,6 @@ class Whitening:
         covariance = shrunk(covariance, auto_shrinkage(covariance, n))
         return cls(mean, *symmetric_roots(covariance + np.eye(len(mean)) * ridge))
 
-    def transform_forms(self, forms: Array, earlier: "Whitening") -> Array:
-        """Flattened quadratic forms, from earlier coordinates into these."""
-        back = self.root @ earlier.matrix
-        return (back @ forms.reshape(-1, *back.shape) @ back.T).reshape(forms.shape)
-
     def change_from(self, earlier: "Whitening") -> float:
         """The largest logarithm of the ratio of the two deviations in a direction."""
         ratios = np.linalg.svdvals(self.root @ earlier.matrix)

@@ -15,7 +15,7 @@ from .._robust.columns import (
     distances_on_observed,
     missing_logdets,
 )
-from .._robust.covariance import MAX_COLUMNS, RobustScatter, robust_scatter
+from .._robust.covariance import MAX_COLUMNS, Settings, Weighting, robust_scatter
 from .._rows import IncompleteRows, Rows, as_rows, take_threads
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
@@ -177,25 +177,16 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
             )
         return raw
 
-    def _fit_rows(
-        self, raw: Rows, columns: Columns, rng: np.random.Generator
-    ) -> RobustScatter:
-        found = robust_scatter(
-            raw,
-            float(self.epsilon),
-            columns,
-            max_shift=float(self.max_shift),
-            max_iter=self.max_iter,
-            rng=rng,
-            progress=self._progress,
-        )
+    def _fit_rows(self, raw: Rows, columns: Columns, settings: Settings) -> Weighting:
+        found = robust_scatter(raw, columns, settings)
+        n = found.weighting.n
         location, scale, matrix = found.location, found.scale, found.covariance
         with np.errstate(over="ignore", invalid="ignore"):
             if self.assume_centered:
                 matrix = matrix + np.outer(location / scale, location / scale)
                 location = np.zeros(raw.d)
             auto = self.shrinkage == "auto"
-            share = auto_shrinkage(matrix, found.n) if auto else float(self.shrinkage)
+            share = auto_shrinkage(matrix, n) if auto else float(self.shrinkage)
             matrix = shrunk(matrix, share)
             covariance = matrix * scale * scale[:, None]
         variances = covariance.diagonal()[matrix.diagonal() > 0]
@@ -210,7 +201,7 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         self.dist_ = self._distances(
             self._omitting(as_rows(raw.X, raw.threads, precise=True))
         )
-        return found
+        return found.weighting
 
     def get_precision(self) -> Array:
         """Give the inverse of `covariance_`, whether or not it is stored.

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._robust.columns import Columns
 from .._robust.covariance import (
-    Components,
+    Settings,
+    Weighting,
     components_with_missing,
     low_rank_completion,
     orthogonal_distances,
@@ -161,20 +162,11 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
             )
         return self._rows_to_fit(raw)
 
-    def _fit_rows(
-        self, raw: Rows, columns: Columns, rng: np.random.Generator
-    ) -> Components:
+    def _fit_rows(self, raw: Rows, columns: Columns, settings: Settings) -> Weighting:
         most = min(round(raw.mass), raw.d)
         wanted = self.n_components or most
         fit = partial(
-            robust_components,
-            columns=columns,
-            wanted=wanted,
-            epsilon=float(self.epsilon),
-            max_shift=float(self.max_shift),
-            max_iter=self.max_iter,
-            rng=rng,
-            progress=self._progress,
+            robust_components, columns=columns, wanted=wanted, settings=settings
         )
         # Gaps are filled alike for any seed, which would otherwise turn the axes.
         draws = np.random.default_rng(0)
@@ -184,8 +176,9 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
             found = fit(columns.imputed(raw, draws, drawn=True))
 
         # As in PCA, variances are unbiased, and each axis's largest entry is positive.
-        freedom, k = max(found.masses.sum() - 1, 1), len(found.axes)
-        factor = found.unit * found.unit * (found.masses.sum() / freedom)
+        mass, k = found.weighting.masses.sum(), len(found.axes)
+        freedom = max(mass - 1, 1)
+        factor = found.unit * found.unit * (mass / freedom)
         total = float(found.variances.sum() + found.rest) or 1
         if not np.finfo(float).tiny <= factor * total < np.inf:
             raise ValueError("The variances of X overflow or vanish. Rescale X.")
@@ -196,7 +189,7 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
         self.singular_values_ = np.sqrt(self.explained_variance_) * np.sqrt(freedom)
         self.noise_variance_ = factor * found.rest / (most - k) if k < most else 0.0
         self._store_variances()
-        return found
+        return found.weighting
 
     def _store_variances(self) -> None:
         """Those of the components and last the noise's, with none that is zero."""

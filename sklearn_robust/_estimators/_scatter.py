@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._random import make_rng
 from .._robust.columns import Columns, screen
-from .._robust.covariance import Components, RobustScatter
+from .._robust.covariance import Settings, Weighting
 from .._robust.mean import SUPPORT_SHARE
 from .._rows import (
     Rows,
@@ -49,10 +49,8 @@ class ScatterEstimator(Reporting, ABC):
     random_state: Seed
 
     @abstractmethod
-    def _fit_rows(
-        self, raw: Rows, columns: Columns, rng: np.random.Generator
-    ) -> RobustScatter | Components:
-        """Store the estimate, and give the fit that it came from."""
+    def _fit_rows(self, raw: Rows, columns: Columns, settings: Settings) -> Weighting:
+        """Store the estimate, and give the weighting that it came from."""
 
     @abstractmethod
     def _checked(self, raw: Rows) -> Rows:
@@ -64,12 +62,15 @@ class ScatterEstimator(Reporting, ABC):
             array = check_rows(X, fitted, reset=True, finite=False)
             given = as_rows(array, threads, precise=True)
             raw = given.weighted(check_weights(sample_weight, array))
-            rng = make_rng(self.random_state)
+            epsilon, rng = float(self.epsilon), make_rng(self.random_state)
+            settings = Settings(
+                epsilon, float(self.max_shift), self.max_iter, rng, fitted._progress
+            )
             with naming_columns(X, array):
                 raw = fitted._checked(raw)
-                columns = screen(raw, float(self.epsilon), rng)
+                columns = screen(raw, epsilon, rng)
                 rows = raw.where(columns.usable(raw))
-                found = fitted._fit_rows(rows, columns, rng)
+                found = fitted._fit_rows(rows, columns, settings)
             masses = found.masses
             reason = columns.stop_reason(found.stop_reason, rows_lost=rows.n < raw.n)
             message = _PROBLEMS.get(reason, "").format_map(vars(self))

@@ -5,15 +5,13 @@ for groups, and reweights their outer products (`_reweight`). See Cheng, Diakoni
 Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from math import sqrt
 
 import numpy as np
 
 from ..._rows import LARGEST, IncompleteRows, Rows, dense, omitting_nan, require_memory
-from ..._typing import Array, Progress, silent
+from ..._typing import Array
 from ...sdp._internal import highest_kept
 from ..columns import (
     MAX_INCOMPLETE_COLUMNS,
@@ -23,10 +21,9 @@ from ..columns import (
     good_mass,
     scale_sample_size,
 )
-from ..loop import Group, Outcome, column_core
-from ..mean import Assumptions, Metric, estimate, standardized
-from ._reweight import SHIFT_UNIT, WHITENING_TOL, Reweighting
-from ._room import Room
+from ..loop import Group, column_core
+from ..mean import Assumptions, Metric, RobustMean, estimate, standardized
+from ._reweight import Reweighting, Room, Settings, Weighting, has_settled
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
@@ -38,124 +35,80 @@ BYTES_PER_ENTRY = 32
 
 @dataclass(frozen=True)
 class RobustScatter:
-    """The rows' `masses`, their effective sample size `n`, and their moments.
+    """The rows' moments. `covariance` is that of the columns divided by `scale`."""
 
-    `covariance` is that of the columns divided by `scale`.
-    """
-
-    masses: Array
-    n: float
+    weighting: Weighting
     location: Array
     scale: Array
     covariance: Array
-    n_iter: int
-    n_apart: int
-    stop_reason: str
 
 
-def robust_scatter(
-    raw: Rows,
-    epsilon: float,
-    columns: Columns | Room,
-    *,
-    max_shift: float,
-    max_iter: int,
-    rng: np.random.Generator,
-    progress: Progress = silent,
-    unit: float = SHIFT_UNIT,
-    core: Sequence[Group] = (),
-) -> RobustScatter:
-    """The mean and covariance of rows of which an ε share may be bad.
-
-    With a `Room` in place of the column stage's `columns`, they share one unit and have
-    no wild cells. The caller then finds any `core`.
-    """
+def robust_scatter(raw: Rows, columns: Columns, settings: Settings) -> RobustScatter:
+    """The mean and covariance of rows of which an ε share may be bad."""
     require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
-    if isinstance(columns, Room):
-        room, filled, assumed = columns, raw, Assumptions(floor=columns.grain**2)
-        metric = Metric(
-            np.array([highest_kept(x, raw.mass / 2, raw.caps) for x in raw.X.T])
-        )
-    else:
-        room = Room(columns.grain, columns.floor, columns, raw)
-        filled, metric = columns.filled(raw), standardized(columns)
-        n_scaling = scale_sample_size(raw, epsilon)
-        core = [*column_core(raw, columns, rng, raw.mass - good_mass(raw, epsilon))]
-        assumed = Assumptions(n_scaling=n_scaling, floor=columns.floor)
-    # Whitening by a far group hides it, so the mean's test sees the rows first.
-    screen = estimate(
-        filled,
-        metric.suited_to(raw),
-        epsilon,
-        assumed,
-        max_shift=np.inf,
-        core=core,
-        rng=rng,
+    epsilon, rng = settings.epsilon, settings.rng
+    filled, metric = columns.filled(raw), standardized(columns)
+    core = [*column_core(raw, columns, rng, raw.mass - good_mass(raw, epsilon))]
+    room = Room(np.diag(columns.grain**2), columns, raw)
+    inliers, screen = screened(
+        filled, metric.suited_to(raw), columns.floor, core, room, settings
     )
 
     rows = materialized(metric.view(filled))
-    if isinstance(columns, Columns) and raw.d <= MAX_INCOMPLETE_COLUMNS:
+    if raw.d <= MAX_INCOMPLETE_COLUMNS:
         rows.X[columns.wild_in(raw).nonzero()] = np.nan
         rows = omitting_nan(Rows(rows.X, threads=raw.threads, caps=raw.caps))
-    reweighting = partial(
-        Reweighting,
-        epsilon=epsilon,
-        room=room,
-        max_shift=max_shift,
-        max_iter=max_iter,
-        rng=rng,
-        progress=progress,
-        unit=unit,
-    )
-    inliers = (
-        np.where(room.explained(screen.shares == 0), 1, screen.shares) * raw.masses
-    )
     if isinstance(rows, IncompleteRows):
-        loop, outcome, normal = _with_draws(rows, inliers, reweighting, epsilon, rng)
+        found, normal = _with_draws(rows, inliers, room, settings)
         mean, covariance = normal.mean, normal.covariance
     else:
-        loop = reweighting(rows)
-        outcome = loop.run(inliers)
-        mean, covariance = rows.mean_and_covariance(outcome.masses)
-    masses, reason = outcome.masses, outcome.stop_reason
-    n_apart = max(screen.n_apart, round(outcome.apart * raw.n / raw.mass))
-    if screen.stop_reason == "too_many_outliers":
-        reason = screen.stop_reason
+        found = Reweighting(rows, inliers, room, settings).run()
+        mean, covariance = rows.mean_and_covariance(found.masses)
     scale = np.ones(raw.d) * metric.column_stretch
-    location, n = metric.center + scale * mean, loop.ess_ratio * masses.sum()
-    return RobustScatter(
-        masses, n, location, scale, covariance, loop.n_iter, n_apart, reason
+    location = metric.center + scale * mean
+    return RobustScatter(found.after(screen), location, scale, covariance)
+
+
+def screened(
+    rows: Rows,
+    metric: Metric,
+    floor: Array,
+    core: Sequence[Group],
+    room: Room,
+    settings: Settings,
+) -> tuple[Array, RobustMean]:
+    """The masses that the mean's test for groups leaves. Whitening would hide those."""
+    epsilon, rng = settings.epsilon, settings.rng
+    assumed = Assumptions(n_scaling=scale_sample_size(rows, epsilon), floor=floor)
+    mean = estimate(
+        rows, metric, epsilon, assumed, max_shift=np.inf, core=core, rng=rng
     )
+    return np.where(room.excused(mean.shares == 0), 1, mean.shares) * rows.masses, mean
 
 
 def _with_draws(
-    rows: IncompleteRows,
-    inliers: Array,
-    reweighting: Callable[[Rows], Reweighting],
-    epsilon: float,
-    rng: np.random.Generator,
-) -> tuple[Reweighting, Outcome, Normal]:
+    rows: IncompleteRows, inliers: Array, room: Room, settings: Settings
+) -> tuple[Weighting, Normal]:
     """Reweight rows whose missing entries are drawn from a normal fit to those kept.
 
     Such entries look honest, so only those that a row has can speak against it. The
     first fit is to the shortest rows, as draws from a poisoned fit would hide poison.
     """
-    Y, noise = rows.X, rng.standard_normal(rows.X.shape)
-    norms, keep = rows.norms(), max(1 - 2 * epsilon, 0.5) * rows.mass
+    Y, noise = rows.X, settings.rng.standard_normal(rows.X.shape)
+    norms, keep = rows.norms(), max(1 - 2 * settings.epsilon, 0.5) * rows.mass
     masses = inliers * (norms <= highest_kept(norms, keep, rows.caps))
     normal = Normal.fit(Y, masses)
     for _ in range(MAX_DRAWS):
         white = normal.whitening
         drawn = completed(Y, white.matrix, white.mean @ white.matrix + noise)
-        loop = reweighting(Rows(drawn, threads=rows.threads, caps=rows.caps))
-        outcome = loop.run(inliers)
-        normal = Normal.fit(Y, outcome.masses, white)
-        tol = max(WHITENING_TOL, sqrt(rows.d / rows.mass))
-        if settled := normal.whitening.change_from(white) < tol:
+        full = Rows(drawn, threads=rows.threads, caps=rows.caps)
+        found = Reweighting(full, inliers, room, settings).run()
+        normal = Normal.fit(Y, found.masses, white)
+        if settled := has_settled(normal.whitening, white, rows.mass):
             break
     if not (settled and normal.converged):
-        outcome = replace(outcome, stop_reason="not_converged")
-    return loop, outcome, normal
+        found = found.unsettled()
+    return found, normal
 
 
 def materialized(rows: Rows) -> Rows:

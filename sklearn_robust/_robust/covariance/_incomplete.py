@@ -46,11 +46,13 @@ def components_with_missing(
             X, corrected = _by_low_rank(Y, found)
         found = fit(Rows(X, threads=raw.threads, caps=raw.caps))
         before, after = (c.variances.sum() * c.unit**2 for c in (earlier, found))
-        moved = np.abs(found.masses - earlier.masses).sum() / raw.mass
+        moved = (
+            np.abs(found.weighting.masses - earlier.weighting.masses).sum() / raw.mass
+        )
         # Until neither changes by more than the sampling error.
         if max(abs(after - before) / (before or 1), moved) <= 1 / sqrt(raw.mass):
             return corrected
-    return replace(corrected, stop_reason="not_converged")
+    return replace(corrected, weighting=corrected.weighting.unsettled())
 
 
 def _by_normal(
@@ -63,14 +65,14 @@ def _by_normal(
 ) -> tuple[Array, Components]:
     """Y completed by the weighted rows' likeliest normal model, and its components."""
     Y = ((Y - columns.center) / columns.scale).clip(-LARGEST, LARGEST)
-    normal = Normal.fit(Y, found.masses)
+    normal = Normal.fit(Y, found.weighting.masses)
     white = normal.whitening
     Y = completed(Y, white.matrix, white.mean @ white.matrix + noise)
     # These 2d rows have the model's covariance.
     root = principal_root(normal.covariance) * (columns.scale / found.unit)
     rows = Rows(sqrt(len(root)) * np.vstack([root, -root]))
     finder = AxisFinder(rows, rows.norms(), rng)
-    masses = np.full(rows.n, found.masses.sum() / rows.n)
+    masses = np.full(rows.n, found.weighting.masses.sum() / rows.n)
     axes, variances, rest = finder.summary(masses, *finder.choose(masses, wanted))
     return columns.center + columns.scale * Y, replace(
         found,
@@ -78,13 +80,18 @@ def _by_normal(
         axes=axes,
         variances=variances,
         rest=rest,
-        stop_reason=found.stop_reason if normal.converged else "not_converged",
+        weighting=found.weighting if normal.converged else found.weighting.unsettled(),
     )
 
 
 def _by_low_rank(Y: Array, found: Components) -> tuple[Array, Components]:
     """Y completed by some components, and those with the noise that gaps lack."""
-    share, d = found.masses @ np.isnan(Y).mean(axis=1) / found.masses.sum(), Y.shape[1]
+    share, d = (
+        found.weighting.masses
+        @ np.isnan(Y).mean(axis=1)
+        / found.weighting.masses.sum(),
+        Y.shape[1],
+    )
     rest = found.rest / (1 - share)
     variances = found.variances + share * rest / max(d - len(found.axes), 1)
     axes, noise = found.axes[:MAX_JUDGED], rest + variances[MAX_JUDGED:].sum()

@@ -1,47 +1,45 @@
-"""*Swamped* lines: those along which an ε share of the rows holds most of the variance.
+"""The limit on a covariance: how much variance the tails may add along any one line.
 
-Poison that swamps a thin axis is whitened to an ordinary size, however far it lies. Its
-outer products then vary by only 1/ε − 1, which heavy tails or the noise of d²/2
-directions can hide. But along the right line, all the other rows lie near zero.
+A line's *bulk* is the 1 − 2ε of the rows that lie nearest its median, so bad rows can
+hardly widen it. The rows that are kept may have
 
-For whitened rows z and any c, the farthest ε of them hold at most
+    variance  ≤  HEAVIEST · (bulk variance · room for skew + ridge) · room for chance,
+
+where the bulk variance is scaled to be that of a whole normal line. Each line has its
+own limit, so a table with many honest tails has as much room for each as one with few.
+
+Whitening brings even remote poison to an ordinary size, so the heaviest lines must be
+searched for. Of whitened rows z, the farthest ε along u hold at most
 
     E[((uᵀz)² − c)₊] + εc
 
-of the variance along u. That is convex in u, so each power step raises it.
+of the variance, for any c. That is convex in u, so each power step raises it.
 """
 
-from math import exp
+from math import sqrt
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtr, chdtri
+from sklearn.preprocessing import normalize
 
 from ..._rows import Rows
 from ..._typing import Array
-from ..._whitening import Whitening
-from ..loop import log_choose
+from ..loop import EXACT, Allowance
 
-# The better half of the lines go on after each of these steps, down to this many.
-STEPS, SURVIVORS = 6, 8
-# Lines with a larger cosine have found the same rows.
-ALIKE = 0.9
-# Of all C ways to leave rows out, normal ones with f degrees of freedom keep over
-# C^(−2/f) of the variance. This power in place of 2 allows for the choice of the line.
-CHANCE_POWER = 3.0
+# Tails may double a line's variance, about as those of Student's t with 3 degrees do.
+HEAVIEST = 2.0
+# A skewed bulk foretells a long tail. The room is the square of the ratio of its two
+# shoulders, from what poison alone can give a normal line up to a limit.
+POISON_SKEW, MAX_ROOM = 1.3, 16.0
+# The heavier half of the lines go on after each of these steps, down to this many.
+STEPS, SURVIVORS = 5, 16
+# So many rows are starts too. One of them is bad in 96% of searches, if a tenth are.
+N_STARTS = 32
 
 
-def swamped_lines(
-    rows: Rows, whitening: Whitening, masses: Array, n: float, share: float, top: float
-) -> Array:
-    """Those that chance can't explain, among whitened `rows` of effective size n.
-
-    `top` is the largest variance of their outer products.
-    """
-    freedom = (1 - share) * n - rows.d
-    needed = 1 - exp(-CHANCE_POWER * log_choose(n, share * n) / max(freedom, 1))
-    if freedom < 1 or top < needed**2 / share - 1:
-        return np.empty((0, rows.d))
-    cut, weights = float(chdtri(1, share)), (masses / masses.sum()).astype(rows.dtype)
+def heavy_lines(white: Rows, whitener: Array, masses: Array, share: float) -> Array:
+    """Unit vectors along which a `share` of some whitened rows holds most variance."""
+    cut, weights = float(chdtri(1, share)), (masses / masses.sum()).astype(white.dtype)
 
     def pulls(Z: Array, w: Array) -> Array:
         Y = lines @ Z.T
@@ -49,20 +47,47 @@ def swamped_lines(
         return np.column_stack([far * Y @ Z, far.sum(axis=1)])
 
     # A thin axis is near a principal one, or near a column's residual given the others.
-    lines = np.vstack([np.linalg.eigh(whitening.matrix)[1].T, whitening.matrix])
+    # Any other line that poison takes is near some of its own rows.
+    drawn = white.X[np.random.default_rng(0).choice(np.flatnonzero(masses), N_STARTS)]
+    lines = normalize(np.vstack([np.linalg.eigh(whitener)[1].T, whitener, drawn]))
     for _ in range(STEPS):
-        lines = _unit(lines).astype(rows.dtype)
-        sums = rows.sum_blocks(pulls, weights)
-        held = np.vecdot(sums[:, :-1], lines) + cut * (share - sums[:, -1])
+        lines = lines.astype(white.dtype)
+        sums = white.sum_blocks(pulls, weights)
+        held = np.vecdot(sums[:, :-1], lines) - cut * sums[:, -1]
         best = np.argsort(-held)[: max(len(lines) // 2, SURVIVORS)]
-        best = best[sums[best, -1] > 0]
-        lines, held = sums[best, :-1], held[best]
-    if len(lines := _unit(lines)):
-        # A whitening by few rows is shrunk, which leaves some variances over 1.
-        variances = rows.project(lines) ** 2 @ weights
-        lines = lines[held > needed * variances.clip(1)]
-    return lines[~np.tril(np.abs(lines @ lines.T) > ALIKE, -1).any(axis=1)]
+        lines = normalize(np.where(sums[:, -1:] > 0, sums[:, :-1], lines)[best])
+    return lines
 
 
-def _unit(vectors: Array) -> Array:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+def loads(line: Array, masses: Array, ridge: float, allowance: Allowance) -> Array:
+    """For each row, the variance of it and all nearer rows, over what is allowed."""
+    total, order = masses.sum(), np.argsort(line)
+    shoulder = (allowance.bad + allowance.total - allowance.floor) / 2 / allowance.total
+    ranks = total * np.array([shoulder, 1 / 2, 1 - shoulder])
+    low, middle, high = line[order[np.searchsorted(masses[order].cumsum(), ranks)]]
+    short, long = sorted([middle - low, high - middle])
+    skew = long**2 / (short**2 + ridge + EXACT**2)
+    room = np.clip(skew / POISON_SKEW**2, 1, MAX_ROOM)
+
+    squares = np.square(line - middle, dtype=float)
+    order = np.argsort(squares)
+    within, sums = masses[order].cumsum(), (masses * squares)[order].cumsum() / total
+    kept = min(allowance.floor / total, 1)
+    bulk = np.interp(kept * total, within, sums) / chdtr(3, chdtri(1, 1 - kept))
+    # Equal rows share the load of the last of them.
+    last = np.searchsorted(squares[order], squares[order], "right") - 1
+    squares[order] = sums[last] / (HEAVIEST * (bulk * room + ridge + EXACT))
+    return squares
+
+
+def while_normal(squares: Array, freedom: float, masses: Array) -> Array:
+    """The masses of the most rows, shortest first, whose squares vary as a χ²'s do."""
+    order = np.argsort(squares)
+    m0, m1, m2 = (np.cumsum((masses * squares**p)[order]) for p in range(3))
+    fits = m0 * m2 <= (1 + 2 / freedom) * m1**2
+    return masses * (squares <= squares[order][fits].max())
+
+
+def chance(n: float, d: int) -> float:
+    """The least variance of n white rows along any line (Marchenko and Pastur)."""
+    return max(1 - sqrt(d / n), 0) ** 2

@@ -110,14 +110,6 @@ class OuterProducts(Rows):
         d = self.factors.d
         return NORMAL_VARIANCE * noise_edge(n, d * (d + 1) // 2)
 
-    def empirical_edge(self, masses: Array) -> float:
-        """The top variance of rows with these masses and lengths, aimed at random."""
-        d = self.factors.d
-        loads, p = masses * self.factors.norms() ** 4, d * (d + 1) // 2
-        # Rows of unequal length are as noisy as fewer equal ones.
-        n = loads.sum() ** 2 / (loads @ (loads / np.maximum(masses, 1)) or np.inf)
-        return loads.sum() / masses.sum() / (p + d) * noise_edge(n, p)
-
     def longest(self, n: float) -> float:
         """An upper confidence bound on the longest of n normal rows' products."""
         return float(chdtri(self.factors.d, FALSE_ALARMS / n))

@@ -4,80 +4,113 @@ Whitened normal rows z have outer products zzᵀ with a variance of 2 in every d
 so poison that bends the covariance must raise that variance. See Cheng, Diakonikolas,
 Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
 
-Trimming solves the SDP on the outer products, whitens by its weights, and repeats. That
-gives the trimmed covariance Σ₀, and the outer products' top deviation s₀. Rows regain
-weight while ‖Σ₀^(−½) Σ Σ₀^(−½) − I‖_F stays within a multiple of s₀√ε, where Σ₀ is
-first given room for the columns' own tails and categories (`_room`).
+Groups are sought along the direction in which they vary most. If the other rows are
+normal but for a few, those are filtered out. Real rows are seldom so, and they lose
+weight only where the tail along some line is over its limit (`_lines`).
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import sqrt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from math import log, sqrt
+from typing import Self
 
 import numpy as np
 
-from ..._rows import Rows
+from ..._rows import Rows, map_entries
 from ..._typing import Array, Progress, silent
-from ..._whitening import Whitening
-from ...sdp._internal import (
-    Spectrum,
-    Subspace,
-    as_masses,
-    density_factor,
-    dual_scores,
-    highest_kept,
-    play,
-)
-from ..columns import good_mass
-from ..loop import EXACT, Allowance, Group, Outcome, Path, Tail, modes, reweight
-from ..mean import (
-    MANY_COLUMNS,
-    MAX_GAME_LENGTH,
-    ROUGH_GAP,
-    SUPPORT_SHARE,
-    about,
-    kish_ratio,
-    row_labels,
-)
-from ._lines import swamped_lines
-from ._outer import NORMAL_VARIANCE, OuterProducts
-from ._room import Room
+from ..._whitening import Whitening, auto_shrinkage, shrunk, symmetric_roots
+from ...sdp._internal import Spectrum, highest_kept
+from ..columns import FEW, Columns, good_mass
+from ..loop import EXACT, FAR, Allowance, Group, Path, Tail, reweight
+from ..mean import MANY_COLUMNS, RobustMean, kish_ratio, row_labels
+from ._lines import POISON_SKEW, chance, heavy_lines, loads, while_normal
+from ._outer import OuterProducts
 
-# Squares have a long tail: trimming takes about this many s₀√ε from a normal column's.
-SHIFT_UNIT = 3.0
-# Trimming ends once the gap in the variance, and the last change in any direction's
-# deviation, are under these shares. Giving back moves the result far more.
-GAP, WHITENING_TOL = 0.2, 0.05
-# A direction is known already if under this share of it lies outside the subspace.
-KNOWN = 0.03
+# A whitening has settled once no deviation changes by this share.
+SETTLED = 0.05
 # The root of a normal row's coordinate varies by about this much, in any direction.
 ROOT_SPREAD = 0.4
-# A share of full weight that counts as none.
-MIN_SHARE = 1e-6
+# Rows that these steps of the filter don't make normal have tails of their own.
+FILTER_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's parameters."""
+
+    epsilon: float
+    max_shift: float
+    max_iter: int
+    rng: np.random.Generator
+    progress: Progress = silent
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The rows' `masses`, their effective number `n`, and how the loop ended."""
+
+    masses: Array
+    n: float
+    n_iter: int
+    n_apart: int
+    stop_reason: str
+
+    def unsettled(self) -> Self:
+        return replace(self, stop_reason="not_converged")
+
+    def after(self, screen: RobustMean) -> Self:
+        """With any group that the mean's test found too large."""
+        if screen.stop_reason != "too_many_outliers":
+            return self
+        n_apart = max(screen.n_apart, self.n_apart)
+        return replace(self, n_apart=n_apart, stop_reason=screen.stop_reason)
+
+
+@dataclass(frozen=True)
+class Room:
+    """What the categories in the `columns` of the `raw` rows may honestly do.
+
+    The `ridge` is a covariance that the rows count as having besides their own.
+    """
+
+    ridge: Array
+    columns: Columns
+    raw: Rows
+
+    def excused(self, group: Array) -> Array:
+        """The rows of a group that make up most of a category, and are not far out."""
+        columns = self.columns
+        if (found := columns.emptying(self.raw, group, FEW)).any():
+            rows = columns.filled(self.raw.where(found))
+            rows = rows.about(columns.center).divided_by(columns.scale)
+            far = partial(map_entries, function=lambda y: np.abs(y) > FAR)
+            found[found] = rows.map_rows(lambda Y: far(Y).sum(axis=1)) == 0
+        return found
 
 
 @dataclass(frozen=True)
 class View:
-    """The rows' `outer` products, whitened by `masses` of effective size `n`.
-
-    A `share` of the rows may be bad.
-    """
+    """The rows' `outer` products, whitened by `masses` of effective size `n`."""
 
     masses: Array
     n: float
     whitening: Whitening
     outer: OuterProducts
-    share: float
+    bad_share: float
+
+    @cached_property
+    def lines(self) -> Array:
+        white, whitener = self.outer.factors, self.whitening.matrix
+        return heavy_lines(white, whitener, self.masses, self.bad_share)
+
+    @cached_property
+    def positions(self) -> Array:
+        return self.outer.factors.project(self.lines)
 
     @cached_property
     def spectrum(self) -> Spectrum:
         return self.outer.spectrum(self.masses)
-
-    @cached_property
-    def swamped(self) -> Array:
-        rows, top = self.outer.factors, self.spectrum.top
-        return swamped_lines(rows, self.whitening, self.masses, self.n, self.share, top)
 
     @property
     def edge(self) -> float:
@@ -85,48 +118,40 @@ class View:
         return self.outer.noise_edge(self.n)
 
     @property
-    def upper_edge(self) -> float:
-        """The same, with what one long row can add."""
-        return self.edge + self.outer.longest(self.n) ** 2 / self.n
-
-    @property
-    def within_noise(self) -> bool:
-        return self.spectrum.top <= self.edge and not len(self.swamped)
+    def is_normal(self) -> bool:
+        """Whether noise and one long row explain the top variance."""
+        return self.spectrum.top <= self.edge + self.outer.longest(self.n) ** 2 / self.n
 
 
 @dataclass
 class Reweighting:
-    """One fit to `rows` that are safe to square, with some `room` in each column."""
+    """One fit to `rows` that are safe to square, of which some are not `inliers`."""
 
     rows: Rows
-    epsilon: float
+    inliers: Array
     room: Room
-    max_shift: float
-    max_iter: int
-    rng: np.random.Generator
-    progress: Progress = silent
-    unit: float = SHIFT_UNIT
-    n_iter: int = field(default=0, init=False)
+    settings: Settings
+    core: Sequence[Group] = ()
 
-    def run(self, inliers: Array) -> Outcome:
-        """The loop, from the masses of the rows that are not known to be bad."""
-        good = good_mass(self.rows, self.epsilon)
-        self.allowance = Allowance.of(self.rows.mass, good, self.epsilon)
-        self.inliers, self._converged, self._normal = inliers, True, False
+    def run(self) -> Weighting:
+        rows, epsilon = self.rows, self.settings.epsilon
+        self.allowance = Allowance.of(rows.mass, good_mass(rows, epsilon), epsilon)
+        self.n_iter, self._reason = 0, ""
         if self.allowance.bad:
-            self._view = self.view(inliers)
+            self.view = self._whitened(self.inliers)
         outcome = reweight(self)
-        reason = outcome.stop_reason
-        if not self._converged:
-            reason = "max_iter"
-        elif reason == "shift_limited" and self._normal:
-            reason = "trimmed_to_bound"
-        return replace(outcome, stop_reason=reason)
+        masses, reason = outcome.masses, outcome.stop_reason
+        if reason != "too_many_outliers":
+            reason = self._reason or reason
+        n_apart = round(outcome.apart * rows.n / rows.mass)
+        n = self.ess_ratio * masses.sum()
+        return Weighting(masses, n, self.n_iter, n_apart, reason)
 
     def groups(self) -> Iterator[Group]:
-        """Those at either end of the top direction."""
-        view, rows = self._view, self.inliers > 0
-        if view.within_noise or self.n_iter >= self.max_iter:
+        """The core's, and then those at either end of the top direction."""
+        yield from self.core
+        view, rows = self.view, self.inliers > 0
+        if view.spectrum.top <= view.edge or self.n_iter >= self.settings.max_iter:
             return
         top, masses = (
             view.outer.project(view.spectrum.vectors[:1])[0],
@@ -140,147 +165,101 @@ class Reweighting:
     def is_harmful(self, group: Group) -> bool:
         """It is, as its outer products stand apart, unless it is mostly a category."""
         return (
-            2 * self.inliers @ self.room.explained(group.rows)
-            < self.inliers @ group.rows
+            2 * self.inliers @ self.room.excused(group.rows) < self.inliers @ group.rows
         )
 
     def remove(self, group: Group) -> None:
         self.inliers = self.inliers * ~group.rows
-        self._view = self.view(self.inliers)
+        self.view = self._whitened(self.inliers)
         self._report(f"{np.count_nonzero(group.rows)} rows stand apart")
 
     def trim(self) -> tuple[Array, Array] | None:
-        view, total = self._view, self.rows.mass
-        if self.max_shift == np.inf or (self.max_shift >= 1 and view.within_noise):
+        """Without the 2ε of the rows whose load on some line is highest."""
+        if self.settings.max_shift == np.inf:
             return None
-        # Few columns, or tied ones, can be trimmed to look normal whatever their tails.
-        testable = self.rows.d >= MANY_COLUMNS and not self.room.grain.any()
-        significant = view.spectrum.top > view.upper_edge
-        light_tails = testable and self.max_shift >= 1 and significant
-        # As in the paper, trimming spends 2ε. With only ε, honest tails would use it up
-        # and leave poison in the whitening, where it hides itself.
-        keep = min(max(total - 2 * self.allowance.bad, total / 2), self.inliers.sum())
-        start = self._unswamped(view)
-        trimmed, scores, self._converged = self._trim(start, keep, light_tails)
-        stopped_early = light_tails and trimmed.masses.sum() >= keep + 1
-        self._normal = stopped_early and trimmed.spectrum.top <= trimmed.upper_edge
-        self._trimmed = trimmed
-        return trimmed.masses, scores
+        self._loads = np.where(self.inliers > 0, 0, np.inf)
+        view = self._within_limits()
+        if (normal := self._filtered(view)) is not None:
+            self._loads[normal == 0], self._reason = np.inf, "trimmed_to_bound"
+        return self._lowest(self._loads), self._loads
 
     def limit(self, path: Path) -> Path:
-        if not (room := self.max_shift - self._normal):
-            return path.first(0)
-        trimmed = self._trimmed
-        deviation = sqrt(max(trimmed.spectrum.top, NORMAL_VARIANCE) * self.epsilon)
-        shift, outer = room * self.unit * deviation, trimmed.outer
-        if self.room.floor.any():
-            wide = self.view(trimmed.masses, widened=True).outer
-            outer = replace(wide, radial=outer.radial)
-        origin = outer.combine(path.start / path.start.sum())
-        limited = path.within_shift(outer, origin, shift)
-        lost = self.room.emptying(limited.end < SUPPORT_SHARE * self.rows.masses)
-        if not lost.any():
-            return limited
-        # An emptied category comes first, for up to half of the limit.
-        first = replace(path, order=path.order[lost[path.order]])
-        first = first.within_shift(outer, origin, shift / 2)
-        return path.led_by(first).within_shift(outer, origin, shift)
+        fits = self._loads[path.order] <= self.settings.max_shift
+        return path.first(int(fits.sum()))
 
-    def view(self, masses: Array, *, widened: bool = False) -> View:
+    def _lowest(self, scores: Array, least: float = 0.0) -> Array:
+        """The inliers' masses, less the 2ε that score highest and over the `least`."""
+        cut = highest_kept(scores, self.allowance.floor, self.rows.caps)
+        return self.inliers * (scores <= max(cut, least))
+
+    def _within_limits(self) -> View:
+        """Drop the rows that overload a line, and search again in the new whitening."""
+        view = self.view
+        while True:
+            self._loads = np.maximum(self._loads, self._loads_in(view))
+            self._report("measured the tails along the heaviest lines")
+            masses = self._lowest(self._loads, self.settings.max_shift)
+            if np.array_equal(masses, view.masses):
+                return view
+            earlier, view = view.whitening, self._whitened(masses)
+            if has_settled(view.whitening, earlier, view.n):
+                return view
+            if self.n_iter >= self.settings.max_iter:
+                self._reason = "max_iter"
+                return view
+
+    def _loads_in(self, view: View) -> Array:
+        columns = view.lines @ view.whitening.matrix
+        ridges = np.vecdot(columns @ self.room.ridge, columns)
+        found = (
+            loads(line, self.inliers, ridge, self.allowance)
+            for line, ridge in zip(view.positions, ridges, strict=True)
+        )
+        luck = chance(self.ess_ratio * self.allowance.floor, self.rows.d)
+        return reduce(np.maximum, found) * max(luck, EXACT**2)
+
+    def _filtered(self, view: View) -> Array | None:
+        """The masses without a few rows that keep the others from being normal."""
+        d, columns = self.rows.d, self.room.columns
+        # Few, tied or skewed columns can be trimmed to look normal whatever they hold.
+        shaped = columns.floor.any() or columns.skew.max() > 2 * log(POISON_SKEW)
+        if self.settings.max_shift > 1 or d < MANY_COLUMNS or shaped or view.is_normal:
+            return None
+        for _ in range(FILTER_STEPS):
+            masses = view.masses
+            for squares in np.square(view.positions, dtype=float):
+                if np.average(squares**2, weights=masses) - 1 > view.edge:
+                    masses = while_normal(squares, 1, masses)
+            if masses is view.masses:
+                # A ridge or an exact relation leaves the lengths fewer than d degrees.
+                S = view.outer.factors.mean_and_covariance(masses)[1]
+                freedom = S.trace() ** 2 / np.sum(S * S)
+                masses = while_normal(view.outer.factors.norms() ** 2, freedom, masses)
+            if not self.allowance.covers(self.allowance.total - masses.sum()):
+                break
+            if (view := self._whitened(masses)).is_normal:
+                return masses
+        return None
+
+    def _whitened(self, masses: Array) -> View:
         n = self.ess_ratio * masses.sum()
         mean, covariance = self.rows.mean_and_covariance(masses)
-        covariance = self.room.widened(covariance) if widened else covariance
-        whitening = Whitening.of(mean, covariance, self.room.ridge(covariance), n)
+        covariance = shrunk(covariance, auto_shrinkage(covariance, n)) + self.room.ridge
+        whitening = Whitening(mean, *symmetric_roots(covariance))
         outer = OuterProducts.of(self.rows, whitening).standardized(masses)
-        share = self.allowance.bad / self.rows.mass
-        return View(masses, n, whitening, outer, share)
-
-    def _unswamped(self, view: View) -> View:
-        """Whitened without the ε that lie farthest from the bulk on swamped lines."""
-        if not len(view.swamped):
-            return view
-        allowance, caps, far = self.allowance, self.rows.caps, np.zeros(self.rows.n)
-        for line in view.outer.factors.project(view.swamped):
-            sizes = np.abs(line - highest_kept(line, allowance.total / 2, caps))
-            bulk = highest_kept(sizes, allowance.floor, caps)
-            far = np.maximum(far, sizes * (self.inliers > 0) / max(bulk, EXACT))
-        cut = highest_kept(far, allowance.total - allowance.bad, caps)
-        return self.view(self.inliers * (far <= cut))
-
-    def _trim(
-        self, view: View, keep: float, light_tails: bool
-    ) -> tuple[View, Array, bool]:
-        """The trimmed view, the dual's scores, and whether the loop converged.
-
-        With `light_tails`, it trims only as much as makes the variance normal.
-        """
-        inliers, directions = self.inliers, self._over_noise(view, light_tails)
-        while True:
-            subspace = Subspace(view.outer, ROUGH_GAP)
-            subspace.extend(_in_turn(view.outer.identity, directions))
-            Z = subspace.coordinates
-            Z = about(Z, modes(Z[:, view.masses > 0]))
-            masses, scores, value = self._solve(Z, keep)
-            if light_tails:
-                # With less to spend, the dual points only at what is not normal.
-                needed = _while_normal(Z, masses, inliers, scores).sum()
-                masses, scores, value = self._solve(Z, needed)
-                masses = _while_normal(Z, masses, inliers, scores)
-            earlier, view = view.whitening, self.view(masses)
-            self._report("solved the SDP on outer products")
-
-            missed = self._over_noise(view, light_tails, (1 + GAP) * value)
-            tol = max(WHITENING_TOL, sqrt(self.rows.d / view.n))
-            converged = not len(missed) and view.whitening.change_from(earlier) < tol
-            if converged or self.n_iter >= self.max_iter:
-                return view, scores, converged
-            directions = np.vstack(
-                [view.whitening.transform_forms(directions, earlier), missed]
-            )
-
-    def _over_noise(self, view: View, light_tails: bool, level: float = 0.0) -> Array:
-        """The top directions with more variance than a level, and than noise gives.
-
-        A swamped line needs only the first, as it is beyond chance already.
-        """
-        lines, weights = view.swamped, view.masses / view.masses.sum()
-        forms = (lines[:, :, None] * lines[:, None]).reshape(-1, view.outer.d)
-        if len(forms):
-            Z = view.outer.project(forms)
-            forms = forms[Z**2 @ weights - (Z @ weights) ** 2 > level]
-        noise = view.upper_edge if light_tails else view.edge
-        level = max(level, noise, view.outer.empirical_edge(view.masses))
-        return np.vstack([view.spectrum.vectors[view.spectrum.values > level], forms])
-
-    def _solve(self, Z: Array, keep: float) -> tuple[Array, Array, float]:
-        """The primal's masses, the dual's scores, and the top variance reached."""
-        game = play(Z, keep, self.rows.caps, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
-        scores = dual_scores(density_factor(game.density), Z)
-        masses = as_masses(game.weights, keep, self.rows.masses)
-        # The view brings remote rows nearer, so even the least weight is too much.
-        return masses * (masses > MIN_SHARE * self.rows.masses), scores, game.upper
+        return View(masses, n, whitening, outer, self.allowance.bad / self.rows.mass)
 
     @cached_property
     def ess_ratio(self) -> float:
         """The effective sample size for each unit of mass."""
-        distinct = row_labels(self.rows, self.rows.norms(), self.rng)
+        distinct = row_labels(self.rows, self.rows.norms(), self.settings.rng)
         return kish_ratio(np.bincount(distinct, self.rows.masses))
 
     def _report(self, message: str) -> None:
         self.n_iter += 1
-        self.progress(f"round {self.n_iter}: {message}")
+        self.settings.progress(f"round {self.n_iter}: {message}")
 
 
-def _in_turn(basis: Array, directions: Array) -> Array:
-    """Gram-Schmidt, or rounding would choose the axes whose modes are the centre."""
-    for direction in directions:
-        rest = direction - basis @ direction @ basis
-        if (length := np.linalg.norm(rest)) > KNOWN * np.linalg.norm(direction):
-            basis = np.vstack([basis, rest / length])
-    return basis
-
-
-def _while_normal(Z: Array, masses: Array, inliers: Array, scores: Array) -> Array:
-    """Give rows back while their coordinates vary no more than normal rows' do."""
-    path = Path.by_score(masses, inliers, scores)
-    return path.within_variance(Z, NORMAL_VARIANCE).end
+def has_settled(whitening: Whitening, earlier: Whitening, n: float) -> bool:
+    """Whether a whitening by n rows has changed little, or by no more than noise."""
+    return whitening.change_from(earlier) < max(SETTLED, sqrt(len(earlier.mean) / n))

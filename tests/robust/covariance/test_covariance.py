@@ -1,5 +1,7 @@
 """RobustCovariance, against the oracle and scikit-learn's own estimators."""
 
+from math import ceil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,26 +46,9 @@ def test_the_view_multiplies_as_the_outer_products_would():
     assert 0.9 * top < view.spectrum(w).top <= top * (1 + 1e-9)
 
 
-SMALL_SPIKE = pytest.mark.xfail(reason="it hides in the sampling noise", strict=True)
-
-
 @pytest.mark.parametrize(
     "attack",
-    [
-        *[
-            "shell",
-            "two-sided",
-            "many",
-            "ladder",
-            "far",
-            "decoy",
-            "inliers",
-            5,
-            10,
-            1e4,
-        ],
-        pytest.param(2, marks=SMALL_SPIKE),
-    ],
+    ["shell", "two-sided", "many", "ladder", "far", "decoy", "inliers", 2, 5, 10, 1e4],
 )
 def test_error_is_near_the_oracles(attack):
     assert np.median([error_over_oracles(attack, seed) for seed in range(5)]) < 1.1
@@ -141,6 +126,30 @@ def test_a_skewed_column_and_a_rare_amount_keep_their_variance(seed):
     assert (fit(X).covariance_.diagonal() > 0.7 * X.var(axis=0)).all()
 
 
+@pytest.mark.parametrize("d", [1, 4, 12])
+@pytest.mark.parametrize("kind", ["amounts", "waits", "counts", "rare amounts"])
+@pytest.mark.parametrize("share", [1, 0.1])
+def test_clean_skewed_columns_give_the_sample_covariance(share, kind, d):
+    rng = np.random.default_rng(0)
+    X, shape = rng.standard_normal((2000, d)), (2000, ceil(share * d))
+    X[:, : shape[1]] = {
+        "amounts": rng.lognormal(0, 0.9, shape),
+        "waits": rng.exponential(size=shape),
+        "counts": rng.negative_binomial(1, 0.3, shape),
+        "rare amounts": rng.lognormal(0, 1, shape) * (rng.random(shape) < 0.05),
+    }[kind]
+    assert_allclose(fit(X).covariance_, np.cov(X.T, bias=True), atol=1e-12)
+
+
+@pytest.mark.parametrize("size", [2, 4, 8, 30, 1000])
+@pytest.mark.parametrize("max_shift", [0.6, 1])
+def test_a_smooth_tail_on_a_thin_axis_is_held_to_the_limit(max_shift, size):
+    rng, A = np.random.default_rng(0), mixing(4)
+    Z = rng.standard_normal((3000, 4))
+    Z[:285, -1] += size * rng.laplace(size=285)
+    assert error(fit(Z @ A.T, max_shift=max_shift).covariance_, A) < 3.3 * max_shift - 1
+
+
 @pytest.mark.parametrize("spread", [0.02, 1])
 def test_a_category_with_a_tail_or_a_mode_of_its_own_is_not_emptied(spread):
     rng = np.random.default_rng(0)
@@ -158,7 +167,7 @@ def test_heavy_tails_hide_no_group_in_a_thin_direction():
 
 
 def test_max_shift_runs_from_the_trimmed_fit_to_the_sample_covariance():
-    X = np.random.default_rng(0).lognormal(0, 0.7, (2000, 3))
+    X = np.random.default_rng(0).standard_t(2.2, (2000, 3))
     fits = [fit(X, max_shift=shift) for shift in (0, 0.5, 1, 1.25, np.inf)]
     assert (np.diff([f.covariance_.trace() for f in fits]) > 0).all()
     assert fits[0].weights_.max() < 1.0001 / 1600

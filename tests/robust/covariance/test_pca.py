@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import RobustPCA
 from sklearn_robust.audit import worst_case
@@ -128,7 +129,7 @@ def test_lanczos_gives_the_same_weak_axes_for_any_seed_and_storage():
 
 def test_trimming_is_the_same_for_dense_and_sparse_rows_and_any_seed():
     rng = np.random.default_rng(0)
-    X = np.c_[rng.lognormal(size=(1000, 5)), rng.random((1000, 3)) < 0.1]
+    X = np.c_[rng.lognormal(0, 1.6, (1000, 5)), rng.random((1000, 3)) < 0.1]
     X[rng.choice(1000, 20), 0] = -999
     dense, csr = (
         RobustPCA(2, random_state=seed).fit(rows)
@@ -144,6 +145,21 @@ def test_a_rare_category_keeps_its_rows(share):
     rare = rng.random(1000) < share
     X = np.c_[rng.standard_normal((1000, 8)), rare / rare.std()]
     assert RobustPCA(2, random_state=0).fit(X).support_[rare].mean() > 0.9
+
+
+@pytest.mark.parametrize("k", [1, 2, None])
+def test_kinds_of_rows_a_few_deviations_apart_are_all_kept(k):
+    rng = np.random.default_rng(0)
+    means = np.array([[0, 0, 0, 0], [6, 0, 1, 0], [2, 4, -3, 1]])
+    X = rng.standard_normal((400, 4)) + means.repeat([180, 100, 120], axis=0)
+    assert RobustPCA(k, random_state=0).fit(X * [70, 5, 2, 1]).support_.all()
+
+
+def test_a_plain_group_too_large_for_epsilon_warns_in_a_wide_table():
+    X = spiked(600, 200)
+    X[:180, 100:] += 4
+    with pytest.warns(ConvergenceWarning, match="180 of 600"):
+        RobustPCA(2, random_state=0).fit(X)
 
 
 def with_gaps(X, share):

@@ -104,7 +104,7 @@ def test_too_many_bad_rows_warn(fit, distance):
 
 def test_running_out_of_rounds_warns(fit):
     with pytest.warns(ConvergenceWarning, match="Raise `max_iter`"):
-        fit(np.random.default_rng(0).lognormal(size=(2000, 6)), max_iter=1)
+        fit(np.random.default_rng(0).lognormal(0, 2, (2000, 6)), max_iter=1)
 
 
 def test_whole_sample_weights_are_repeated_rows(fit):
