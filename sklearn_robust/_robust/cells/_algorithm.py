@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import stdtrit
-from sklearn.utils import assert_all_finite
+from sklearn.utils import assert_all_finite, gen_batches
 
 from ..._rows import Block, Rows, as_rows, dense, map_columns, map_entries
 from ..._typing import Array
@@ -28,8 +28,6 @@ MIN_CELLS = 30
 # Honest deviations are taken to be Student's with these degrees of freedom, and may be
 # this share of the flags. Real tables have longer tails than normal ones.
 DEGREES, FALSE_DISCOVERIES = 20, 0.1
-# A fit to few rows is noisy, so there is at most one degree for each this many.
-ROWS_PER_DEGREE = 15
 # A new cell is wild this many times as far out as any honest one was. In a tail with a
 # finite variance, that is a hundred times rarer than a new record.
 NEW_REACH = 10.0
@@ -63,35 +61,44 @@ class CellRule:
     ) -> tuple[Self, Any]:
         """The rule for a precise view, and its outlying cells as a CSR mask."""
         stage = _screen(raw, epsilon, bounds, rng)
-        center, ends = stage.center.clip(*bounds), stage.filled(raw).extremes()
-        fences, lowest = bounds, np.full(raw.d, -np.inf)
-        if epsilon:
-            # A constant column says nothing of its unit, and may be a rare dummy.
-            unit = np.where(stage.varies, stage.scale, np.maximum(stage.scale, 1))
-            unit[stage.wild.sum(axis=0) == raw.n] = np.inf  # nor does an empty one
-            reach = NEW_REACH * np.maximum(ends + np.outer([1, -1], center), unit)
-            fences = (center + [[-1], [1]] * reach).clip(*stage.fences)
-            lowest = -ends[0]
-        rule = cls(center, fences, lowest, stage.codes, np.flatnonzero(stage.varies))
+        rule = cls._of_single_columns(stage, raw, epsilon, bounds)
         wild, d = rule._wild(raw), len(rule.columns)
         if not 0 < d <= min(MAX_INCOMPLETE_COLUMNS, raw.n / ROWS_PER_COLUMN):
             return rule, wild
 
         sample = _without(raw, wild).sample(SAMPLE_ROWS, rng)
-        X = rule._in_batches(sample, lambda X: X.T).T
+        X = rule._in_batches(sample, np.transpose).T
         counts = np.count_nonzero(~np.isnan(X), axis=0)
-        if not counts.any():
+        X, columns, counts = (
+            X[:, counts > 0],
+            rule.columns[counts > 0],
+            counts[counts > 0],
+        )
+        if not len(columns):
             return rule, wild
         # Dummies and other tied columns predict, but only a wild cell of theirs is bad.
-        judged = (
-            (stage.grain[rule.columns] == 0) & (counts >= MIN_CELLS) & (epsilon > 0)
-        )
-        copula = Copula.fit(X[:, counts > 0], judged[counts > 0], epsilon)
-        rule = replace(rule, columns=rule.columns[counts > 0], copula=vars(copula))
+        judged = (stage.grain[columns] == 0) & (counts >= MIN_CELLS) & (epsilon > 0)
+        copula = Copula.fit(X, judged, epsilon)
+        rule = replace(rule, columns=columns, copula=vars(copula))
         suspects = rule._suspects(raw, wild)
-        count = counts[counts > 0] @ copula.judged * raw.n / sample.n
-        cutoff = _cutoff(suspects.data, count, min(DEGREES, raw.n / ROWS_PER_DEGREE))
+        cutoff = _cutoff(suspects.data, counts @ copula.judged * raw.n / sample.n)
         return replace(rule, cutoff=cutoff), wild + (suspects > cutoff)
+
+    @classmethod
+    def _of_single_columns(
+        cls, stage: Columns, raw: Rows, epsilon: float, bounds: Array
+    ) -> Self:
+        """The column stage's rule, with fences for new cells where it needed none."""
+        center, varying = stage.center.clip(*bounds), np.flatnonzero(stage.varies)
+        if not epsilon:
+            return cls(center, bounds, np.full(raw.d, -np.inf), stage.codes, varying)
+        ends = stage.filled(raw).extremes()
+        # A constant column says nothing of its unit, and may be a rare dummy.
+        unit = np.where(stage.varies, stage.scale, np.maximum(stage.scale, 1))
+        unit[stage.wild.sum(axis=0) == raw.n] = np.inf  # nor does an empty one
+        reach = NEW_REACH * np.maximum(ends + np.outer([1, -1], center), unit)
+        fences = (center + [[-1], [1]] * reach).clip(*stage.fences)
+        return cls(center, fences, -ends[0], stage.codes, varying)
 
     @np.errstate(all="ignore")
     def filtered(self, X: Block, impute: bool) -> Block:
@@ -102,11 +109,7 @@ class CellRule:
         missing, wild = _missing(raw), self._wild(raw)
         gaps = missing + wild + (self._suspects(raw, wild) > self.cutoff)
         cells = self._predictions(raw, gaps) if impute else gaps * np.nan
-        if sparse.issparse(X):
-            return raw.patched(cells).X.astype(dtype)
-        X, cells = np.array(X, dtype), cells.tocoo()
-        X[cells.row, cells.col] = cells.data
-        return X
+        return raw.patched(cells).stored().astype(dtype, copy=not cells.nnz)
 
     def _wild(self, raw: Rows) -> Any:
         def is_code(x: Array, j: Array) -> Array:
@@ -146,10 +149,9 @@ class CellRule:
         """`map_rows` on the copula's columns, with only a few rows dense at a time."""
 
         def apply(X: Block, *own: Array) -> Array:
-            starts = range(0, X.shape[0], SAMPLE_ROWS)
             parts = [
                 function(dense(X[span][:, self.columns]), *(v[span] for v in own))
-                for span in (slice(start, start + SAMPLE_ROWS) for start in starts)
+                for span in gen_batches(X.shape[0], SAMPLE_ROWS)
             ]
             return np.concatenate(parts, axis=-1)
 
@@ -170,10 +172,10 @@ def _screen(
     return screen(raw.patched(missing * vast), epsilon, rng, bounds=bounds)
 
 
-def _cutoff(suspects: Array, count: float, degrees: float) -> float:
+def _cutoff(suspects: Array, count: float) -> float:
     """Benjamini and Hochberg's, from the largest of `count` deviations."""
     shares = FALSE_DISCOVERIES * np.arange(1, len(suspects) + 2) / max(count, 1)
-    limits = -stdtrit(degrees, shares / 2)
+    limits = -stdtrit(DEGREES, shares / 2)
     passed = np.flatnonzero(-np.sort(-suspects) > limits[:-1])
     return max(float(limits[passed.max(initial=0)]), SUSPECT)
 

@@ -8,24 +8,25 @@ Ranks hide how far out a cell lies, so each side of a column also gets a log-nor
 tail, x = median ± w (exp(gt) − 1), in which t is the cell's *distance*.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from ..._typing import Array
+from ..._whitening import Whitening
 from ..columns import Normal, completed
 
 # A cell that deviates by more than this predicts no other, and is left out of the fit.
 SUSPECT = 3.0
-# Bad cells mask each other in the first fit. A fourth finds next to nothing more.
-ROUNDS = 3
-# Tails and spreads are read at the quantile 1 − ε, with ε within these limits. Farther
-# out it is noisy, and farther in it may lie on a tie.
+# Bad cells mask each other in the first fit. A third refit finds next to nothing more.
+REFITS = 2
+# Tails are read at the quantile 1 − ε, with ε within these limits. Farther out it is
+# noisy, and farther in it may lie on a tie.
 SHOULDER = (0.1, 0.25)
-# The limits of g: a normal tail, and about the longest that honest amounts have.
-GROWTH = (1e-3, 2.0)
+# The least g. A tail that is shorter than a normal one counts as normal.
+MIN_GROWTH = 1e-3
 # No prediction of a score is trusted to better than this. Ranks bend exact relations.
 SLACK = 0.2
 
@@ -40,7 +41,6 @@ class Copula:
     tails : the medians, then w for the lower and the upper sides, then g for both.
     mean, axes : the scores' mean, and the symmetric root of their precision.
     slopes : of the scores on those of the columns that aren't judged.
-    spread : how many times wider each column's residuals are than the model says.
     """
 
     judged: Array
@@ -49,32 +49,29 @@ class Copula:
     mean: Array
     axes: Array
     slopes: Array
-    spread: Array
 
     @classmethod
     def fit(cls, X: Array, judged: Array, epsilon: float) -> Self:
-        share = float(np.clip(epsilon, *SHOULDER))
         knots = [_knots(column) for column in X.T]
-        tails = _tails(knots, -ndtri(share))
+        tails = _tails(knots, -ndtri(np.clip(epsilon, *SHOULDER)))
         judged = judged & (tails[1:3] > 0).all(axis=0)
         scores, distances = _scores(X, knots), _distances(X, tails)
-        kept, white, spread = scores[1], None, np.ones(X.shape[1])
-        for _ in range(ROUNDS):
-            white = Normal.fit(kept, np.ones(len(X)), white).whitening
+
+        def fitted(kept: Array, start: Whitening | None) -> tuple[Self, Whitening]:
+            white = Normal.fit(kept, np.ones(len(X)), start).whitening
             tied = white.root[~judged] @ white.root
             slopes = np.linalg.solve(tied[:, ~judged], tied)
-            fit = cls(judged, knots, tails, white.mean, white.matrix, slopes, spread)
-            residuals, far = fit._judge(scores, distances)
-            spread = _quantiles(residuals, 1 - share) / ndtri(1 - share / 2)
-            spread = spread.clip(min=1)
-            suspect = np.maximum(residuals / spread, far) > SUSPECT
-            kept = np.where(suspect, np.nan, scores[1])
-        return replace(fit, spread=spread)
+            return cls(judged, knots, tails, white.mean, white.matrix, slopes), white
+
+        fit, white = fitted(scores[1], None)
+        for _ in range(REFITS):
+            suspect = fit._deviations(scores, distances) > SUSPECT
+            fit, white = fitted(np.where(suspect, np.nan, scores[1]), white)
+        return fit
 
     def deviations(self, X: Array) -> Array:
         """The larger of each cell's residual and its distance."""
-        residuals, far = self._judge(_scores(X, self.knots), _distances(X, self.tails))
-        return np.maximum(residuals / self.spread, far)
+        return self._deviations(_scores(X, self.knots), _distances(X, self.tails))
 
     def predictions(self, X: Array) -> Array:
         """The median of each missing cell given its row, in row-major order."""
@@ -84,11 +81,10 @@ class Copula:
         ]
         return np.transpose(values)[np.isnan(X)]
 
-    def _judge(self, scores: Array, distances: Array) -> tuple[Array, Array]:
-        """The sizes of the residuals and of the distances.
+    def _deviations(self, scores: Array, distances: Array) -> Array:
+        """Judge the rows, set each one's worst suspect aside, and judge them again.
 
-        A bad cell makes its neighbours look bad. So each row's worst suspect is set
-        aside, and the rest are judged again, until none is left.
+        Otherwise a bad cell would make its neighbours look bad.
         """
         least, Z, greatest = scores - self.mean
         # A category may lie far out as a whole.
@@ -98,19 +94,18 @@ class Copula:
         precision = self.axes @ self.axes
         variances = 1 / precision.diagonal()
         weights = self.judged / np.sqrt(variances + SLACK**2)
-        residuals, rows = np.full(Z.shape, np.nan), np.arange(len(Z))
+        deviations, rows = np.zeros(Z.shape), np.arange(len(Z))
         while len(rows):
             filled, present = completed(Z[rows], self.axes, 0), ~np.isnan(Z[rows])
             predicted = filled - filled @ precision * variances
             # A repeated value stands for a range of scores.
             misses = np.abs(predicted - predicted.clip(least[rows], greatest[rows]))
-            residuals[rows] = np.where(present, misses * weights, residuals[rows])
-            sizes = np.maximum(residuals[rows] / self.spread, far[rows])
-            sizes[~present] = 0
+            sizes = np.where(present, np.maximum(misses * weights, far[rows]), 0)
+            deviations[rows] = np.where(present, sizes, deviations[rows])
             suspect = sizes.max(axis=1) > SUSPECT
             rows = rows[suspect]
             Z[rows, sizes[suspect].argmax(axis=1)] = np.nan
-        return residuals, far
+        return deviations
 
 
 def _knots(column: Array) -> Array:
@@ -129,12 +124,6 @@ def _scores(X: Array, knots: list[Array]) -> Array:
     return np.where(np.isnan(X), np.nan, np.stack(scores, axis=-1))
 
 
-def _quantiles(X: Array, share: float) -> Array:
-    """As NumPy's `nanquantile`, which is slow, without interpolation."""
-    places = (share * np.count_nonzero(~np.isnan(X), axis=0)).astype(int)
-    return np.sort(X, axis=0)[places, np.arange(X.shape[1])]
-
-
 def _tails(knots: list[Array], z: float) -> Array:
     """Each side's g is the larger of what its own bend and the column's skew show."""
     # Between the middle scores, a count's quantiles move smoothly.
@@ -142,7 +131,7 @@ def _tails(knots: list[Array], z: float) -> Array:
     q = np.transpose([np.interp(scores, k[2], k[0]) for k in knots])
     outer, inner = np.abs(q[[0, 4]] - q[2]), np.abs(q[[1, 3]] - q[2])
     growth = np.log(np.fmax((outer / inner - 1) ** 2, outer / outer[::-1])) / z
-    growth = growth.clip(*GROWTH)
+    growth = growth.clip(min=MIN_GROWTH)
     return np.vstack([q[2], outer / np.expm1(growth * z), growth])
 
 
