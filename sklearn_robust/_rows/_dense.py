@@ -108,7 +108,11 @@ class Rows(Blocks):
         whole = plain and self.X.dtype == float and all(x is None for x in changes)
         if whole or self.n * self.d * 8 > MAX_GATHERED_BYTES:
             return self
-        return Rows(self.map_rows(lambda Y: Y.T.copy("K")).T, threads=self.threads)
+        return Rows(self.toarray(), threads=self.threads)
+
+    def toarray(self) -> Array:
+        """Y, whole and in float64."""
+        return self.map_rows(lambda Y: dense(Y).T.copy("K")).T
 
     def row(self, i: int) -> Array:
         """One row, as it is stored."""

@@ -93,6 +93,4 @@ def on_host(X: Any) -> Any:
     if sparse.issparse(X):
         return X.astype(np.float64)
     require_memory(32 * X.shape[0] * X.shape[1], "Grouping the rows by person")
-    return np.ascontiguousarray(
-        as_rows(X, precise=True).map_rows(lambda Y: Y.T.copy()).T
-    )
+    return np.ascontiguousarray(as_rows(X, precise=True).toarray())

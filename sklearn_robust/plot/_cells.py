@@ -1,10 +1,9 @@
 """Which cells are outlying, and in which direction."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
-import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
@@ -14,15 +13,17 @@ from .._estimators import RobustCellFilter
 from .._random import make_rng
 from .._robust.cells import CellRule
 from .._robust.columns import column_medians
-from .._rows import as_rows, check_rows, column_names, dense, to_host
+from .._rows import as_rows, check_rows, column_names, to_host
 from .._typing import Array
+from ._base import Display, require_fitted_rows
 
 # More rows or columns than this can't be labelled.
 MAX_LABELS = 40
 COLORS = {"too low": "#2166ac", "good": "0.92", "too high": "#b2182b", "missing": "w"}
 
 
-class CellDisplay:
+@dataclass(kw_only=True, eq=False, repr=False)
+class CellDisplay(Display):
     """A map of the rows that have outlying cells, each marked too high or too low.
 
     Make one with :meth:`from_estimator`.
@@ -44,16 +45,13 @@ class CellDisplay:
         Where it was last drawn.
     """
 
-    def __init__(
-        self, *, signs: Array, row_names: Array, feature_names: Array, n_outlying: int
-    ) -> None:
-        self.signs, self.n_outlying = signs, n_outlying
-        self.row_names, self.feature_names = row_names, feature_names
+    signs: Array
+    row_names: Array
+    feature_names: Array
+    n_outlying: int
 
     @classmethod
-    def from_estimator(
-        cls, estimator: Any, X: ArrayLike, *, ax: Axes | None = None
-    ) -> Self:
+    def from_estimator(cls, estimator: Any, X: ArrayLike, *, ax: Any = None) -> Self:
         """Draw the 40 rows and the 40 columns that have the most outlying cells.
 
         A cell is high or low against what a `RobustCellFilter` would impute, or for
@@ -78,15 +76,12 @@ class CellDisplay:
         cells = estimator.outlying_cells_
         array = to_host(check_rows(X, estimator, finite=False, gaps="omit"))
         raw = as_rows(array, precise=True)
-        if raw.n != cells.shape[0]:
-            raise ValueError(
-                f"X must be the {cells.shape[0]} rows that were fitted; got {raw.n}."
-            )
+        require_fitted_rows(raw, cells.shape[0])
         counts = cells.sum(axis=1)
         rows = _most(counts)
         rows = rows[counts[rows] > 0] if counts.any() else rows
         columns = _most(cells[rows].sum(axis=0))
-        values = raw.take(rows).map_rows(lambda Y: dense(Y).T.copy()).T
+        values = raw.take(rows).toarray()
         if isinstance(estimator, RobustCellFilter):
             expected = CellRule(**estimator._rule).filtered(values, impute=True)
         else:
@@ -101,22 +96,12 @@ class CellDisplay:
             n_outlying=int(counts.sum()),
         ).plot(ax)
 
-    def plot(self, ax: Axes | None = None) -> Self:
-        """Draw the map.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. With None, a new figure.
-
-        Returns
-        -------
-        self : CellDisplay
-        """
+    def _size(self) -> tuple[float, float]:
         n, d = self.signs.shape
-        if ax is None:
-            size = 4 + d / 4, 3 + n / 5
-            ax = plt.subplots(figsize=size, layout="constrained")[1]
+        return 4 + d / 4, 3 + n / 5
+
+    def _draw(self, ax: Any) -> None:
+        n, d = self.signs.shape
         colors = ListedColormap(list(COLORS.values()))
         codes = np.nan_to_num(self.signs, nan=2)
         ax.pcolormesh(codes, cmap=colors, vmin=-1.5, vmax=2.5, edgecolors="w")
@@ -127,8 +112,6 @@ class CellDisplay:
         ax.set(ylim=(n, 0), ylabel="row", title=title if shown else "No outlying cells")
         keys = [Patch(fc=color, ec="0.6", label=name) for name, color in COLORS.items()]
         ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
 
 
 def _most(counts: Array) -> Array:

@@ -1,23 +1,24 @@
 """The outlier map: each row's distance within the principal subspace, and from it."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
-import matplotlib.pyplot as plt
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import chi2, median_abs_deviation, norm
 
 from .._estimators import RobustPCA
 from .._typing import Array
-from ._fitted import training_rows
+from ._base import Display, training_rows
 
 
-class OutlierMapDisplay:
+@dataclass(kw_only=True, eq=False, repr=False)
+class OutlierMapDisplay(Display):
     """Each row's score distance against its orthogonal distance, with their cutoffs.
 
     Rows past the vertical line alone are far along the components, and agree with them.
     Those over the horizontal line fit them badly, and those past both would turn them.
-    Make one with :meth:`from_estimator`.
+    An axis with remote rows is logarithmic. Make one with :meth:`from_estimator`.
 
     Parameters
     ----------
@@ -41,18 +42,11 @@ class OutlierMapDisplay:
     Component Analysis".
     """
 
-    def __init__(
-        self,
-        *,
-        score_distances: Array,
-        orthogonal_distances: Array,
-        score_cutoff: float,
-        orthogonal_cutoff: float,
-        support: Array,
-    ) -> None:
-        self.score_distances, self.score_cutoff = score_distances, score_cutoff
-        self.orthogonal_distances = orthogonal_distances
-        self.orthogonal_cutoff, self.support = orthogonal_cutoff, support
+    score_distances: Array
+    orthogonal_distances: Array
+    score_cutoff: float
+    orthogonal_cutoff: float
+    support: Array
 
     @classmethod
     def from_estimator(
@@ -98,19 +92,7 @@ class OutlierMapDisplay:
             support=estimator.support_,
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
-        """Draw the rows and the cutoffs. An axis with remote rows is logarithmic.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. With None, a new figure.
-
-        Returns
-        -------
-        self : OutlierMapDisplay
-        """
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    def _draw(self, ax: Any) -> None:
         x, y = self.score_distances, self.orthogonal_distances
         for axis, set_scale, distances, cutoff in (
             (ax.xaxis, ax.set_xscale, x, self.score_cutoff),
@@ -125,5 +107,3 @@ class OutlierMapDisplay:
         ax.axhline(self.orthogonal_cutoff, color="gray", linestyle="--")
         ax.set(xlabel="score distance", ylabel="orthogonal distance")
         ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
-        return self

@@ -1,5 +1,6 @@
 """Who was removed, and what that did to each column."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import matplotlib.pyplot as plt
@@ -14,12 +15,13 @@ from .._robust.mean import SUPPORT_SHARE
 from .._rows import to_host
 from .._sklearn import safe_indexing
 from .._typing import Array
-from ._fitted import training_rows
+from ._base import training_rows
 
 # More bars than this can't be labelled.
 MAX_BARS = 15
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RemovalDisplay:
     """Each row's score and weight, and how far the removed rows had moved each column.
 
@@ -46,18 +48,11 @@ class RemovalDisplay:
         Where it was last drawn.
     """
 
-    def __init__(
-        self,
-        *,
-        shares: Array,
-        scores: Array,
-        shifts: Array,
-        feature_names: Array,
-        parts: Array | None = None,
-    ) -> None:
-        self.shares, self.scores = shares, scores
-        self.shifts, self.feature_names = shifts, feature_names
-        self.parts = parts
+    shares: Array
+    scores: Array
+    shifts: Array
+    feature_names: Array
+    parts: Array | None = None
 
     @classmethod
     def from_estimator(
@@ -80,7 +75,7 @@ class RemovalDisplay:
         """
         if not isinstance(estimator, RobustEstimator):
             raise TypeError("Row scores need a robust mean or an outlier detector.")
-        rows, weights = training_rows(estimator, X)
+        rows, weights = training_rows(estimator, X), to_host(estimator.weights_)
         shares, near = weights / weights.max(), to_host(estimator.location_)
         deviation = mean_and_deviation(rows.where(shares >= SUPPORT_SHARE), near)[1]
         view = rows.about(near)
@@ -111,28 +106,28 @@ class RemovalDisplay:
         if not np.iterable(ax) or [isinstance(a, Axes) for a in ax] != [True, True]:
             raise TypeError("`ax` must be two Axes, as in `plt.subplots(1, 2)[1]`.")
         left, right = ax
-        dots = left.scatter(
-            np.arange(len(self.scores)),
-            self.scores,
-            8,
-            self.shares,
-            cmap="coolwarm_r",
-            vmin=0,
-            vmax=1,
-        )
-        left.figure.colorbar(dots, ax=left, label="share of full weight")
-        left.set(xlabel="row", ylabel="outlyingness", yscale="symlog")
-        left.yaxis.set_major_formatter("{x:g}")
+        self._draw_rows(left)
+        self._draw_columns(right)
+        self.axes_, self.figure_ = ax, left.figure
+        return self
+
+    def _draw_rows(self, ax: Any) -> None:
+        places = np.arange(len(self.scores))
+        colors = {"c": self.shares, "cmap": "coolwarm_r", "vmin": 0, "vmax": 1}
+        dots = ax.scatter(places, self.scores, 8, **colors)
+        ax.figure.colorbar(dots, ax=ax, label="share of full weight")
+        ax.set(xlabel="row", ylabel="outlyingness", yscale="symlog")
+        ax.yaxis.set_major_formatter("{x:g}")
+
+    def _draw_columns(self, ax: Any) -> None:
         bars, label = self.shifts, "plain less robust mean, in deviations"
         if self.parts is not None:
             bars, label = self.parts, "share of the flagged rows' scores"
         most = np.argsort(np.abs(bars))[-MAX_BARS:]
-        right.barh(self.feature_names[most], bars[most])
-        right.set(xlabel=label)
+        ax.barh(self.feature_names[most], bars[most])
+        ax.set(xlabel=label)
         if self.parts is None and self.shares.min() == 1:
-            right.set(title="No row lost weight", xlim=(-1, 1))
-        self.axes_, self.figure_ = ax, left.figure
-        return self
+            ax.set(title="No row lost weight", xlim=(-1, 1))
 
 
 def _flagged_parts(estimator: RobustEstimator, X: ArrayLike) -> Array | None:

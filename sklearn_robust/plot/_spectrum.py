@@ -1,24 +1,25 @@
 """The spectrum before and after reweighting, against the bound."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from .._estimators import RobustEstimator
 from .._robust.mean import Metric
-from .._rows import Rows
+from .._rows import Rows, to_host
 from .._typing import Array
 from ..sdp._internal import make_backend
-from ._fitted import training_rows
+from ._base import Display, training_rows
 
 # Finer than a plot can show.
 RTOL = 1e-3
 
 
-class SpectrumDisplay:
+@dataclass(kw_only=True, eq=False, repr=False)
+class SpectrumDisplay(Display):
     """The top variances of the rows, before and after a robust mean reweights them.
 
     Make one with :meth:`from_estimator`.
@@ -36,8 +37,9 @@ class SpectrumDisplay:
         Where it was last drawn.
     """
 
-    def __init__(self, *, before: Array, after: Array, bound: float) -> None:
-        self.before, self.after, self.bound = before, after, bound
+    before: Array
+    after: Array
+    bound: float
 
     @classmethod
     def from_estimator(
@@ -67,7 +69,7 @@ class SpectrumDisplay:
         """
         if not isinstance(estimator, RobustEstimator):
             raise TypeError("A spectrum needs a robust mean or an outlier detector.")
-        raw, weights = training_rows(estimator, X)
+        raw, weights = training_rows(estimator, X), to_host(estimator.weights_)
         rows, kept = Metric(**estimator._metric).view(raw), weights > 0
         return cls(
             before=_top_variances(rows, np.full(rows.n, 1 / rows.n), n_components),
@@ -75,19 +77,7 @@ class SpectrumDisplay:
             bound=estimator.variance_bound_,
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
-        """Draw the spectra.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. With None, a new figure.
-
-        Returns
-        -------
-        self : SpectrumDisplay
-        """
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    def _draw(self, ax: Any) -> None:
         for values, style, label in (
             (self.before, "o-", "all rows"),
             (self.after, ".-", "reweighted"),
@@ -97,8 +87,6 @@ class SpectrumDisplay:
         ax.set(xlabel="direction, by rank", ylabel="variance", yscale="log")
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
         ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
 
 
 def _top_variances(rows: Rows, weights: Array, count: int) -> Array:

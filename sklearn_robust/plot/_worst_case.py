@@ -3,22 +3,23 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-import matplotlib.pyplot as plt
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._random import make_rng
 from .._typing import Seed
 from ..audit import WorstCase, worst_case
+from ._base import Display
 
 # The error axis is linear up to here, so that it can show both zero and a breakdown.
 LINEAR_UP_TO = 1.0
 
 
-class WorstCaseDisplay:
+class WorstCaseDisplay(Display):
     """Each estimator's largest error at each size of attack.
 
-    Make one with :meth:`from_estimators`, or from results that you already have.
+    A dotted line marks its clean error. Make one with :meth:`from_estimators`, or from
+    results that you already have.
 
     Parameters
     ----------
@@ -69,19 +70,7 @@ class WorstCaseDisplay:
         }
         return cls(results).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
-        """Draw a line for each estimator, and a dotted one for its clean error.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, default=None
-            Where to draw. With None, a new figure.
-
-        Returns
-        -------
-        self : WorstCaseDisplay
-        """
-        ax = plt.subplots(layout="constrained")[1] if ax is None else ax
+    def _draw(self, ax: Any) -> None:
         for name, result in self.results.items():
             label = f"{name}: {result.error:.2f} at worst"
             (line,) = ax.plot(result.sizes, result.errors, ".-", label=label)
@@ -94,5 +83,3 @@ class WorstCaseDisplay:
         for axis in ax.xaxis, ax.yaxis:
             axis.set_major_formatter("{x:g}")
         ax.legend()
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
