@@ -1,7 +1,5 @@
 """Synthetic attacks, on a mean and on a regression."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from math import ceil, e, sqrt
 from numbers import Integral, Real
 
@@ -17,82 +15,7 @@ __all__ = ["add_leverage_poison", "make_contaminated"]
 
 # How many directions `many` and `ladder` use, dimension permitting.
 _N_DIRECTIONS = 20
-
-
-@dataclass(frozen=True)
-class _Adversary:
-    """Each public method turns the rows to be replaced into bad rows."""
-
-    directions: Array
-    distance: float
-    rng: np.random.Generator
-
-    @property
-    def _u(self) -> Array:
-        return self.directions[0]
-
-    @property
-    def _radius(self) -> float:
-        return sqrt(len(self._u))
-
-    def _noise(self, rows: Array) -> Array:
-        return self.rng.standard_normal(rows.shape)
-
-    def _turns(self, rows: Array) -> Array:
-        return np.arange(len(rows)) % len(self.directions)
-
-    def far(self, rows: Array) -> Array:
-        return 1e6 * self._u + self._noise(rows)
-
-    def shift(self, rows: Array) -> Array:
-        return self.distance * self._u + self._noise(rows)
-
-    def point(self, rows: Array) -> Array:
-        return np.broadcast_to(self._radius * self._u, rows.shape)
-
-    def shell(self, rows: Array) -> Array:
-        return sqrt(0.9) * self._radius * self._u + sqrt(0.1) * self._noise(rows)
-
-    def many(self, rows: Array) -> Array:
-        centers = sqrt(0.9) * self._radius * self.directions[self._turns(rows)]
-        return centers + sqrt(0.1) * self._noise(rows)
-
-    def ladder(self, rows: Array) -> Array:
-        rungs = self._turns(rows)
-        heights = self._radius * 1.5 ** rungs[:, None]
-        return heights * self.directions[rungs] + self._noise(rows)
-
-    def decoy(self, rows: Array) -> Array:
-        hidden, loud = np.array_split(rows, 2)
-        signs = (-1.0) ** np.arange(len(loud))[:, None]
-        aside = self.directions[1 % len(self.directions)]
-        return np.vstack([self.shell(hidden), 1000 * signs * aside + self._noise(loud)])
-
-    def cube(self, rows: Array) -> Array:
-        corners, spikes = np.array_split(self._noise(rows), 2)
-        heads = spikes[:, :2]
-        heads[:] = (heads > 0) * np.array([12, -2])[: heads.shape[1]]
-        return np.vstack([corners > 0, spikes])
-
-    def flip(self, rows: Array) -> Array:
-        return rows - 2 * np.outer(rows @ self._u, self._u)
-
-
-def _student(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-    # t₃ is N / √(χ²₃ / 3) and has variance 3.
-    return rng.standard_normal(shape) / np.sqrt(rng.chisquare(3, (shape[0], 1)))
-
-
-def _lognormal(rng: np.random.Generator, shape: tuple[int, int]) -> Array:
-    return (rng.lognormal(size=shape) - sqrt(e)) / sqrt(e * (e - 1))
-
-
-_TAILS: dict[str, Callable[[np.random.Generator, tuple[int, int]], Array]] = {
-    "gaussian": np.random.Generator.standard_normal,
-    "student": _student,
-    "lognormal": _lognormal,
-}
-_ATTACKS = {name for name in vars(_Adversary) if not name.startswith("_")}
+_ATTACKS = {"far", "shift", "point", "shell", "many", "ladder", "decoy", "cube", "flip"}
 
 
 @validate_params(
@@ -101,7 +24,7 @@ _ATTACKS = {name for name in vars(_Adversary) if not name.startswith("_")}
         "n_features": [Interval(Integral, 1, None, closed="left")],
         "epsilon": [Interval(Real, 0, 1, closed="left")],
         "attack": [StrOptions(_ATTACKS)],
-        "tails": [StrOptions(set(_TAILS))],
+        "tails": [StrOptions({"gaussian", "student", "lognormal"})],
         "distance": [Interval(Real, None, None, closed="neither")],
         "random_state": ["random_state"],
     },
@@ -163,7 +86,7 @@ def make_contaminated(
     """
     rng = make_rng(random_state)
     mean = rng.standard_normal(n_features)
-    X = _TAILS[tails](rng, (n_samples, n_features))
+    X = _good_rows(tails, (n_samples, n_features), rng)
     spread = rng.standard_normal((n_features, min(_N_DIRECTIONS, n_features)))
     directions = np.linalg.qr(spread).Q.T
 
@@ -174,11 +97,54 @@ def make_contaminated(
         else rng.permutation(n_samples)
     )
     bad = order[:n_bad]
-    X[bad] = getattr(_Adversary(directions, distance, rng), attack)(X[bad])
+    X[bad] = _bad_rows(attack, X[bad], directions, distance, rng)
     X += mean
     is_good = np.ones(n_samples, dtype=bool)
     is_good[bad] = False
     return X, mean, is_good
+
+
+def _good_rows(tails: str, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+    if tails == "lognormal":
+        return (rng.lognormal(size=shape) - sqrt(e)) / sqrt(e * (e - 1))
+    X = rng.standard_normal(shape)
+    # t₃ is N / √(χ²₃ / 3) and has variance 3.
+    return X / np.sqrt(rng.chisquare(3, (shape[0], 1))) if tails == "student" else X
+
+
+def _bad_rows(
+    attack: str, rows: Array, axes: Array, distance: float, rng: np.random.Generator
+) -> Array:
+    """What an attack along some orthonormal axes puts in the place of some rows."""
+    u, radius, noise = axes[0], sqrt(rows.shape[1]), rng.standard_normal(rows.shape)
+    turns = np.arange(len(rows)) % len(axes)
+    first, second = np.array_split(noise, 2)
+    match attack:
+        case "far":
+            return 1e6 * u + noise
+        case "shift":
+            return distance * u + noise
+        case "point":
+            return np.broadcast_to(radius * u, rows.shape)
+        case "shell":
+            return _shell(u, noise)
+        case "many":
+            return _shell(axes[turns], noise)
+        case "ladder":
+            return radius * 1.5 ** turns[:, None] * axes[turns] + noise
+        case "decoy":
+            signs = (-1.0) ** np.arange(len(second))[:, None]
+            loud = 1000 * signs * axes[1 % len(axes)] + second
+            return np.vstack([_shell(u, first), loud])
+        case "cube":
+            heads = second[:, :2]
+            heads[:] = (heads > 0) * np.array([12, -2])[: heads.shape[1]]
+            return np.vstack([first > 0, second])
+    return rows - 2 * np.outer(rows @ u, u)
+
+
+def _shell(directions: Array, noise: Array) -> Array:
+    return sqrt(0.9) * sqrt(noise.shape[1]) * directions + sqrt(0.1) * noise
 
 
 @validate_params(

@@ -6,6 +6,7 @@ regression's target is the last column.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from math import pi, sqrt
 from typing import Self
@@ -215,24 +216,20 @@ class Adversary:
 
     def on_classification(self, labels: Array) -> Iterator[Attack]:
         """Attacks on a classifier of labels that are numbered from 0."""
-        counts = np.bincount(labels)
+        counts, m = np.bincount(labels), self._m
         for true, false in np.argsort(-counts)[[[0, 1], [1, 0]]]:
-            contrast = (labels == true) / counts[true] - (labels == false) / counts[
-                false
-            ]
+            shares = 1 / counts[labels]
+            contrast = shares * (labels == true) - shares * (labels == false)
             u = _unit(np.linalg.lstsq(self._Z, contrast)[0])
             surest = self._Z[np.argsort(self._Z @ u)[-self._m :]]
-            wrong, step = np.full(self._m, false), self.sigma * u
-            for name, base, t, rounded in (
-                ("mimic", surest, np.zeros(self._m), False),
-                ("leverage", TIGHT * self._copies, np.ones(self._m), False),
-                ("leverage on valid values", self._copies, np.ones(self._m), True),
-                *(
-                    (f"mislabelled {s}", self._copies, t, False)
-                    for s, t in self._tails.items()
-                ),
-            ):
-                yield Attack(name, base, t, step, rounded, wrong)
+            along = partial(Attack, direction=self.sigma * u, labels=np.full(m, false))
+            yield along("mimic", surest, np.zeros(m))
+            yield along("leverage", TIGHT * self._copies, np.ones(m))
+            yield along(
+                "leverage on valid values", self._copies, np.ones(m), rounded=True
+            )
+            for shape, t in self._tails.items():
+                yield along(f"mislabelled {shape}", self._copies, t)
         yield from self._stretches(np.ones(self._Z.shape[1]))
 
     def on_column(self, j: int) -> Iterator[Attack]:

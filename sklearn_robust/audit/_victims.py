@@ -24,23 +24,29 @@ AnyAttack = Attack | CellAttack
 
 
 class Victim(ABC):
-    """An estimator and its honest `table`, which holds a regression's target last.
+    """An estimator and its honest rows X, with their targets y if it takes any.
 
     `frame` is X as the user gave it. `m` rows of poison are mixed in at fixed places.
     If m is 0, the poison is a whole table, which takes the honest one's place. Attacks
     and units come from the table with its gaps filled at random.
     """
 
-    # Whether the poison should try missing entries.
-    takes_nan = False
-    # The columns of the table that are X.
-    _features = slice(None)
+    _target_is_a_column = False
 
     def __init__(
-        self, estimator: Any, frame: Any, table: Array, m: int, rng: np.random.Generator
+        self,
+        estimator: Any,
+        frame: Any,
+        X: Array,
+        y: Any,
+        m: int,
+        rng: np.random.Generator,
     ) -> None:
-        self._estimator, self._frame, self._table = estimator, frame, table
-        gaps, table = np.isnan(table), _filled(table, rng)
+        self._estimator, self._frame, self._X, self._y = estimator, frame, X, y
+        self._table = np.column_stack([X, y]) if self._target_is_a_column else X
+        gaps, table = np.isnan(self._table), _filled(self._table, rng)
+        omits = getattr(estimator, "nan_policy", None) == "omit"
+        self.takes_nan = y is None and (omits or gaps.any())
         self._mean, self._deviations = mean_and_deviation(Rows(table), table[0])
         if gaps.any():
             self._mean += np.mean(table - self._mean, axis=0, where=~gaps)
@@ -59,9 +65,13 @@ class Victim(ABC):
         """What each column is divided by."""
         return deviations
 
-    @abstractmethod
     def _calibrate(self) -> float:
         """Fit the honest rows alone, and give the error."""
+        return self._error(self._X, self._y)
+
+    @abstractmethod
+    def _error(self, X: Array, y: Any) -> float:
+        """That of a fit to some rows."""
 
     @abstractmethod
     def attacks(self) -> Iterator[Attack]:
@@ -69,16 +79,18 @@ class Victim(ABC):
 
     def column_attacks(self) -> Iterator[Attack]:
         """Those on the feature whose commonest value is held by the most rows."""
-        columns = self._sorted.T[self._varies][self._features]
+        columns = self._sorted.T[np.flatnonzero(self._varies[: self._X.shape[1]])]
         ties = [np.unique(column, return_counts=True)[1].max() for column in columns]
         return self._adversary.on_column(int(np.argmax(ties)))
 
     def cell_attacks(self, rng: np.random.Generator) -> Iterator[CellAttack]:
         return on_cells(self._table, self._mean, self._deviations, rng)
 
-    @abstractmethod
     def error(self, attack: AnyAttack, size: float) -> float:
         """The error of a fit to the honest rows and the poison."""
+        X, y = self.poison(attack, size)
+        y = None if y is None else self._mixed(self._y, y)
+        return self._error(self._mixed(self._X, X), y)
 
     def poison(self, attack: AnyAttack, size: float) -> tuple[Array, Array | None]:
         """The bad rows and their targets, in the user's units."""
@@ -89,24 +101,19 @@ class Victim(ABC):
         rows = self._mean + moves * self._scale
         if attack.rounded:
             for column, values in zip(rows.T, self._sorted.T, strict=True):
-                column[:] = values[
-                    np.digitize(column, values[1:] / 2 + values[:-1] / 2)
-                ]
+                middles = values[1:] / 2 + values[:-1] / 2
+                column[:] = values[np.digitize(column, middles)]
         if attack.blanks is not None:
             rows[:, self._varies] = np.where(
                 attack.blanks, np.nan, rows[:, self._varies]
             )
         return rows, None
 
-    def _allows_nan(self) -> bool:
-        omits = getattr(self._estimator, "nan_policy", None) == "omit"
-        return omits or bool(np.isnan(self._table).any())
-
     def _standardized(self, rows: Array) -> Array:
         return (rows - self._mean)[..., self._varies] / self._scale[self._varies]
 
-    def _mixed(self, honest: Array, bad: Array | None) -> Array:
-        return np.concatenate([honest, bad] if self._m else [bad])[self._order]
+    def _mixed(self, honest: Array, bad: Array) -> Array:
+        return (np.concatenate([honest, bad]) if self._m else bad)[self._order]
 
     def _framed(self, X: Array) -> Any:
         """A copy of X, in a data frame if that is what the estimator was made for."""
@@ -137,7 +144,6 @@ class Location(Victim):
         return np.where(two_valued, high / 2 - low / 2, deviations)
 
     def _calibrate(self) -> float:
-        self.takes_nan = self._allows_nan()
         self._bias = self._offset(self._table)
         if not np.isfinite(self._bias).all():
             gaps = ", which contain NaN" * bool(np.isnan(self._table).any())
@@ -149,8 +155,7 @@ class Location(Victim):
     def attacks(self) -> Iterator[Attack]:
         return self._adversary.on_location(self._bias)
 
-    def error(self, attack: AnyAttack, size: float) -> float:
-        X = self._mixed(self._table, self.poison(attack, size)[0])
+    def _error(self, X: Array, y: None) -> float:
         return float(np.linalg.norm(self._offset(X)))
 
     def _offset(self, X: Array) -> Array:
@@ -176,55 +181,36 @@ class Location(Victim):
         return self._standardized(estimate.ravel()) / self._adversary.sigma
 
 
-class Spread(Victim):
-    """An estimator of the rows' second moments."""
-
-    @abstractmethod
-    def _error_of(self, fitted: Any) -> float: ...
-
-    def _calibrate(self) -> float:
-        self.takes_nan = self._allows_nan()
-        self._clean = self._fitted(self._table)
-        return self._error_of(self._clean)
-
-    def error(self, attack: AnyAttack, size: float) -> float:
-        X = self._mixed(self._table, self.poison(attack, size)[0])
-        return self._error_of(self._fitted(X))
-
-
-class Covariance(Spread):
+class Covariance(Victim):
     """The error is the Frobenius norm of ``covariance_ - I``, after whitening."""
 
     def attacks(self) -> Iterator[Attack]:
         return self._adversary.on_covariance()
 
-    def _error_of(self, fitted: Any) -> float:
+    def _error(self, X: Array, y: None) -> float:
         varies = self._varies
         W = self._adversary.whitener / self._scale[varies, None]
-        white = W.T @ fitted.covariance_[varies][:, varies] @ W
+        white = W.T @ self._fitted(X).covariance_[varies][:, varies] @ W
         return float(np.linalg.norm(white - np.eye(len(white))))
 
 
-class Components(Spread):
+class Components(Victim):
     """The error is the share lost of the variance that the clean components explain."""
 
     def _units(self, deviations: Array) -> Array:
         return (deviations > 0) * deviations.max()  # components depend on the units
 
     def attacks(self) -> Iterator[Attack]:
-        return self._adversary.on_components(len(self._clean.components_))
+        return self._adversary.on_components(len(self._fitted(self._X).components_))
 
-    def _error_of(self, fitted: Any) -> float:
-        axes = np.asarray(fitted.components_)[:, self._varies]
+    def _error(self, X: Array, y: None) -> float:
+        axes = np.asarray(self._fitted(X).components_)[:, self._varies]
         best = self._adversary.variances[: len(axes)].sum()
         return float(1 - np.var(self._Z @ axes.T, axis=0).sum() / best)
 
 
 class Model(Victim):
     """The error is the score lost on the honest rows, against the best clean fit."""
-
-    _X: Array
-    _y: Array
 
     @abstractmethod
     def _score(self, predictions: Array) -> float: ...
@@ -238,22 +224,19 @@ class Model(Victim):
         self._best = max(own, self._score(self._ordinary_predictions()))
         return self._best - own
 
-    def error(self, attack: AnyAttack, size: float) -> float:
-        X, y = self.poison(attack, size)
-        poisoned = self._mixed(self._X, X), self._mixed(self._y, y)
-        return self._best - self._score_after(*poisoned)
+    def _error(self, X: Array, y: Array) -> float:
+        return self._best - self._score_after(X, y)
 
     def _score_after(self, X: Array, y: Array) -> float:
         return self._score(self._fitted(X, y).predict(self._framed(self._X)))
 
 
 class Regression(Model):
-    _features = slice(-1)
+    _target_is_a_column = True
 
     def _calibrate(self) -> float:
         if not self._varies[-1] or self._varies.sum() < 2:
             raise ValueError("y or all of X is constant, so there is no fit to poison.")
-        self._X, self._y = self._table[:, :-1], self._table[:, -1]
         return super()._calibrate()
 
     def attacks(self) -> Iterator[Attack]:
@@ -273,12 +256,8 @@ class Regression(Model):
 
 
 class Classification(Model):
-    def __init__(self, labels: Array, estimator: Any, *rest: Any) -> None:
-        self._y, self._classes = labels, find_classes(labels, "y")
-        super().__init__(estimator, *rest)
-
     def _calibrate(self) -> float:
-        self._X = self._table
+        self._classes = find_classes(self._y, "y")
         return super()._calibrate()
 
     def attacks(self) -> Iterator[Attack]:
@@ -306,16 +285,15 @@ def make_victim(
     fits = hasattr(estimator, "fit")
     is_model = fits and (is_classifier(estimator) or is_regressor(estimator))
     if not is_model and not isinstance(estimator, EmpiricalCovariance | PCA):
-        return Location(estimator, frame, X, m, rng)
+        return Location(estimator, frame, X, None, m, rng)
     if np.isnan(X).any():
         raise ValueError("X contains NaN. Only a location can be audited on such rows.")
     if is_classifier(estimator):
-        return Classification(check_labels(y, X), estimator, frame, X, m, rng)
+        return Classification(estimator, frame, X, check_labels(y, X), m, rng)
     if is_regressor(estimator):
-        table = np.column_stack([X, check_target(y, X)])
-        return Regression(estimator, frame, table, m, rng)
+        return Regression(estimator, frame, X, check_target(y, X), m, rng)
     kind = Components if isinstance(estimator, PCA) else Covariance
-    return kind(estimator, frame, X, m, rng)
+    return kind(estimator, frame, X, None, m, rng)
 
 
 def _filled(table: Array, rng: np.random.Generator) -> Array:
