@@ -8,25 +8,3 @@ from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegre
 from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin, named_columns
 from ._storage import Versioned, publish
 from ._summary import LEVEL, Summary, spanning
-
-__all__ = [
-    "LEVEL",
-    "MAX_NAMED",
-    "NAN_CONSTRAINTS",
-    "POWER",
-    "QUANTILE",
-    "Centerer",
-    "LinearClassifier",
-    "LinearModel",
-    "LinearRegressor",
-    "NanPolicyMixin",
-    "Reporting",
-    "Summary",
-    "Versioned",
-    "all_or_nothing",
-    "check_bounds",
-    "given_limits",
-    "named_columns",
-    "publish",
-    "spanning",
-]

@@ -3,7 +3,6 @@
 To change what a fit stores, raise `FORMAT` and add a migration from the last one.
 """
 
-from collections.abc import Callable
 from inspect import signature
 from types import ModuleType
 from typing import Any
@@ -45,7 +44,7 @@ class Versioned(BaseEstimator):
                 f"This {type(self).__name__} was stored by a later release of "
                 "sklearn_robust. Upgrade to load it."
             )
-        for migrate in _MIGRATIONS[version - 1 :]:
+        for migrate in (_from_format_1, _from_format_2)[version - 1 :]:
             migrate(state)
         if "_cells" in state:
             *places, shape = state.pop("_cells")
@@ -113,6 +112,3 @@ def _from_format_2(state: State) -> None:
         state["_cells"] = np.empty(0, int), np.empty(0, int), shape
         if "offset_" in state:
             state["_fences"] = np.full((2, shape[1]), [[-np.inf], [np.inf]])
-
-
-_MIGRATIONS: list[Callable[[State], None]] = [_from_format_1, _from_format_2]

@@ -15,7 +15,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._typing import Array
-from ..._whitening import Whitening
 from ..columns import Normal, completed
 
 # A cell that deviates by more than this predicts no other, and is left out of the fit.
@@ -56,17 +55,15 @@ class Copula:
         tails = _tails(knots, -ndtri(np.clip(epsilon, *SHOULDER)))
         judged = judged & (tails[1:3] > 0).all(axis=0)
         scores, distances = _scores(X, knots), _distances(X, tails)
-
-        def fitted(kept: Array, start: Whitening | None) -> tuple[Self, Whitening]:
-            white = Normal.fit(kept, np.ones(len(X)), start).whitening
+        kept, white = scores[1], None
+        for refits_left in range(REFITS, -1, -1):
+            white = Normal.fit(kept, np.ones(len(X)), white).whitening
             tied = white.root[~judged] @ white.root
             slopes = np.linalg.solve(tied[:, ~judged], tied)
-            return cls(judged, knots, tails, white.mean, white.matrix, slopes), white
-
-        fit, white = fitted(scores[1], None)
-        for _ in range(REFITS):
-            suspect = fit._deviations(scores, distances) > SUSPECT
-            fit, white = fitted(np.where(suspect, np.nan, scores[1]), white)
+            fit = cls(judged, knots, tails, white.mean, white.matrix, slopes)
+            if refits_left:
+                suspect = fit._deviations(scores, distances) > SUSPECT
+                kept = np.where(suspect, np.nan, scores[1])
         return fit
 
     def deviations(self, X: Array) -> Array:

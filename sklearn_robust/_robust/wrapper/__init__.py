@@ -2,5 +2,3 @@
 
 from ._cross_fitting import Problem
 from ._weighing import weigh
-
-__all__ = ["Problem", "weigh"]
