@@ -137,4 +137,4 @@ class RobustCenterer(Centerer, RobustEstimator):
             plain /= 1 if found.metric.observed is None else found.metric.observed
         cells = found.unfilled, found.columns.doubted(raw)
         known = sampling(found.result, found.rows, found.metric, *cells)
-        self._sampling = {**vars(known), "plain": plain}
+        self._sampling = {**known, "plain": plain}

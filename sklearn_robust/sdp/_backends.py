@@ -1,23 +1,17 @@
 """Three ways to find the top of the spectrum of reweighted rows."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigh
-from scipy.linalg.lapack import dpotrf
 
 from .._rows import Rows
 from .._typing import Array
-from ._krylov import ASSURED_SHARE, MIN_PAIRS, top_eigenpairs
+from ._krylov import ASSURED_SHARE, BLOCK_WIDTH, FEW_DIRECTIONS, top_eigenpairs
 
 # The largest square matrix worth forming: here one Gram matrix costs about as much as
 # the ten or so passes that Krylov needs.
 MAX_DENSE_SIDE = 512
-# Past this size, Lanczos finds a formed matrix's clear top faster than LAPACK does.
-MAX_FACTORED_SIDE = 128
-# Krylov's block: a pass with eight vectors costs under twice a pass with one.
-BLOCK_WIDTH = 8
 # The share of a Gram matrix's digits that subtracting rows from it may cancel.
 CANCELLED_DIGITS = 1 / 3
 
@@ -46,14 +40,18 @@ class Spectrum:
         return max(float(self.values[0]), 0.0)
 
 
-class Backend(ABC):
-    """Spectra of `rows`, which may be the input's rows in other coordinates."""
+class Backend:
+    """Spectra by block Lanczos, which needs nothing but products with thin matrices.
 
-    rows: Rows
-    # How many eigenpairs a second call can give at little cost.
-    width: int
+    `width` is how many eigenpairs it can give at little cost. In a subclass, `rows` may
+    be the input's rows in other coordinates.
+    """
 
-    @abstractmethod
+    width = BLOCK_WIDTH
+
+    def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
+        self.rows, self._rng = rows, rng
+
     def spectrum(
         self,
         weights: Array,
@@ -67,23 +65,28 @@ class Backend(ABC):
 
         An iterative method aims at `rtol`, and may stop early once past `above`.
         """
+        mean = self.rows.combine(weights) if centered else np.zeros(self.rows.d)
+
+        def apply(block: Array) -> Array:
+            return self.rows.moment_times(weights, block) - np.outer(block @ mean, mean)
+
+        start = self._rng.standard_normal((max(count, BLOCK_WIDTH), self.rows.d))
+        values, vectors, assured = top_eigenpairs(apply, start, rtol=rtol, above=above)
+        upper = max(values[0], 0.0) / ASSURED_SHARE if assured else np.inf
+        return Spectrum(values, vectors, upper, mean)
 
     def lift(self, vectors: Array) -> Array:
         """Vectors in the input's coordinates."""
         return vectors
 
-    def suited_to(self, n_directions: int) -> "Backend":
-        """The back end to go on with, once the dual has this many directions."""
-        return self
-
 
 class GramBackend(Backend):
     """For few columns: the d×d matrix, downdated as rows lose weight."""
 
-    width = MIN_PAIRS
+    width = FEW_DIRECTIONS
 
     def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
-        self.rows, self._rng = rows, rng
+        super().__init__(rows, rng)
         nothing = np.zeros(rows.n), np.empty(0), np.empty(0)
         # Shares of full weight, with their sum of rows and their Gram matrix.
         self._base: tuple[Array, Array, Array] = nothing
@@ -106,15 +109,6 @@ class GramBackend(Backend):
         mean = total * heaviest if centered else np.zeros_like(total)
         moment, d = gram * heaviest - np.outer(mean, mean), self.rows.d
         diagonal = moment.diagonal().copy() if type(self) is GramBackend else None
-        if d > MAX_FACTORED_SIDE and above < np.linalg.norm(moment):
-            start = self._rng.standard_normal((max(count, BLOCK_WIDTH), d))
-            values, vectors, _ = top_eigenpairs(
-                moment.__rmatmul__, start, rtol=rtol, above=0
-            )
-            upper = (1 + rtol) * values[0]
-            # A Cholesky factor exists only if no eigenvalue was missed.
-            if values[0] > above and not dpotrf(upper * np.eye(d) - moment)[1]:
-                return Spectrum(values, vectors, upper, mean, diagonal)
         top = max(d - count, 0), d - 1
         values, vectors = eigh(moment, subset_by_index=top, driver="evx")
         upper = max(values[-1], 0.0)
@@ -153,45 +147,8 @@ class KernelBackend(GramBackend):
         return self._input.combine(vectors @ self._basis_from_rows)
 
 
-class KrylovBackend(Backend):
-    """For many rows and many columns: nothing but products with thin matrices."""
-
-    width = BLOCK_WIDTH
-
-    def __init__(self, rows: Rows, rng: np.random.Generator, *, forced: bool) -> None:
-        self.rows, self._rng, self._forced = rows, rng, forced
-
-    def suited_to(self, n_directions: int) -> Backend:
-        # Wide blocks cost more than the d×d matrix, which by now takes little room.
-        small = self.rows.d**2 <= self.rows.n * n_directions
-        return GramBackend(self.rows, self._rng) if small and not self._forced else self
-
-    def spectrum(
-        self,
-        weights: Array,
-        count: int,
-        *,
-        centered: bool,
-        rtol: float,
-        above: float = np.inf,
-    ) -> Spectrum:
-        mean = self.rows.combine(weights) if centered else np.zeros(self.rows.d)
-
-        def apply(block: Array) -> Array:
-            return self.rows.moment_times(weights, block) - np.outer(block @ mean, mean)
-
-        start = self._rng.standard_normal((max(count, BLOCK_WIDTH), self.rows.d))
-        values, vectors, assured = top_eigenpairs(apply, start, rtol=rtol, above=above)
-        upper = max(values[0], 0.0) / ASSURED_SHARE if assured else np.inf
-        return Spectrum(values, vectors, upper, mean)
-
-
 def make_backend(rows: Rows, rng: np.random.Generator, name: str = "auto") -> Backend:
     """The named back end, or the cheapest for this shape."""
     if name == "auto" and min(rows.n, rows.d) <= MAX_DENSE_SIDE:
         name = "gram" if rows.d <= rows.n else "kernel"
-    if name == "gram":
-        return GramBackend(rows, rng)
-    if name == "kernel":
-        return KernelBackend(rows, rng)
-    return KrylovBackend(rows, rng, forced=name == "krylov")
+    return {"gram": GramBackend, "kernel": KernelBackend}.get(name, Backend)(rows, rng)

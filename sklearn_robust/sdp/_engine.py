@@ -12,25 +12,55 @@ import numpy as np
 
 from .._rows import Rows
 from .._typing import Array
-from ._backends import BLOCK_WIDTH, Backend, make_backend
+from ._backends import Backend, GramBackend, make_backend
 from ._game import density_factor, play
+from ._krylov import BLOCK_WIDTH, FEW_DIRECTIONS, new_directions
 from ._simplex import best_response, highest_kept, trimmed_mean
-from ._subspace import Subspace
 
-# Up to this dimension, playing in the whole space is cheaper than finding a subspace.
-SMALL_DIMENSION = 32
-# Each game closes this share of the gap that is left, or of `tol` at the end.
-INNER_SHARE = 0.5
-# Iterations in one game, after which it is better to look at the spectrum again.
-MAX_GAME_LENGTH = 2000
-# Krylov's accuracy as a share of `tol` while searching, and for the reported value.
-SEARCH_SHARE, FINAL_RTOL = 0.1, 1e-9
-# The share of `tol` that the dual spends on random directions, so that remote rows
-# score high too.
+# Rounding in float32, which is twice as fast, is far under a gap of this size.
+SINGLE_PRECISION_TOL = 1e-3
+# Krylov's accuracy for the value that is reported.
+FINAL_RTOL = 1e-9
+# The share of `tol` that is spared for Krylov's error while searching, and again for
+# random directions in the dual, which make remote rows score high too.
 SPARE_SHARE = 0.05
 # Remote rows are far enough out for those directions to give them, on average, this
 # many times the score that they need.
 REMOTE_MARGIN = 1e4
+
+
+class Subspace:
+    """An orthonormal `basis`, (k, d), and the rows' `coordinates` in it, (k, n).
+
+    A density matrix on it is one on the whole space, so a lower bound found here holds
+    there. Weights found here must be checked against the whole spectrum.
+    """
+
+    def __init__(self, rows: Rows, tol: float) -> None:
+        self._rows = rows
+        self._dtype = np.float32 if tol >= SINGLE_PRECISION_TOL else np.float64
+        self.basis = np.empty((0, rows.d))
+        self._known = np.empty((0, rows.n), self._dtype)
+
+    def __len__(self) -> int:
+        return len(self.basis)
+
+    @property
+    def coordinates(self) -> Array:
+        """One pass finds those along all the directions added since the last."""
+        if len(new := self.basis[len(self._known) :]):
+            added = self._rows.project(new)
+            self._known = np.vstack([self._known, added], dtype=self._dtype)
+        return self._known
+
+    def extend(self, vectors: Array) -> None:
+        """Add the span of some orthonormal vectors. The first call keeps them as is."""
+        added = vectors
+        if len(self):
+            # Turned back toward the vectors, or rounding would choose the axes.
+            added = new_directions(vectors, self.basis)
+            added = np.linalg.qr(added @ vectors.T).Q.T @ added
+        self.basis = np.vstack([self.basis, added])
 
 
 @dataclass(frozen=True)
@@ -64,18 +94,10 @@ class Engine:
         # No good solution uses remote rows, and they would ruin every sum of squares.
         near = self._norms <= needed * sqrt(REMOTE_MARGIN * rows.d / spare)
 
-        backend = make_backend(rows.where(near), self._rng, self._backend_name)
-        caps = rows.where(near).caps
         weights = np.zeros(rows.n)
-        weights[near], upper, factor, n_iter = _generate_columns(
-            backend,
-            best_response(self._norms[near], keep, caps)[0],
-            keep,
-            caps,
-            (1 - 2 * SPARE_SHARE) * tol,
-            max_iter,
+        weights[near], upper, factor, n_iter = self._generate_columns(
+            rows.where(near), self._norms[near], keep, tol - 2 * spare, max_iter
         )
-        factor = backend.lift(factor)
         if not near.all() or not factor.any():
             noise = self._rng.standard_normal((BLOCK_WIDTH, rows.d))
             factor = np.vstack([factor, noise * sqrt(spare) / np.linalg.norm(noise)])
@@ -87,54 +109,50 @@ class Engine:
         lower = trimmed_mean(scores, keep, rows.caps)[0]
         return Certificate(weights, factor, scores, upper, lower, unit, n_iter)
 
+    def _generate_columns(
+        self, rows: Rows, norms: Array, keep: float, tol: float, max_iter: int
+    ) -> tuple[Array, float, Array, int]:
+        """The best weights, their value, the best dual's factor and the iterations."""
+        backend = make_backend(rows, self._rng, self._backend_name)
+        subspace, d, game = Subspace(backend.rows, tol), backend.rows.d, None
+        if d <= FEW_DIRECTIONS:
+            subspace.extend(np.eye(d))
+        best = weights = best_response(norms, keep, rows.caps)[0]
+        upper, lower, factor, n_iter = np.inf, -np.inf, np.empty((0, d)), 0
+        while True:
+            # Geometric growth keeps the rounds logarithmic in the dual's rank.
+            count = max(len(subspace) // 2, BLOCK_WIDTH)
+            spectrum = backend.spectrum(
+                weights, count, centered=False, rtol=SPARE_SHARE * tol
+            )
+            value, enough = spectrum.top, max(lower, 0) * (1 + tol)
+            if value <= enough and (value := _exact(backend, weights)) <= enough:
+                return weights, value, backend.lift(factor), n_iter
+            if value < upper:
+                best, upper = weights, value
+            if n_iter >= max_iter:
+                return best, _exact(backend, best), backend.lift(factor), n_iter
 
-def _generate_columns(
-    backend: Backend,
-    weights: Array,
-    keep: float,
-    caps: Array | None,
-    tol: float,
-    max_iter: int,
-) -> tuple[Array, float, Array, int]:
-    """The best weights, their value, the best dual's factor and the iterations used."""
+            subspace.extend(spectrum.vectors[spectrum.values >= min(lower, value)])
+            # Wide blocks cost more than the d×d matrix, once that takes little room.
+            by_choice = type(backend) is Backend and self._backend_name == "auto"
+            if by_choice and d * d <= rows.n * len(subspace):
+                backend = GramBackend(rows, self._rng)
+            # Directions are still missing, so a game need close only part of the gap.
+            gap = max(tol, (1 - max(lower, 0) / upper) / 2) / 2
+            game = play(
+                subspace.coordinates,
+                keep,
+                rows.caps,
+                start=game,
+                tol=tol if len(subspace) == d else gap,
+                max_iter=max_iter - n_iter,
+            )
+            weights, n_iter = game.weights, n_iter + game.n_iter
+            if game.lower > lower:
+                lower = game.lower
+                factor = density_factor(game.density) @ subspace.basis
 
-    def exact_value(weights: Array) -> float:
-        return backend.spectrum(weights, 1, centered=False, rtol=FINAL_RTOL).top
 
-    subspace, outcome = Subspace(backend.rows, tol), None
-    if backend.rows.d <= SMALL_DIMENSION:
-        subspace.extend(np.eye(backend.rows.d))
-    best, upper, lower, n_iter = weights, np.inf, -np.inf, 0
-    factor = np.empty((0, backend.rows.d))
-    while True:
-        # Geometric growth keeps the rounds logarithmic in the dual's rank.
-        count = max(len(subspace) // 2, BLOCK_WIDTH)
-        spectrum = backend.spectrum(
-            weights, count, centered=False, rtol=SEARCH_SHARE * tol
-        )
-        value = spectrum.top
-        if value <= max(lower, 0) * (1 + tol):
-            value = exact_value(weights)
-            if value <= max(lower, 0) * (1 + tol):
-                return weights, value, factor, n_iter
-        if value < upper:
-            best, upper = weights, value
-        if n_iter >= max_iter:
-            return best, exact_value(best), factor, n_iter
-
-        subspace.extend(spectrum.vectors[spectrum.values >= min(lower, value)])
-        backend = backend.suited_to(len(subspace))
-        complete = len(subspace) == backend.rows.d
-        gap = tol if complete else max(tol, INNER_SHARE * (1 - max(lower, 0) / upper))
-        outcome = play(
-            subspace.coordinates,
-            keep,
-            caps,
-            start=outcome,
-            tol=gap if complete else INNER_SHARE * gap,
-            max_iter=min(max_iter - n_iter, MAX_GAME_LENGTH),
-        )
-        weights, n_iter = outcome.weights, n_iter + outcome.n_iter
-        if outcome.lower > lower:
-            factor = density_factor(outcome.density) @ subspace.basis
-            lower = outcome.lower
+def _exact(backend: Backend, weights: Array) -> float:
+    return backend.spectrum(weights, 1, centered=False, rtol=FINAL_RTOL).top

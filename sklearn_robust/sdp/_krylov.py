@@ -16,8 +16,10 @@ FAILURE_PROBABILITY = 1e-6
 MIN_STEPS = 3
 # Bounds the basis held in memory; a flat top converges to rounding well before.
 MAX_STEPS = 100
-# Pairs beyond the block's width are rough, but free, and often save a round.
-MIN_PAIRS = 24
+# A pass with eight vectors costs under twice a pass with one.
+BLOCK_WIDTH = 8
+# So many directions cost little to carry along, and often save a round.
+FEW_DIRECTIONS = 24
 # Squared length below which what is left of a unit vector is rounding error.
 NEGLIGIBLE = 1e-13
 
@@ -57,7 +59,7 @@ def top_eigenpairs(
             steady = settled(values[::-1], np.linalg.norm(residuals, axis=0))
         if not len(block) or (steady and (assured or top > above)):
             break
-    count = max(width, MIN_PAIRS)
+    count = max(width, FEW_DIRECTIONS)
     return values[::-1][:count], vectors.T[::-1][:count] @ basis, assured
 
 

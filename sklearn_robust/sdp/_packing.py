@@ -16,11 +16,11 @@ from .._rows import check_rows, pinned
 from .._sklearn import Interval, validate_params
 from .._typing import Array, Seed
 from ._engine import Certificate
-from ._interface import CONSTRAINTS, check_gap, open_engine, read_only
+from ._solve import CONSTRAINTS, check_gap, open_engine, read_only
 
-# `tol` is split between each solve's gap and aiming a little under the bound on the
-# count. Aiming under it makes every solve either finish or lower the bound.
-SOLVE_SHARE, AIM_SHARE = 0.6, 0.3
+# This share of `tol` goes to each solve's gap, and as much to aiming under the bound on
+# the count, which makes every solve either finish or lower that bound.
+TOL_SHARE = 0.45
 # Understating a row's load keeps the cover feasible, and this keeps sums finite.
 MAX_LOAD = 1e280
 # Rounding must leave the last covered row no slack, which could dwarf a tiny trace.
@@ -112,14 +112,14 @@ def solve_packing(
         keep, n_iter = engine.mass, 0
         weights, upper = np.zeros(int(engine.mass)), np.inf
         while upper > weights.sum() * (1 + tol) and n_iter < max_iter:
-            found = engine.solve(keep, SOLVE_SHARE * tol, max_iter - n_iter)
+            found = engine.solve(keep, TOL_SHARE * tol, max_iter - n_iter)
             n_iter += found.n_iter
             weights = max(weights, _pack(found, rho, keep * cap), key=np.sum)
             trace, slack = _cover(found, rho, cap)
             if trace + slack.sum() < upper:
                 upper = float(trace + slack.sum())
                 dual_factor, dual_slack = sqrt(trace) * found.factor.T, slack
-            keep = float(np.clip(upper / cap / (1 + AIM_SHARE * tol), 1, engine.mass))
+            keep = float(np.clip(upper / cap / (1 + TOL_SHARE * tol), 1, engine.mass))
     return PackingSolution(
         weights=read_only(weights),
         dual_factor=read_only(dual_factor),

@@ -7,15 +7,40 @@ They are from Cheng, Diakonikolas and Ge, "High-Dimensional Robust Mean Estimati
 Nearly-Linear Time". `_engine` solves them in a growing subspace, and `_game` within it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
 
-from .._rows import check_rows, check_weights, pinned
-from .._sklearn import validate_params
+from .._random import make_rng
+from .._rows import (
+    as_rows,
+    check_rows,
+    check_vector,
+    check_weights,
+    pinned,
+    take_threads,
+)
+from .._sklearn import Interval, StrOptions, validate_params
 from .._typing import Array, Seed
-from ._interface import CONSTRAINTS, check_gap, open_engine, read_only
+from .._warnings import warn
+from ._engine import Engine
+
+CONSTRAINTS = {
+    "X": ["array-like", "sparse matrix"],
+    "center": ["array-like", Real],
+    "epsilon": [Interval(Real, 0, 1, closed="left")],
+    "tol": [Interval(Real, 0, 1, closed="neither")],
+    "max_iter": [Interval(Integral, 1, None, closed="left")],
+    "backend": [StrOptions({"auto", "gram", "kernel", "krylov"})],
+    "n_jobs": [Integral, None],
+    "random_state": ["random_state"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,3 +143,39 @@ def solve(
         n_iter=found.n_iter,
         converged=check_gap(found.upper, found.lower, tol),
     )
+
+
+@contextmanager
+def open_engine(
+    array: Any,
+    center: ArrayLike,
+    backend: str,
+    n_jobs: int | None,
+    seed: Seed,
+    caps: Array | None = None,
+) -> Iterator[Engine]:
+    """Hold the threads while an engine works on checked rows with a positive cap."""
+    # Left in float64: rounding it to the dtype of X would change the problem.
+    point = check_vector(center, array.shape[1], "center")
+    with take_threads(n_jobs) as threads:
+        rows = replace(as_rows(array, threads).weighted(caps), center=point)
+        yield Engine(rows, backend, make_rng(seed))
+
+
+def check_gap(upper: float, lower: float, tol: float) -> bool:
+    """Whether the bounds are within `tol`, with a warning if they are not."""
+    if upper <= lower * (1 + tol):
+        return True
+    warn(
+        f"The solver stopped with a gap of {1 - lower / upper:.2g}, above tol={tol}. "
+        "Both solutions are feasible. Raise `max_iter` or `tol` to close the gap.",
+        ConvergenceWarning,
+    )
+    return False
+
+
+def read_only(array: Array) -> Array:
+    """The array, locked so that a frozen result stays as it was certified."""
+    array = np.ascontiguousarray(array)
+    array.flags.writeable = False
+    return array

@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._rows import Block, Rows, map_columns
+from ..._rows import Block, Rows, clip_columns
 from ..._typing import Array
 from ._survey import SIGNS, Survey, exactly_about
 from ._tails import FEW, Tails
@@ -39,55 +39,37 @@ class Box:
         shoulders = np.where(tied, ties.shoulder, np.where(survey.varies, own, np.inf))
         return cls(bulk.center, shoulders, sqrt(epsilon) * scale)
 
-    def given(self, spread: Array) -> Self:
-        """Without the limits that no rows with this root mean square can reach."""
-        with np.errstate(all="ignore"):
-            safe = (
-                spread / self.allowed <= 4 * self.shoulders / spread
-            )  # (x − q)₊ ≤ x²/4q
-        return replace(self, shoulders=np.where(safe, np.inf, self.shoulders))
-
-    def overshoot(
-        self, raw: Rows, masses: Array, counts: Array, max_shift: float
-    ) -> Array:
-        """Zero for each row that fits, and its tail's sum over the limit otherwise.
+    def overshoot(self, raw: Rows, masses: Array, counts: Array, room: float) -> Array:
+        """The rows that take a tail past `room` times its limit, farthest first.
 
         Each row `counts` as so many independent ones.
         """
-        found, limited = np.zeros(raw.n), np.isfinite(np.minimum(*self.shoulders))
+        limited = np.isfinite(np.minimum(*self.shoulders))
         if not limited.any():
-            return found
+            return np.empty(0, int)
         # Few tails are over their limits, and only those need be sorted.
         rows, columns = replace(raw, precise=True).about(self.center).narrowed(limited)
-        added = np.zeros_like(self.shoulders)
-        added[:, columns] = rows.sum_blocks(
-            partial(_added, self.shoulders[:, columns]), masses / masses.sum()
-        )
-        shoulders = np.where(added > self.allowed, self.shoulders, np.inf)
+        added, weights = np.zeros_like(self.shoulders), masses / masses.sum()
+        sums = partial(_added, *self.shoulders[:, columns])
+        added[:, columns] = rows.sum_blocks(sums, weights)
+        shoulders = np.where(added > room * self.allowed, self.shoulders, np.inf)
         if np.isinf(shoulders).all():
-            return found
+            return np.empty(0, int)
         cells = exactly_about(raw, self.center).cells_outside(*SIGNS * shoulders)
         sides, sizes = cells.col + raw.d * (cells.data > 0), np.abs(cells.data)
         order = np.lexsort((sizes, sides))
         places, sides, sizes = cells.row[order], sides[order], sizes[order]
-        excess = (sizes - self.shoulders.flat[sides]) / self.allowed.flat[sides]
-        adds = excess * (masses[places] / masses.sum())
-        sums = Tails(sides, sizes, adds, 2 * raw.d).within
-        over = (sums > max(max_shift, 1)) & (adds > 0)
+        excess = (sizes - shoulders.flat[sides]) / self.allowed.flat[sides]
+        totals = Tails(sides, sizes, excess * weights[places], 2 * raw.d).within
         # A few cells widen no scale, so the row stage has judged them as they are.
+        over = totals > room
         over &= np.bincount(sides, over * counts[places])[sides] >= FEW
-        np.maximum.at(found, places[over], sums[over])
-        return found
+        ranked = places[over][np.argsort(-totals[over])]
+        return ranked[np.sort(np.unique(ranked, return_index=True)[1])]
 
 
-def _added(shoulders: Array, Y: Block, weights: Array) -> Array:
+def _added(low: Array, high: Array, Y: Block, weights: Array) -> Array:
     """The weighted sums of what lies past each lower shoulder, and each upper one."""
-    low, high = shoulders
-
-    def beyond(y: Array, j: Array) -> Array:
-        inner = np.maximum(y, -low[j])
-        return np.subtract(y, np.minimum(inner, high[j], out=inner), out=inner)
-
-    excess = map_columns(Y, beyond)
+    excess = Y - clip_columns(Y, -low, high)
     net, gross = weights @ excess, weights @ abs(excess)
     return np.stack([gross - net, gross + net]) / 2

@@ -50,8 +50,8 @@ SKEW_POWER, MAX_ROOM = 2.0, 16.0
 class Bulk:
     """`quartile` is the distance from the median to the nearer one: zero if tied.
 
-    `shoulders` are the distances at which its two tails begin. One is infinite if its
-    tail is too light to need the box.
+    `ends` and `shoulders` have a row for each tail: its last value in the sample, and
+    the distance at which it begins, or infinity if it is too light to need the box.
     """
 
     center: Array
@@ -60,14 +60,13 @@ class Bulk:
     deviation: Array
     room: Array
     skew: Array
-    least: Array
-    greatest: Array
+    ends: Array
     shoulders: Array
 
     @classmethod
     def of(cls, sample: Rows, epsilon: float) -> Self:
         found = sample.sorted_columns(partial(_measure, epsilon))
-        fields = [*found[:-2], found[-2:]]
+        fields = [*found[:-4], found[-4:-2], found[-2:]]
         return cls(*fields)
 
 
@@ -123,13 +122,17 @@ def _measure(epsilon: float, columns: Array) -> Array:
     k = int((n - 1) * (1 / 2 - np.clip(CLEARANCE * epsilon, *TIED_SHARE)))
     quartiles = np.minimum(-columns[:, k], columns[:, -1 - k])
     share = float(np.clip(CLEARANCE * epsilon, *SHOULDER))
-    skews, bends = _skews(columns, share)
     k = int((n - 1) * share)
-    shoulders = np.maximum([-columns[:, k], columns[:, -1 - k]], spans)
+    shoulders = np.abs([columns[:, k], columns[:, -1 - k]])
+    skews = np.abs(np.log(shoulders[1] / shoulders[0]))
+    # In a log-normal column the long side's bend agrees. A bounded one has little.
+    halfway = int((n - 1) * ndtr(ndtri(share) / 2))
+    low, high = shoulders / np.abs([columns[:, halfway], columns[:, -1 - halfway]])
+    bends = 2 * np.log(np.where(shoulders[1] > shoulders[0], high, low) - 1)
+    shoulders = np.maximum(shoulders, spans)
     tails = -columns[:, :k].sum(axis=1), columns[:, n - k :].sum(axis=1)
     shoulders[2 * (tails - k * shoulders) <= n * sqrt(epsilon) * shoulders] = np.inf
     chance = CHANCE_SKEW / sqrt(n)
-    # In a log-normal column the two agree. One that is merely bounded has little bend.
     excess = np.fmax(np.minimum(skews, bends) - max(POISON_SKEW, chance), 0)
     skews = np.where(skews > chance, skews, 0)
 
@@ -145,16 +148,6 @@ def _measure(epsilon: float, columns: Array) -> Array:
     room = np.fmin(np.exp(SKEW_POWER * excess), whole / deviations).clip(1, MAX_ROOM)
     fields = centers, quartiles, spans, units * deviations, room, skews
     return np.stack([*fields, *ends, *shoulders])
-
-
-def _skews(columns: Array, share: float) -> tuple[Array, Array]:
-    """The logarithm of the shoulders' ratio, and the same from the long side's bend."""
-    n, halfway = columns.shape[1], ndtr(ndtri(share) / 2)
-    places = ((n - 1) * np.array([share, halfway])).astype(int)
-    low, inner_low = np.abs(columns[:, places].T)
-    high, inner_high = np.abs(columns[:, -1 - places].T)
-    bends = np.where(high > low, high / inner_high, low / inner_low) - 1
-    return np.abs(np.log(high / low)), 2 * np.log(bends)
 
 
 def _moments(columns: Array, counts: Array | int) -> tuple[Array, Array]:

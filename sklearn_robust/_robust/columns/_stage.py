@@ -198,7 +198,7 @@ def screen(
         wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
         codes, coded = survey.inner_codes(fences)
         wild += _in_places_of(raw, coded)
-        survey = _survey_again(raw, wild, survey, epsilon, rng)
+        survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
     scale, grain, floor = _scales(survey, with_ties=unit is None)
@@ -261,20 +261,6 @@ def fenced(raw: Rows, center: Array, fences: Array) -> Rows:
     """New rows, with the cells outside some fences at the centre."""
     wild = _in_places_of(raw, past_fences(raw, center, fences))
     return _filled(raw, wild, center)
-
-
-def _survey_again(
-    raw: Rows, wild: Any, first: Survey, epsilon: float, rng: np.random.Generator
-) -> Survey:
-    """Without the wild cells, or without their rows if few, as those may be bad."""
-    clean = np.diff((wild if raw.index is None else wild[raw.index]).indptr) == 0
-    if np.count_nonzero(~clean) <= first.most and clean.any():
-        survey = Survey.of(raw.where(clean), epsilon, rng)
-        # Unless they are the whole of some category.
-        tied = (first.bulk.quartile <= first.rounding) & (wild.sum(axis=0) == 0)
-        if (survey.ends == first.ends)[:, tied].all():
-            return survey
-    return Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
 
 
 def _scales(survey: Survey, *, with_ties: bool) -> tuple[Array, Array, Array]:

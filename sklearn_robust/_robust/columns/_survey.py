@@ -53,9 +53,7 @@ class Survey:
             exactly_about(raw, bulk.center),
             exactly_about(sample, bulk.center),
             bulk,
-            ends=np.stack([bulk.least, bulk.greatest])
-            if whole
-            else SIGNS * raw.extremes(),
+            ends=bulk.ends if whole else SIGNS * raw.extremes(),
             most=count_plausible(bad) * raw.n / raw.mass,
         )
 
@@ -88,8 +86,7 @@ class Survey:
     def ties(self) -> Ties:
         tied = self.varies & (self.bulk.quartile <= self.rounding)
         limits = np.where(tied, self.rounding, np.inf)
-        coded = self.nines[0] | self.nines[1]
-        return Ties.of(self.rows, self.sample, limits, self.most, self.unit, coded)
+        return Ties.of(self.rows, self.sample, limits, self.most, self.unit)
 
     @cached_property
     def nines(self) -> Array:

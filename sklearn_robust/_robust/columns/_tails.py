@@ -37,11 +37,15 @@ class Tails:
 
     @classmethod
     def of(cls, tail: Array, size: Array, mass: Array, count: int) -> Self:
+        """With equal cells joined, so that a dummy has only one."""
         order = np.argsort(size)
         # A stable sort of small integers is a radix sort.
         narrow = tail[order].astype(np.min_scalar_type(count))
         order = order[np.argsort(narrow, kind="stable")]
-        return cls(tail[order], size[order], mass[order], count)
+        tail, size = tail[order], size[order]
+        new = (np.diff(size, prepend=-1) != 0) | (np.diff(tail, prepend=0) > 0)
+        mass = np.bincount(new.cumsum() - 1, mass[order])
+        return cls(tail[new], size[new], mass, count)
 
     def where(self, mask: Array) -> Self:
         return type(self)(self.tail[mask], self.size[mask], self.mass[mask], self.count)
@@ -77,13 +81,6 @@ class Tails:
     def ratios(self) -> Array:
         """The next cell's size over each one's, or 1 for the last in a tail."""
         return np.where(self.beyond > 0, np.roll(self.size, -1) / self.size, 1)
-
-    @cached_property
-    def repeats(self) -> Array:
-        """The mass of the cells that have each one's tail and size."""
-        new = (np.diff(self.size, prepend=0) != 0) | (np.diff(self.tail, prepend=0) > 0)
-        runs = new.cumsum()
-        return np.bincount(runs, self.mass)[runs]
 
     @cached_property
     def past(self) -> Array:

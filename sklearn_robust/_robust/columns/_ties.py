@@ -6,7 +6,6 @@ their ordinary size is the column's *step*: 1 for a dummy, and a large bill for 
 """
 
 from dataclasses import dataclass
-from math import log
 from typing import Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy.special import ndtri
 from ..._rows import Rows
 from ..._typing import Array
 from ._counts import APART_SLACK
-from ._tails import ALARM, FEW, GAP, Tails
+from ._tails import FEW, GAP, Tails
 
 # A sample with fewer cells than this off a tie says too little, so all rows are read.
 ENOUGH = 64
@@ -39,17 +38,15 @@ class Ties:
     """Each column's `step`, and the `deviation` that its ordinary cells give it.
 
     Both are zero for a column that is constant or not tied. `count` is the number of
-    those cells, and `alike` says whether they have one size. `sides` says whether any
-    of them lie under the tie, and over it. `tier` is the size from which a further tier
-    would be measured, if they are mostly levels. `shoulder` is the larger of that and
-    the step, or infinite if no cell lies past them.
+    those cells, and `alike` says whether they have one size. `tier` is the top of a
+    short list of prices, or zero. `shoulder` is the larger of that and the step, or
+    infinite if no cell lies past them.
     """
 
     step: Array
     deviation: Array
     count: Array
     alike: Array
-    sides: Array
     tier: Array
     shoulder: Array
 
@@ -61,32 +58,25 @@ class Ties:
         limits: Array,
         most: float,
         unit: Array,
-        coded: Array,
     ) -> Self:
         """From views about the medians, with ties out to `limits`, which may be inf.
 
         A mass of `most` may be wild, or poison. So that poison just off a tie can't
         make honest cells look far, none is far that is within a few times the `unit`.
-        Columns that are `coded` end in a row of nines.
         """
         if np.isinf(limits).all():
             none = np.zeros(rows.d)
-            return cls(
-                none, none, none, none > 0, np.array([none, none]) > 0, none, limits
-            )
-        columns, offsets, masses = _off_ties(rows, sample, limits)
-        cells = Tails.of(columns, np.abs(offsets), masses, rows.d)
-        cells = _innermost(cells, most, unit, coded)
-        level = cells.repeats >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
+            return cls(none, none, none, none > 0, none, limits)
+        cells = _off_ties(rows, sample, limits)
+        level = cells.mass >= np.maximum(LEVEL_SHARE * cells.sum(), 2)[cells.tail]
         step, listed = _steps(cells, level, most, unit)
         # Beside a whole number, levels are prices or terms, however far apart.
         assert rows.center is not None
         listed &= rows.center % 1 == 0
         room = np.where(listed, np.inf, (step / cells.quantile(1 / 4)).clip(1, ROOM))
         levels = cells.where(level)
-        tier = np.where(
-            listed, levels.quantile(1), step * (2 * levels.sum() > cells.sum())
-        )
+        last = (levels.ratios >= TIERS) | (levels.beyond <= 0)
+        tier = np.where(listed, levels.least(levels.size, last), 0)
 
         count, steps = cells.sum(), cells.size / step[cells.tail]
         mean, square = cells.sum(steps) / rows.n, cells.sum(steps**2) / rows.n
@@ -95,13 +85,11 @@ class Ties:
             np.fmin(as_dummy * room**2, square - mean**2).clip(0)
         )
 
-        ordinary, sides = np.abs(offsets) <= step[columns], np.zeros((2, rows.d), bool)
-        sides[1 * (offsets[ordinary] > 0), columns[ordinary]] = True
         alike = cells.sum(np.abs(steps - 1) > WHOLE) < FEW
         shoulder = np.maximum(step, tier)
-        tailed = np.bincount(columns, np.abs(offsets) > shoulder[columns], rows.d) > 0
+        tailed = cells.sum(cells.size > shoulder[cells.tail]) > 0
         shoulder = np.where(tailed, shoulder, np.inf)
-        return cls(step, deviation, count, alike, sides, tier, shoulder)
+        return cls(step, deviation, count, alike, tier, shoulder)
 
     def widths(self, unit: Array, nines: Array) -> tuple[Array, Array]:
         """Where each column's tails begin, and the nearest that a wild cell may be.
@@ -114,22 +102,8 @@ class Ties:
         doubted = vast | (self.count < FEW)
         step = np.where(doubted, np.minimum(self.step, unit), self.step)
         # Even without tiers, a top code such as 99999 may stand for honest amounts.
-        tier = np.maximum(self.tier * ~nines, step / GAP) * (self.sides & ~doubted)
+        tier = np.maximum(self.tier * ~nines, step / GAP) * ~doubted
         return step, (step > 0) * TIERS * np.maximum(tier, unit)
-
-
-def _innermost(cells: Tails, most: float, unit: Array, coded: Array) -> Tails:
-    """The cells before the first wide gap, as codes can outnumber a rare category."""
-    ratios = cells.ratios
-    wide = (ratios >= TIERS) & (cells.within * np.log(ratios) >= -log(ALARM))
-    wide &= cells.size * ratios >= TIERS * unit[cells.tail]
-    # But a level that outnumbers the bad rows is a category, if it can be one.
-    largest = (MAX_CATEGORY * unit * ~coded)[cells.tail]
-    category = (APART_SLACK * cells.repeats > most) & (cells.size <= largest)
-    gaps = (
-        wide & (cells.beyond <= most) & ~(np.roll(category, -1) & (cells.repeats < FEW))
-    )
-    return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
 
 
 def _steps(cells: Tails, level: Array, most: float, unit: Array) -> tuple[Array, Array]:
@@ -160,24 +134,23 @@ def _steps(cells: Tails, level: Array, most: float, unit: Array) -> tuple[Array,
     sure = np.fmin(cells.least(cells.size, cells.beyond <= most), cells.quantile(3 / 4))
     step = np.nan_to_num(np.fmax(step, sure * (cells.sum() > most)), posinf=0)
     # A level that outnumbers the bad rows is honest. Others count up to the unit.
-    trusted = np.where(APART_SLACK * cells.repeats > most, np.inf, unit[cells.tail])
-    first = level & (cells.within - cells.repeats <= most)
+    trusted = np.where(APART_SLACK * cells.mass > most, np.inf, unit[cells.tail])
+    first = level & (cells.within - cells.mass <= most)
     step = np.maximum(step, -cells.least(-np.minimum(cells.size, trusted), first))
     listed = (cells.sum(~level) < FEW) & (np.abs(lowest - 1) > WHOLE)
     return step, listed & (cells.sum(level) > 0) & ~(cluster & (width > 0))
 
 
-def _off_ties(rows: Rows, sample: Rows, limits: Array) -> tuple[Array, Array, Array]:
-    """The columns and offsets of cells off the ties, and the mass of each."""
+def _off_ties(rows: Rows, sample: Rows, limits: Array) -> Tails:
+    """The cells off the ties, from all the rows where the sample has too few."""
     seen = sample.cells_outside(-limits, limits)
-    columns, offsets, masses = seen.col, seen.data, np.full(seen.nnz, rows.n / sample.n)
-    rare = np.isfinite(limits) & (np.bincount(columns, minlength=rows.d) < ENOUGH)
-    if sample.n >= round(rows.mass) or not rare.any():
-        return columns, offsets, masses
-    limits, common = np.where(rare, limits, np.inf), ~rare[columns]
-    every = rows.cells_outside(-limits, limits)
-    return (
-        np.append(columns[common], every.col),
-        np.append(offsets[common], every.data),
-        np.append(masses[common], rows.masses[every.row] * (rows.n / rows.mass)),
-    )
+    cells = [seen.col, np.abs(seen.data), np.full(seen.nnz, rows.n / sample.n)]
+    rare = np.isfinite(limits) & (np.bincount(seen.col, minlength=rows.d) < ENOUGH)
+    if sample.n < round(rows.mass) and rare.any():
+        limits, common = np.where(rare, limits, np.inf), ~rare[seen.col]
+        every = rows.cells_outside(-limits, limits)
+        masses = rows.masses[every.row] * (rows.n / rows.mass)
+        pairs = zip(cells, (every.col, np.abs(every.data), masses), strict=True)
+        cells = [np.append(sampled[common], more) for sampled, more in pairs]
+    columns, sizes, masses = cells
+    return Tails.of(columns, sizes, masses, rows.d)

@@ -1,22 +1,28 @@
 """The robust mean of Cheng, Diakonikolas and Ge. Start at `_algorithm`."""
 
 from ._algorithm import SUPPORT_SHARE, RobustMean, estimate, held_share
-from ._assumptions import Assumptions, noise_edge
-from ._certificate import error_bounds
-from ._clipping import widened
-from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, about, few_and_wide
-from ._interval import sampling
+from ._inliers import (
+    MANY_COLUMNS,
+    NORMAL_NORMS,
+    Pruned,
+    kish_ratio,
+    noise_edge,
+    prune,
+    row_labels,
+)
 from ._metric import (
+    Assumptions,
     Metric,
+    few_and_wide,
     from_covariance,
     from_reference,
     given_deviations,
     plain,
     standardized,
+    widened,
 )
-from ._noise import MANY_COLUMNS, NORMAL_NORMS, kish_ratio, row_labels
-from ._prune import Pruned, prune
-from ._score import least_second_moment
+from ._reweight import MAX_GAME_LENGTH, ROUGH_GAP, about
+from ._uncertainty import error_bounds, least_second_moment, sampling
 
 __all__ = [
     "MANY_COLUMNS",

@@ -6,9 +6,9 @@ and may be anything. If the good rows have a covariance under σ²I, any weights
     Σ wᵢ = 1,   0 ≤ wᵢ ≤ 1/((1 − 2ε)n),   λmax(Σ wᵢ (xᵢ − μ)(xᵢ − μ)ᵀ) = O(σ²)
 
 put μ within O(σ√ε) of their mean. See Cheng, Diakonikolas and Ge, "High-Dimensional
-Robust Mean Estimation in Nearly-Linear Time". `estimate` prunes remote rows (`_prune`),
-runs the loop for such weights (`_inliers`, `_reweight`), and holds each column's tail
-within its box.
+Robust Mean Estimation in Nearly-Linear Time". `estimate` takes the rows in a `_metric`,
+prunes the remote ones (`_inliers`), runs the loop for such weights (`_reweight`), and
+holds each column's tail within its box. `_uncertainty` says how good the result is.
 """
 
 from collections.abc import Sequence
@@ -17,16 +17,15 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from ..._rows import IncompleteRows, Rows
 from ..._typing import Array, Progress, silent
-from ...sdp._internal import make_backend
+from ...sdp._internal import GramBackend, highest_kept, make_backend
 from ..columns import Box
 from ..loop import Group, Outcome, reweight
-from ._assumptions import Assumptions
-from ._clipping import clip_instead, should_clip
-from ._metric import Metric
-from ._prune import prune
+from ._inliers import prune
+from ._metric import Assumptions, Metric, are_uneven, few_and_wide
 from ._reweight import Reweighting
 
 # A row with less than this share of full weight counts as removed.
@@ -38,7 +37,7 @@ GROSS_RATIO = 5.0
 
 @dataclass(frozen=True)
 class RobustMean:
-    """Each row's share of its full weight, and the variances that the loop found.
+    """The pruned rows' `masses`, every row's share of its full weight, and variances.
 
     Standard deviations are in the metric's units. `spread` is the largest of the
     reweighted rows, `allowed` what they were allowed, and `spherical` what they would
@@ -46,7 +45,7 @@ class RobustMean:
     """
 
     loop: Reweighting
-    outcome: Outcome
+    masses: Array
     shares: Array
     weights: Array
     spread: float
@@ -95,30 +94,36 @@ def estimate(
     pruned = prune(metric.view(raw), epsilon, sigma)
     backend = make_backend(pruned.rows, rng)
     loop = Reweighting(
-        pruned, backend, assumed, core, max_shift, tol, max_iter, progress, rng
+        pruned, backend, assumed, tol, rng, core, max_shift, max_iter, progress
     )
     outcome = reweight(loop)
-    if should_clip(loop, outcome.masses):
-        outcome = clip_instead(loop, outcome)
-    if assumed.box is not None and pruned.bad and max_shift < np.inf:
-        held = _held_in_box(loop, outcome.masses, assumed.box, raw, metric)
-        outcome = replace(outcome, masses=held)
-    if epsilon > 0 and not pruned.bad and (gross := _gross_outlier_mass(loop)):
-        outcome = replace(outcome, apart=gross, stop_reason="too_many_outliers")
+    if pruned.bad and max_shift < np.inf:
+        if assumed.uneven_lengths and max_shift and few_and_wide(pruned.rows):
+            outcome = _clipped(loop, outcome)
+        if assumed.box is not None:
+            held = _held_in_box(loop, outcome.masses, assumed.box, raw)
+            outcome = replace(outcome, masses=held)
+    elif epsilon and not (pruned.bad or loop.within_noise):
+        # εn rounds down to zero, which the user may not have meant.
+        limit = GROSS_RATIO * np.median(pruned.norms) or np.inf
+        if gross := float(loop.inliers @ (pruned.norms > limit)):
+            outcome = replace(outcome, apart=gross, stop_reason="too_many_outliers")
 
     masses, top = np.zeros(raw.n), loop.spectrum(outcome.masses).top
     masses[pruned.near] = outcome.masses
     allowed = loop.allowed if assumed.bounded else max(loop.allowed, top)
+    # So far over its bound the variance may end, with the paper's rate intact.
+    slack = 1 + float(entr(epsilon)) if assumed.spherical else 2
     return RobustMean(
         loop=loop,
-        outcome=outcome,
+        masses=outcome.masses,
         shares=masses / raw.masses,
         weights=masses / masses.sum(),
         spread=pruned.unit * sqrt(top),
         allowed=pruned.unit * sqrt(allowed),
-        spherical=pruned.unit * sqrt(loop.noise.top),
+        spherical=pruned.unit * sqrt(loop.noise),
         n_apart=round(outcome.apart * raw.n / pruned.total),
-        stop_reason=_stop_reason(loop, outcome, top / assumed.slack(epsilon)),
+        stop_reason=_stop_reason(loop, outcome, top / slack),
     )
 
 
@@ -128,32 +133,46 @@ def held_share(raw: Rows, wild: Any, weights: Array) -> Array:
     return observed - (weights @ wild if wild.nnz else np.zeros(raw.d))
 
 
-def _held_in_box(
-    loop: Reweighting, masses: Array, box: Box, raw: Rows, metric: Metric
-) -> Array:
+def _clipped(loop: Reweighting, outcome: Outcome) -> Outcome:
+    """The outcome for few, wide rows, if a loop cut some and their lengths are uneven.
+
+    Each such row is a direction of its own, so the top variance is that of the longest.
+    Trimming drops those, which are often honest, and keeps short rows that are aligned.
+    So the loop runs again, with the εn rows farthest from its first result c clipped:
+
+        yᵢ = sᵢ (xᵢ − c),  sᵢ = min(1, r / ‖xᵢ − c‖),  r = the (1 − ε) quantile.
+
+    That leaves it only aligned groups to find. A row's weight is then the loop's, times
+    sᵢ. `doc/federated.md` shows that the error is still O(σ√ε).
+    """
+    pruned, rows = loop.pruned, loop.pruned.rows
+    if (outcome.masses == rows.masses).all() or not are_uneven(rows, pruned.norms):
+        return outcome
+    # The rows' coordinates in their own span, so this reads no column again.
+    Z = loop.backend.rows.X - loop.spectrum(outcome.masses).mean
+    norms = np.linalg.norm(Z, axis=1)
+    radius = highest_kept(norms, pruned.keep, pruned.rows.caps)
+    shares = radius / np.maximum(norms, radius)
+    # Clipping has spent one of the two ε that the weights may drop.
+    short = replace(pruned, norms=norms * shares, floor=pruned.keep, clipped=True)
+    backend = GramBackend(Rows(Z * shares[:, None]), loop.rng)
+    assumed = replace(loop.assumed, floor=0.0)  # these coordinates are not columns
+    again = replace(loop, pruned=short, backend=backend, assumed=assumed)
+    clipped = reweight(again)
+    if clipped.masses @ shares < pruned.floor:
+        return outcome
+    loop.measure(again.inliers)
+    loop.converged, loop.n_iter = again.converged, loop.n_iter + again.n_iter
+    return replace(clipped, masses=clipped.masses * shares)
+
+
+def _held_in_box(loop: Reweighting, masses: Array, box: Box, raw: Rows) -> Array:
     """The masses without the rows that overshoot the box, down to the floor."""
-    if np.isinf(box.shoulders).all():
-        return masses
-    pruned, spectrum = loop.pruned, loop.spectrum(masses)
-    own = spectrum.diagonal is not None and metric.whitener is None
-    variances = spectrum.diagonal if own else spectrum.top
-    squares = variances + loop.backend.lift(spectrum.mean[None])[0] ** 2
-    box = box.given(pruned.unit * np.sqrt(squares) * metric.column_stretch)
-    counts = masses * loop.noise.row_ess_ratios
-    scores = box.overshoot(raw.where(pruned.near), masses, counts, loop.max_shift)
-    rows = np.flatnonzero(scores > 0)
-    rows = rows[np.argsort(-scores[rows])]
-    rows = rows[masses[rows].cumsum() <= masses.sum() - pruned.floor]
-    masses = masses.copy()
-    masses[rows] = 0
-    return masses
-
-
-def _gross_outlier_mass(loop: Reweighting) -> float:
-    """For a warning when εn rounds down to zero, which the user may not have meant."""
-    norms = loop.pruned.norms
-    limit = GROSS_RATIO * np.median(norms) or np.inf
-    return 0.0 if loop.within_noise else float(loop.inliers @ (norms > limit))
+    near, counts = raw.where(loop.pruned.near), masses * loop.row_ess_ratios
+    rows = box.overshoot(near, masses, counts, max(loop.max_shift, 1))
+    held = masses.copy()
+    held[rows[masses[rows].cumsum() <= masses.sum() - loop.pruned.floor]] = 0
+    return held
 
 
 def _stop_reason(loop: Reweighting, outcome: Outcome, variance: float) -> str:
@@ -162,7 +181,7 @@ def _stop_reason(loop: Reweighting, outcome: Outcome, variance: float) -> str:
         return "max_iter"
     if outcome.stop_reason in ("too_many_outliers", "no_bad_rows_allowed"):
         return outcome.stop_reason
-    if loop.assumed.sigma is not None and variance > loop.noise.top:
+    if loop.assumed.sigma is not None and variance > loop.noise:
         return "bound_unreachable"
     if (outcome.masses != loop.inliers).any():
         bound = loop.over_bound and loop.max_shift

@@ -1,4 +1,4 @@
-"""The coordinates in which rows are judged: centred, and scaled or whitened."""
+"""The coordinates in which rows are judged, and what good rows are like there."""
 
 from dataclasses import dataclass, replace
 
@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.covariance import ledoit_wolf
 from sklearn.utils import assert_all_finite
 
-from ..._rows import IncompleteRows, Rows, check_vector, require_memory
+from ..._rows import IncompleteRows, Rows, check_vector, map_entries, require_memory
 from ..._typing import Array
 from ..._whitening import SINGULAR, principal_whitener
-from ..columns import Columns, column_medians, median_sample_size
+from ...sdp._internal import MAX_DENSE_SIDE, highest_kept
+from ..columns import Box, Columns, column_medians, good_mass, median_sample_size
 
 # The share of trusted rows that sets the threshold; the rest give the covariance.
 HELD_OUT_SHARE = 1 / 3
@@ -18,6 +19,41 @@ HELD_OUT_SHARE = 1 / 3
 MIN_TRUSTED_ROWS = 12
 # Whitening factors a d×d matrix, which takes about a minute at this size.
 MAX_WHITENED_COLUMNS = 8192
+# With more columns than this, normal rows differ in length by only a few percent.
+WIDE = 256
+# Lengths are uneven if half of them are off their median by this share of it, which is
+# three times as much as wide normal rows' are.
+UNEVEN = 0.1
+# The first step clips in the scales that it mends, and so too hard. Each one costs two
+# passes, and lets a single row widen a column further.
+WIDENINGS = 2
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What is known of the good rows, in the units of the view that is fitted.
+
+    `sigma` bounds their standard deviation in any direction, if that is known. If they
+    are `spherical`, it is the same in all, and their tails are no heavier than a
+    normal's. `trusted` holds good rows that played no part in making the view.
+    `n_scaling` counts the rows behind its column scales, if it estimated any. If good
+    rows may have `uneven_lengths`, a long one is to be clipped and not dropped. `floor`
+    is the variance that each column's tail or rare cells may have, unseen in its bulk,
+    and the `box` limits how far they carry its mean.
+    """
+
+    sigma: float | None = None
+    spherical: bool = False
+    trusted: Array | None = None
+    n_scaling: int | None = None
+    uneven_lengths: bool = False
+    floor: Array | float = 0.0
+    box: Box | None = None
+
+    @property
+    def bounded(self) -> bool:
+        """Whether variance beyond sampling noise contradicts the assumptions."""
+        return self.spherical or self.sigma is not None
 
 
 @dataclass(frozen=True)
@@ -97,6 +133,46 @@ def standardized(columns: Columns) -> Metric:
     """Each column in its own scale."""
     stretch = float(columns.scale.max())
     return Metric(columns.center, columns.scale, stretch=stretch, grain=columns.grain)
+
+
+def few_and_wide(rows: Rows) -> bool:
+    """Whether rows have the shape of clients' updates."""
+    return rows.n <= MAX_DENSE_SIDE and rows.d > max(rows.n, WIDE)
+
+
+def are_uneven(rows: Rows, norms: Array) -> bool:
+    """Whether most rows differ in length, as those of unlike clients do."""
+    median = highest_kept(norms, rows.mass / 2, rows.caps)
+    spread = highest_kept(np.abs(norms - median), rows.mass / 2, rows.caps)
+    return spread > UNEVEN * median
+
+
+@np.errstate(all="ignore")  # a remote row may overflow, and then counts for nothing
+def widened(metric: Metric, raw: Rows, epsilon: float) -> Metric:
+    """Standardized coordinates for few, wide rows, with no scale too narrow for them.
+
+    A robust scale comes from the tightest half of a column, where a few copies of one
+    row can be most of the cells. It then makes unlike honest rows look many times as
+    long as they are. So the scales widen to those of the clipped rows, as in a step of
+    Huber's M-estimator of scatter, on the diagonal alone. Colluders could hide behind
+    scales that they had widened, so k rows that point one way are shortened k times.
+    """
+    for _ in range(WIDENINGS):
+        rows = metric.view(raw)
+        norms = rows.norms()
+        if not are_uneven(rows, norms):
+            break
+        radius = highest_kept(norms, good_mass(rows, epsilon), rows.caps)
+        roots = np.sqrt(rows.masses) * np.fmin(radius / norms, 1) * np.isfinite(norms)
+        aligned = (rows.kernel() / norms / norms[:, None]) ** 2
+        roots /= np.nan_to_num(aligned, posinf=0).sum(axis=1).clip(1)
+        squares = rows.where(roots > 0).column_sums(
+            lambda Y, w: map_entries(Y, lambda y, w: (y * w) ** 2, w).sum(axis=0),
+            roots[roots > 0] / np.linalg.norm(roots),
+        )
+        scale = metric.scale * np.sqrt(squares.clip(1), dtype=float)
+        metric = replace(metric, scale=scale, stretch=float(scale.max()))
+    return metric
 
 
 def given_deviations(covariance: ArrayLike, d: int) -> Array:

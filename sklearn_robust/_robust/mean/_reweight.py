@@ -1,4 +1,4 @@
-"""The mean as a problem for the loop: its trimmed fit, and the limit on its shift.
+"""The mean as a problem for the loop: its groups, its trimmed fit, and its limit.
 
 Trimming finds weights w that sum to 1, none above 1/((1 − ε)n), and minimise
 
@@ -6,38 +6,71 @@ Trimming finds weights w that sum to 1, none above 1/((1 − ε)n), and minimise
 
 For a fixed μ₀ this is the SDP (3.2) of Cheng, Diakonikolas and Ge, "High-Dimensional
 Robust Mean Estimation in Nearly-Linear Time", whose win-win loop moves μ₀. Whatever the
-bad rows, μ₀ ends O(σ√ε) from the good rows' mean. The dual M scores each row by zᵀMz.
-Rows regain weight while the mean stays within `max_shift`·s₀√ε of μ₀.
-`doc/robust_means.md` has the proof.
+bad rows, μ₀ ends O(σ√ε) from the good rows' mean. A dual M scores each row by zᵀMz.
+Groups are sought in the distances √(zᵀMz), and the other rows regain weight while the
+mean stays within `max_shift`·s₀√ε of μ₀. `doc/robust_means.md` has the proof.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from math import sqrt
 
 import numpy as np
+from scipy.special import chdtr, chdtri
 
-from ..._typing import Array
+from ..._rows import Rows
+from ..._typing import Array, Progress
 from ...sdp._internal import (
     BLOCK_WIDTH,
+    Game,
     Spectrum,
     Subspace,
     as_masses,
+    best_response,
     density_factor,
+    dual_response,
     dual_scores,
     highest_kept,
     play,
+    second_moment,
     trimmed_mean,
 )
-from ..loop import Path, modes
-from ._assumptions import TAIL_ALLOWANCE, normal_core
-from ._inliers import MAX_GAME_LENGTH, ROUGH_GAP, SAMPLE_SIZE, Inliers, about
+from ..loop import DOMINANCE, FAR, Allowance, Group, Path, Tail, modes
+from ._inliers import MANY_COLUMNS, SAMPLE_SIZE, Inliers, noise_edge
+from ._metric import few_and_wide
 
-# Giving back moves the mean far more than the last few percent of the gap could.
-TRIM_GAP = 0.05
+# A rough solve, which only scores rows or shows that none need go, stops at this gap.
+ROUGH_GAP = 0.1
+# Iterations in one game, after which it is better to look at the spectrum again.
+MAX_GAME_LENGTH = 50
+# A dual that may drop only this share of ε can't drop a large group, and shows it.
+PROBE_SHARE = 1 / 3
+# Rows are aligned if ‖Σ zᵢ‖² is over this many times Σ ‖zᵢ‖², as for two equal ones.
+ALIGNMENT = 2.0
+# Real tails may hold this many times the variance that a dual or a normal law accounts
+# for. A larger factor leaves few more clean tables alone, and lets more poison in.
+TAIL_ALLOWANCE = 1.45
 # An effect of this many standard errors is significant.
 Z_SCORE = 4.0
-# Of many rows, this many times the mass to be trimmed contends under each score.
-CONTENTION = 2.0
+
+
+class Projection:
+    """The inliers' coordinates along some axes, about the modes of their `sample`."""
+
+    def __init__(self, rows: Rows, basis: Array, drawn: Array, inliers: Array) -> None:
+        self.basis, self._rows = basis, rows.where(inliers > 0)
+        self.is_whole = np.array_equal(drawn, np.flatnonzero(inliers > 0))
+        Z = rows.take(drawn).project(basis).astype(np.float32, copy=False)
+        self._center = modes(Z)[:, None]
+        self.sample = Z - self._center
+
+    @cached_property
+    def whole(self) -> Array:
+        if self.is_whole:
+            return self.sample
+        Z = self._rows.project(self.basis).astype(np.float32, copy=False)
+        return np.subtract(Z, self._center, out=Z)
 
 
 @dataclass(frozen=True)
@@ -49,22 +82,32 @@ class Trimmed:
     scores: Array
 
 
+@dataclass
 class Reweighting(Inliers):
-    """One fit. Variances are in the unit of the pruned rows, and masses in their caps.
+    """One fit. `core` holds the groups that the table's core showed, if it is narrow.
 
     Attributes
     ----------
-    trimmed : the trimmed fit, if one was needed.
     allowed : the top variance that the result is allowed.
+    lumps : the rows that were removed, but could pass for good rows of a real table.
     """
+
+    core: Sequence[Group]
+    max_shift: float
+    max_iter: int
+    progress: Progress
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.trimmed: Trimmed | None = None
-        self.converged, self.allowed = True, self.noise.top
+        self.progress(f"measured the spectrum of {self.pruned.rows.n} rows")
+        self.allowance: Allowance = self.pruned
+        self.n_iter, self.converged, self.allowed = 0, True, self.noise
+        self.lumps = np.zeros(self.pruned.rows.n, bool)
         self._subspace = Subspace(self.backend.rows, self.tol)
-        self._gap = max(self.tol, TRIM_GAP * min(self.max_shift, 1))
-        self._measured: tuple[Array, Spectrum] = self.inliers, self.inlier_spectrum
+        # Giving back moves the mean far more than the last few percent of a gap do.
+        self._gap = max(self.tol, ROUGH_GAP / 2 * min(self.max_shift, 1))
+        self._measured = self.inliers, self.inlier_spectrum
+        self._projections: dict[int, Projection] = {}
 
     @property
     def over_bound(self) -> bool:
@@ -79,118 +122,152 @@ class Reweighting(Inliers):
             self._measured = masses, self._spectrum(masses)
         return self._measured[1]
 
+    # Step 1: the test.
+
+    def groups(self) -> Iterator[Group]:
+        """The core's, those under one dual after another, and last under M = I/d."""
+        if self.n_iter >= self.max_iter:
+            return
+        for group in self.core:
+            yield replace(group, rows=group.rows[self.pruned.near])
+        if self.within_noise:
+            return
+        for view, factor, by_gaps in self._duals():
+            find = partial(self._groups, view, factor, by_gaps)
+            # Most duals show nothing in the sample, and need no pass over the rows.
+            if view.is_whole or any(find(in_sample=True)):
+                yield from find(in_sample=False)
+        yield from self._groups(view, None, False, in_sample=False)
+
+    def is_harmful(self, group: Group) -> bool:
+        """No other is offered."""
+        return True
+
+    def remove(self, group: Group) -> None:
+        self.lumps |= group.rows & self._may_be_lump(group)
+        self._projections.clear()
+        self.measure(self.inliers * ~group.rows)
+        self._report(f"{np.count_nonzero(group.rows)} rows stand apart")
+
+    def _duals(self) -> Iterator[tuple[Projection, Array, bool]]:
+        """Some axes, the factor of a dual on them, and whether to cut it at gaps alone.
+
+        The duals are those of SDPs on the sample that may drop no row, and then a few.
+        With all of ε to spend, a dual would have no more cause to point at a group.
+        """
+        view, epsilon = self._projection(self._search_level), self.pruned.bad_share
+        k, n = view.sample.shape
+        if k > 1 and self.look_normal:
+            yield view, np.eye(k) / sqrt(k), True
+        dual = dual_response(second_moment(view.sample, np.full(n, 1 / n)), self.bulk)
+        for factor in _factors(dual, view.sample, epsilon):
+            yield view, factor, False
+
+        view, keep = self._projection(self.bulk), (1 - PROBE_SHARE * epsilon) * n
+        game = play(view.sample, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        for factor in _factors(density_factor(game.density), view.sample, epsilon):
+            yield view, factor, False
+
+    def _groups(
+        self, view: Projection, factor: Array | None, by_gaps: bool, *, in_sample: bool
+    ) -> Iterator[Group]:
+        """The harmful groups that stand apart under a dual, or else in their norms."""
+        pruned, d = self.pruned, self.pruned.rows.d
+        rows = self.drawn if in_sample else np.flatnonzero(self.inliers > 0)
+        masses = np.ones(len(rows)) if in_sample else self.inliers[rows]
+        if factor is None:
+            distances, widest = pruned.norms[rows] / sqrt(d), 1 / d
+        else:
+            distances = _distances(factor, view.sample if in_sample else view.whole)
+            widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
+        usual = self.mass / np.count_nonzero(self.inliers)
+        counts = self.row_ess_ratios[rows] * masses * (usual / masses.mean())
+        normal_spread = sqrt(widest * self.bulk / 2)
+        cuts = Tail(distances, masses, counts, normal_spread).cuts()
+        if by_gaps:  # the nearest of several with no row near, so all go in one round
+            gaps = [c for c in cuts if np.abs(distances - c).min() > normal_spread]
+            cuts = np.sort(gaps)[:-1][:1]
+
+        # Each of few, wide rows is a direction, so a dual also picks out heavy ones.
+        heavy = factor is not None and pruned.rows.caps is not None
+        lone = pruned.clipped or (heavy and few_and_wide(pruned.rows))
+        for cut in cuts:
+            far, members = distances > cut, np.zeros(pruned.rows.n, bool)
+            members[rows], scores = far, distances**2
+            share = np.average(far, weights=masses)
+            rest = np.average(scores, weights=masses * ~far)
+            # By its median, or a few far rows would make any large group dominant.
+            others = max(rest, self.inlier_spectrum.values[1:2].sum())
+            plain = share * np.median(scores[far]) > DOMINANCE * others
+            group = Group(members, np.average(scores, weights=masses) - rest, plain)
+            if not (plain or pruned.covers(share * self.mass / (1 + in_sample))):
+                continue
+            Z = view.sample if in_sample else view.whole
+            honest = self._is_honest(group, view.basis, Z, masses * far, masses * ~far)
+            if not honest and (not lone or self._are_aligned(members)):
+                yield group
+
+    def _is_honest(
+        self, group: Group, basis: Array, Z: Array, inside: Array, outside: Array
+    ) -> bool:
+        """Whether a group does no more than a real column's lump or rare cells may."""
+        # A lump adds at most about a column's variance. But among many plain columns,
+        # even a slight group is all that stands out.
+        alone = self.inlier_spectrum.values[1:2].sum() <= TAIL_ALLOWANCE * self.noise
+        lumpy = self._may_be_lump(group)
+        lumpy &= not (alone and self.pruned.rows.d >= MANY_COLUMNS)
+        if self.assumed.sigma is not None or not (lumpy or self.floor):
+            return False
+        contrast = inside / inside.sum() - outside / outside.sum()
+        offset = Z @ contrast.astype(Z.dtype)
+        share = inside.sum() / (inside.sum() + outside.sum())
+        length, unit = float(np.linalg.norm(offset)), self.pruned.unit
+        variance = max(group.variance, share * (1 - share) * length**2)
+        if lumpy and variance * unit**2 <= TAIL_ALLOWANCE:
+            return True
+        if not (self.floor and length):
+            return False
+        # A rare category may move the mean as far as ε would with its floor's variance.
+        line = self.backend.lift(offset[None] @ basis / length)
+        floor = np.sum(self.assumed.floor * line**2) / unit**2
+        # If near, its median decides, or its tail would take its ordinary cells along.
+        along = offset / length @ Z
+        middle = abs(np.median(along[inside > 0]) - np.average(along, weights=outside))
+        length = middle if middle < min(length, FAR * sqrt(floor)) else length
+        return (share * length) ** 2 < self.pruned.bad_share * TAIL_ALLOWANCE * floor
+
+    def _are_aligned(self, members: Array) -> bool:
+        """Whether some rows point the same way, and are not only long."""
+        masses, Z = self.inliers * members, self.backend.rows.X
+        weighted = masses[:, None] * (Z - np.average(Z, 0, self.inliers - masses))
+        return bool(np.sum(weighted.sum(axis=0) ** 2) > ALIGNMENT * np.sum(weighted**2))
+
+    def _may_be_lump(self, group: Group) -> bool:
+        """Whether it could be one of the lumps that real columns have."""
+        normal = not self.assumed.n_scaling or self.look_normal
+        return not (group.plain or normal)
+
+    # Step 2: the trimmed fit.
+
     def trim(self) -> tuple[Array, Array] | None:
         """Inliers that are as good a primal leave nothing to solve."""
-        self.allowed = self.noise.top
+        self.allowed = self.noise
         if not self.full_spectrum.top or (self.max_shift >= 1 and self.within_noise):
             return None
         if self.max_shift == np.inf and not self.assumed.bounded:
             return None
-        # Such rows should have no more variance than sampling noise gives.
-        self._light_tails = self.assumed.bounded or self.look_normal
-        if not self._light_tails and self._inliers_within_limits():
+        if self.max_shift >= 1 and not self._light_tails and self._within_limits():
             return None
-        self.trimmed = self._trim(self.full_spectrum, self._light_tails)
-        return self.trimmed.masses, self.trimmed.scores
+        self._projections.clear()
+        self._trimmed = self._trim()
+        return self._trimmed.masses, self._trimmed.scores
 
-    def limit(self, path: Path) -> Path:
-        """Go from the trimmed weights toward the inliers', as far as is allowed."""
-        trimmed = self.trimmed
-        assert trimmed is not None
-        variance, origin = trimmed.spectrum.top, trimmed.spectrum.mean
-        shift = self._limits(variance)[0]
-        in_subspace = self._limit_variance(trimmed, self._light_tails)
-        path = path if self.max_shift else path.first(0)
-        masses, spectrum = self.inliers, self.inlier_spectrum
-        while True:
-            if spectrum.top > in_subspace:
-                path = path.within_variance(self._coordinates(trimmed), in_subspace)
-            measured = np.array_equal(path.end, masses)
-            if not measured or np.linalg.norm(spectrum.mean - origin) > shift:
-                path = path.within_shift(self.backend.rows, origin, shift)
-            if path.end.sum() < self.pruned.floor:  # the groups and the trim together
-                path = path.first(0)
-            if np.array_equal(path.end, masses):
-                return path
-            spectrum = self.spectrum(masses := path.end)
-            if spectrum.top <= (1 + self._gap) * max(self.allowed, variance):
-                return path
-            self._grow(spectrum, self.allowed)
-
-    def _trim(self, spectrum: Spectrum, light_tails: bool) -> Trimmed:
-        """Choose a first subspace and centre, and trim by norm if that is enough."""
-        keep, caps = self.pruned.keep, self.pruned.rows.caps
-        weights, _, level = self.noise.trimmed_by_norm
-        level = max(level, self.noise.top_of(keep)) if self.max_shift >= 1 else 0.0
-        self._grow(spectrum, max(level, spectrum.top / 2))
-        if light_tails:
-            self._subspace.extend(self.axes(self.search_level))
-        Z = self._subspace.coordinates
-        center = modes(Z[:, self.sample])
-        along_top = trimmed_mean((Z[0] - center[0]) ** 2, keep, caps)[0]
-        if along_top < level and not light_tails:
-            # The top direction is a few long rows, and there may be thousands like it.
-            spectrum = self._spectrum(weights, level)
-            if spectrum.top <= (1 + self._gap) * level:
-                return Trimmed(self._masses(weights), spectrum, self.pruned.norms)
-            self._grow(spectrum, max(level, spectrum.top / 2))
-        return self._win_win(center, level)
-
-    def _win_win(self, center: Array, level: float) -> Trimmed:
-        """Solve (3.2) on all the rows, in a growing subspace, about a moving centre.
-
-        A primal whose variance is down to `level` ends the loop. So does a dual that
-        shows that no weights do much better about the primal's own mean. Otherwise the
-        centre was off, and that mean is nearer, or the subspace lacked a direction.
-        The set of rows that are free to lose weight grows as the subspace does. Each
-        dual is valued on all the rows, so a row that was wrongly held is found.
-        """
-        keep, caps = self.pruned.keep, self.pruned.rows.caps
-        game, gap, scores = None, self._gap, None
-        free = np.zeros(self.pruned.rows.n, bool)
-        while True:
-            Z = self._subspace.coordinates
-            center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
-            free |= self._contenders(about(Z, center), scores)
-            game = play(
-                about(Z, center),
-                keep,
-                caps,
-                tol=gap / 2,
-                max_iter=MAX_GAME_LENGTH,
-                start=game,
-                free=None if free.all() else free,
-            )
-            center = np.einsum("ij,j->i", Z, game.weights)  # `@` would widen all of Z
-            factor = density_factor(game.density)
-            scores = dual_scores(factor, about(Z, center))
-            value = max(trimmed_mean(scores, keep, caps)[0], level)
-            spectrum = self._spectrum(game.weights, value / 2)
-            self.report("solved the SDP")
-            converged = spectrum.top <= (1 + self._gap) * value
-            if converged or self.n_iter >= self.max_iter:
-                self.converged = converged
-                return Trimmed(self._masses(game.weights), spectrum, scores)
-            self._grow(spectrum, value)
-            gap = max(self._gap, (1 - value / spectrum.top) / 2)
-
-    def _contenders(self, Z: Array, scores: Array | None) -> Array | bool:
-        """The rows that are long, or score high under the last dual or the top axis."""
-        rows = self.pruned.rows
-        safe = rows.mass - CONTENTION * (rows.mass - self.pruned.keep)
-        if rows.n <= SAMPLE_SIZE or not 0 < safe < rows.mass:
-            return True
-        both = np.einsum("ij,ij->j", Z, Z), Z[0] ** 2 if scores is None else scores
-        return np.any([s >= highest_kept(s, safe, rows.caps) for s in both], axis=0)
-
-    def _inliers_within_limits(self) -> bool:
+    def _within_limits(self) -> bool:
         """Whether a rough solve on a sample puts the inliers within the limits.
 
         Their variance is then near a dual's value, which is a guarantee in itself.
         """
-        if self.max_shift < 1:
-            return False
-        Z = self.sampled(self.noise.bulk)[1]
+        Z = self._projection(self.bulk).sample
         epsilon, n = self.pruned.bad_share, Z.shape[1]
         sampled = len(self.sample) < round(self.pruned.rows.mass)
         margin = sampled * Z_SCORE * sqrt(epsilon / n)  # a sample may hold more poison
@@ -207,56 +284,220 @@ class Reweighting(Inliers):
         self.allowed = variance
         return True
 
+    def _trim(self) -> Trimmed:
+        """Choose a first subspace, and trim by norm if that leaves only noise."""
+        rows, keep, norms = self.pruned.rows, self.pruned.keep, self.pruned.norms
+        weights = best_response(norms, keep, rows.caps)[0]
+        # Rows of unequal length are as noisy as fewer equal ones.
+        loads = weights * norms**2
+        n = loads.sum() ** 2 / (loads @ loads or np.inf)
+        level = max(loads.sum() / rows.d * noise_edge(n, rows.d), self.noise_of(keep))
+        level, spectrum = level * (self.max_shift >= 1), self.full_spectrum
+        self._subspace.extend(spectrum.over(max(level, spectrum.top / 2)))
+        if self._light_tails:
+            self._subspace.extend(self._axes(self._search_level))
+            return self._win_win(level)
+        top = self._subspace.coordinates[:1]
+        squares = (top[0] - modes(top[:, self.sample])) ** 2
+        if trimmed_mean(squares, keep, rows.caps)[0] < level:
+            # The top direction is a few long rows, and there may be thousands like it.
+            spectrum = self._spectrum(weights, level)
+            if spectrum.top <= (1 + self._gap) * level:
+                return Trimmed(as_masses(weights, keep, rows.masses), spectrum, norms)
+            self._subspace.extend(spectrum.over(max(level, spectrum.top / 2)))
+        return self._win_win(level)
+
+    def _win_win(self, level: float) -> Trimmed:
+        """Solve (3.2) on all the rows, in a growing subspace, about a moving centre.
+
+        A primal whose variance is down to `level` ends the loop. So does a dual that
+        shows that no weights do much better about the primal's own mean. Otherwise the
+        centre was off, and that mean is nearer, or the subspace lacked a direction.
+        """
+        rows, keep = self.pruned.rows, self.pruned.keep
+        game, gap, center, scores = None, self._gap, np.empty(0), None
+        free, masses = np.zeros(rows.n, bool), rows.masses
+        while True:
+            Z = self._subspace.coordinates
+            center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
+            free |= self._contenders(about(Z, center), scores)
+            game, masses = self._solve(about(Z, center), free, gap / 2, game, masses)
+            center = np.einsum("ij,j->i", Z, masses / keep)  # `@` would widen all of Z
+            scores = dual_scores(density_factor(game.density), about(Z, center))
+            value = max(trimmed_mean(scores, keep, rows.caps)[0], level)
+            spectrum = self._spectrum(masses, value / 2)
+            self._report("solved the SDP")
+            self.converged = spectrum.top <= (1 + self._gap) * value
+            if self.converged or self.n_iter >= self.max_iter:
+                return Trimmed(masses, spectrum, scores)
+            self._subspace.extend(spectrum.over(value))
+            gap = max(self._gap, (1 - value / spectrum.top) / 2)
+
+    def _contenders(self, Z: Array, scores: Array | None) -> Array | bool:
+        """The rows that are long, or score high under the last dual or the top axis.
+
+        Of many rows, only these may lose weight: twice the mass to be trimmed, by each
+        score. A dual is valued on all the rows, so one that was wrongly held is found.
+        """
+        rows = self.pruned.rows
+        safe = 2 * self.pruned.keep - rows.mass
+        if rows.n <= SAMPLE_SIZE or not 0 < safe < rows.mass:
+            return True
+        both = np.einsum("ij,ij->j", Z, Z), Z[0] ** 2 if scores is None else scores
+        return np.any([s >= highest_kept(s, safe, rows.caps) for s in both], axis=0)
+
+    def _solve(
+        self, Z: Array, free: Array, tol: float, start: Game | None, masses: Array
+    ) -> tuple[Game, Array]:
+        """The game among the `free` rows, from the last one, and all rows' masses."""
+        rows = self.pruned.rows
+        held = rows.masses * ~free
+        keep = self.pruned.keep - held.sum()
+        if start is not None:
+            start.weights = masses[free] / keep
+        game = play(
+            Z.compress(free, axis=1),
+            keep,
+            rows.where(free).caps,
+            tol=tol,
+            max_iter=MAX_GAME_LENGTH,
+            start=start,
+            fixed=0 if free.all() else second_moment(Z, held / keep),
+        )
+        held[free] = as_masses(game.weights, keep, rows.masses[free])
+        return game, held
+
+    # Step 3: the limit.
+
+    def limit(self, path: Path) -> Path:
+        """Go from the trimmed weights toward the inliers', as far as is allowed."""
+        variance, origin = self._trimmed.spectrum.top, self._trimmed.spectrum.mean
+        shift = self._limits(variance)[0]
+        self.allowed, in_subspace = self._variance_limits()
+        path = path if self.max_shift else path.first(0)
+        masses, spectrum = self.inliers, self.inlier_spectrum
+        while True:
+            if spectrum.top > in_subspace:
+                path = path.within_variance(self._coordinates(), in_subspace)
+            measured = np.array_equal(path.end, masses)
+            if not measured or np.linalg.norm(spectrum.mean - origin) > shift:
+                path = path.within_shift(self.backend.rows, origin, shift)
+            if path.end.sum() < self.pruned.floor:  # the groups and the trim together
+                path = path.first(0)
+            if np.array_equal(path.end, masses):
+                return path
+            spectrum = self.spectrum(masses := path.end)
+            if spectrum.top <= (1 + self._gap) * max(self.allowed, variance):
+                return path
+            self._subspace.extend(spectrum.over(self.allowed))
+
     def _limits(self, trimmed: float) -> tuple[float, float]:
         """The shift and the top variance allowed, if s₀² is `trimmed`."""
-        if not (trimmed := max(trimmed, self.noise.floor)):
+        if not (trimmed := max(trimmed, self.floor)):
             return 0.0, 0.0
         epsilon, room = self.pruned.bad_share, self.max_shift
         # At the default, a little more than trimming takes from a normal sample.
-        added = (TAIL_ALLOWANCE / normal_core(1 - epsilon) - 1) * trimmed
+        added = (TAIL_ALLOWANCE / _normal_core(1 - epsilon, 1) - 1) * trimmed
         if self.assumed.trusted is not None:  # they show what an honest tail adds
-            added = min(added, max(self.noise.top - trimmed, 0))
+            added = min(added, max(self.noise - trimmed, 0))
         return room * sqrt(trimmed * epsilon), trimmed + room * room * added
 
-    def _limit_variance(self, trimmed: Trimmed, light_tails: bool) -> float:
-        """Set the top variance allowed, and give the limit within the subspace."""
-        variance, Z = trimmed.spectrum.top, self._coordinates(trimmed)
-        trimmed_to_noise = variance <= (1 + self._gap) * self.noise.top_of(
-            self.pruned.keep
-        )
-        one_sided = trimmed_to_noise and _is_one_sided(Z, self.inliers - trimmed.masses)
-        if self.assumed.sigma is None and not (light_tails and one_sided):
-            self.allowed = self._limits(variance)[1]
-            return self.allowed
+    def _variance_limits(self) -> tuple[float, float]:
+        """The top variance allowed, and that within the subspace.
+
+        Both are held to noise if σ is given, or if light tails were pulled one way.
+        """
+        variance, Z = self._trimmed.spectrum.top, self._coordinates()
+        at_noise = variance <= (1 + self._gap) * self.noise_of(self.pruned.keep)
+        lost = (self.inliers - self._trimmed.masses).clip(0)
+        pulled = self._light_tails and at_noise and _is_one_sided(Z, lost)
+        if self.assumed.sigma is None and not pulled:
+            allowed = self._limits(variance)[1]
+            return allowed, allowed
         room = 1 if self.assumed.bounded else max(self.max_shift, 1) ** 2
-        self.allowed = room * self.noise.top
         # These few directions are less noisy than the whole space.
-        edge = (
-            1 + sqrt((len(Z) - 1) / (self.noise.ess_ratio * self.inliers.sum()))
-        ) ** 2
-        if one_sided:  # cutting poison among the good rows also cuts their tail
-            edge *= normal_core(1 - self.pruned.bad_share / 2, len(Z))
-        limit = room * self.noise.bulk * edge if trimmed_to_noise else variance
-        return max(limit, self.noise.floor)
+        edge = (1 + sqrt((len(Z) - 1) / (self.ess_ratio * self.mass))) ** 2
+        if pulled:  # cutting poison among the good rows also cuts their tail
+            edge *= _normal_core(1 - self.pruned.bad_share / 2, len(Z))
+        limit = room * self.bulk * edge if at_noise else variance
+        return room * self.noise, max(limit, self.floor)
 
-    def _spectrum(self, weights: Array, level: float = np.inf) -> Spectrum:
+    # What the steps share.
+
+    @property
+    def _light_tails(self) -> bool:
+        """Whether the rows should have no more variance than sampling noise gives."""
+        return self.assumed.bounded or self.look_normal
+
+    @property
+    def _search_level(self) -> float:
+        """The least variance searched. An attack on many directions is weak in each."""
+        return min(self.noise, (self.bulk + self.inlier_spectrum.top) / 2)
+
+    def _axes(self, level: float) -> Array:
+        """The principal axes down to a variance, if the back end can afford them."""
+        spectrum, width = self.inlier_spectrum, self.backend.width
+        if spectrum.values[-1] > level and len(spectrum.values) < width:
+            spectrum = self.spectrum_of(self.inliers, width)
+        return spectrum.over(level)
+
+    def _projection(self, level: float) -> Projection:
+        basis, known = self._axes(level), self._projections
+        if (k := len(basis)) not in known:
+            known[k] = Projection(self.backend.rows, basis, self.drawn, self.inliers)
+        return known[k]
+
+    def _spectrum(self, masses: Array, level: float = np.inf) -> Spectrum:
         count = max(BLOCK_WIDTH, len(self._subspace) // 2)
-        return self.spectrum_of(weights, count, level)
+        return self.spectrum_of(masses, count, level)
 
-    def _grow(self, spectrum: Spectrum, level: float) -> None:
-        self._subspace.extend(spectrum.over(level))
-
-    def _coordinates(self, trimmed: Trimmed) -> Array:
-        center = self._subspace.basis @ trimmed.spectrum.mean
+    def _coordinates(self) -> Array:
+        """The rows in the subspace, about the trimmed mean."""
+        center = self._subspace.basis @ self._trimmed.spectrum.mean
         return about(self._subspace.coordinates, center)
 
-    def _masses(self, weights: Array) -> Array:
-        return as_masses(weights, self.pruned.keep, self.pruned.rows.masses)
+    def _report(self, message: str) -> None:
+        self.n_iter += 1
+        self.progress(f"round {self.n_iter}: {message}")
+
+
+def about(Z: Array, center: Array) -> Array:
+    """Columns less a centre, in their own precision."""
+    return Z - center.astype(Z.dtype)[:, None]
+
+
+def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:
+    """A dual's own, and single lines on which no other tail masks a group."""
+    main = dual[[np.vecdot(dual, dual).argmax()]]
+    main = main * np.copysign(1, main @ Z.sum(axis=1))
+    if len(dual) == 1:
+        yield from (main, -main)
+        return
+    yield from (dual, main, -main)
+    # Fisher's discriminant between the rows that score highest and the others. With
+    # nearly a dimension for each such row, it would set any rows apart.
+    if 2 * len(Z) > epsilon * Z.shape[1]:
+        return
+    scores = dual_scores(dual, Z)
+    line = np.linalg.lstsq(Z @ Z.T, Z @ (scores >= np.quantile(scores, 1 - epsilon)))[0]
+    if line.any():
+        yield line[None] / np.linalg.norm(line)
+
+
+def _distances(factor: Array, Z: Array) -> Array:
+    """√(zᵀMz), which has a sign along a single axis."""
+    if len(factor) == 1:
+        return (factor[0].astype(Z.dtype) @ Z).astype(float)
+    return np.sqrt(dual_scores(factor, Z))
+
+
+def _normal_core(share: float, d: int) -> float:
+    """The variance of the central `share` of a standard normal in d dimensions."""
+    return float(chdtr(d + 2, chdtri(d, 1 - share)) / share)
 
 
 def _is_one_sided(Z: Array, masses: Array) -> bool:
     """Whether some rows move the mean more than they would with random signs."""
-    masses = masses.clip(0)
     pull = np.einsum("ij,j->i", Z, masses)
     by_chance = masses**2 @ np.einsum("ij,ij->j", Z, Z)
     return bool(np.sum(pull**2) > by_chance * (1 + 2 * Z_SCORE / sqrt(len(Z))))

@@ -72,8 +72,8 @@ def test_the_solver_matters(stand_in, monkeypatch):
 
     def by_distance(loop, *args):
         norms = loop.pruned.norms
-        weights = best_response(norms, loop.pruned.keep)[0]
-        masses, trimmed = loop._masses(weights), loop._spectrum(weights)
+        masses = (best_response(norms, loop.pruned.keep)[0] * loop.pruned.keep).round(9)
+        trimmed = loop._spectrum(masses)
         return replace(trim(loop, *args), masses=masses, spectrum=trimmed, scores=norms)
 
     if stand_in == "one iteration":

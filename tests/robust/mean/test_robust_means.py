@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_robust import RobustMeanBoundedCov, RobustMeanSubGaussian, sdp
 from sklearn_robust._robust.mean import _reweight
-from sklearn_robust._robust.mean._certificate import error_bound
+from sklearn_robust._robust.mean._uncertainty import error_bound
 from sklearn_robust.datasets import make_contaminated
 
 ATTACKS = ["far", "shell", "point", "cube", "many", "ladder", "decoy", "shift"]
