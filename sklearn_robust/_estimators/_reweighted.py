@@ -19,7 +19,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from .._robust.wrapper import Problem, weigh
+from .._robust.wrapper import Wrapped, weigh
 from .._rows import pinned
 from .._sklearn import HasMethods, fit_context, safe_assign
 from .._typing import Seed
@@ -169,6 +169,27 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         """
         given = sample_weight is not None
         routed = given and not has_fit_parameter(self.estimator, "sample_weight")
+        self._check_parts(routed)
+        with self._fitting() as fitted:
+            X, y, sample_weight = pinned(X, y, sample_weight)
+            weighted = not routed and (given or _takes_weights(self.estimator))
+            found = weigh(
+                Wrapped(self.estimator, X, y, weighted, routed),
+                self._weigher(),
+                sample_weight,
+                give_back=self.weigher is None and is_regressor(self.estimator),
+                seed=self.random_state,
+                progress=fitted._progress,
+            )
+            validate_data(fitted, X, skip_check_array=True)
+            fitted.weigher_ = found.fits if len(found.fits) > 1 else found.fits[0]
+            fitted.weights_, fitted.support_ = found.weights, found.support
+            fitted.outlying_cells_ = found.wild
+            fitted.estimator_ = found.wrapped.fit(found.weights, found.support)
+            fitted._progress(f"fitted {type(self.estimator).__name__}")
+        return self
+
+    def _check_parts(self, routed: bool) -> None:
         if routed and not _routes_weights(self.estimator):
             raise TypeError(
                 f"{type(self.estimator).__name__}.fit takes no `sample_weight`, so "
@@ -185,24 +206,6 @@ class Reweighted(MetaEstimatorMixin, Reporting):
                 "Reweighted reads the rows outside any privacy guarantee, so it can't "
                 "wrap a private estimator. Give that one `contamination` instead."
             )
-        with self._fitting() as fitted:
-            X, y, sample_weight = pinned(X, y, sample_weight)
-            weighted = not routed and (given or _takes_weights(self.estimator))
-            found = weigh(
-                Problem(self.estimator, X, y, weighted, routed),
-                self._weigher(),
-                sample_weight,
-                give_back=self.weigher is None and is_regressor(self.estimator),
-                seed=self.random_state,
-                progress=fitted._progress,
-            )
-            validate_data(fitted, X, skip_check_array=True)
-            fitted.weigher_ = found.fits if len(found.fits) > 1 else found.fits[0]
-            fitted.weights_, fitted.support_ = found.weights, found.support
-            fitted.outlying_cells_ = found.wild
-            fitted.estimator_ = found.problem.fit(found.weights, found.support)
-            fitted._progress(f"fitted {type(self.estimator).__name__}")
-        return self
 
     def _weigher(self) -> BaseEstimator:
         if self.weigher is not None:
@@ -247,7 +250,7 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         if any(isinstance(v, TargetEncoder) for v in self.get_params().values()):
             # Its `transform` would leak the targets of the rows that it was fitted to.
             index = np.flatnonzero(self.support_)
-            kept = Problem(self.estimator, X, y).take(index)
+            kept = Wrapped(self.estimator, X, y).take(index)
             with config_context(enable_metadata_routing=False):
                 crossed = clone(self.estimator).fit_transform(kept.X, kept.y)
             safe_assign(transformed, crossed, row_indexer=index)

@@ -31,14 +31,13 @@ from ._entries import (
 from ._gaps import MAX_NAMED, Gaps, gap_policy, is_missing, list_columns
 from ._incomplete import IncompleteRows, omitting_nan
 from ._kinds import as_rows, shifted
-from ._labels import series_as_frame
 from ._lazy import LazyRows
 from ._memory import require_memory
 from ._people import People, check_groups, on_host
 from ._pinning import pinned
 from ._shuffling import reordered, secret_order
 from ._threads import Threads, take_threads
-from ._updates import Stack, are_updates
+from ._updates import Stack, are_updates, series_as_frame
 from ._validation import (
     as_column,
     boolean_columns,

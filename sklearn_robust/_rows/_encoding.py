@@ -22,7 +22,7 @@ from ._memory import require_memory
 from ._validation import check_rows, in_memory
 
 # A category or a topic gets a column only if there are this many rows to judge it by.
-ROWS_PER_COLUMN = 20
+MIN_ENCODED_ROWS = 20
 # The most columns that one of categories or text becomes.
 MAX_ENCODED = 32
 # Enough that the frequent words, which make the topics, seldom collide.
@@ -102,8 +102,8 @@ def _seconds(column: Any, dtype: str) -> Array:
 def _from_strings(strings: Array, seed: Seed) -> Array:
     """Topics of free text, or dummies of the frequent categories."""
     phrases = {text for text in strings if " " in text}
-    if 2 * len(phrases) > len(strings) >= ROWS_PER_COLUMN:
-        width = min(MAX_ENCODED, len(strings) // ROWS_PER_COLUMN)
+    if 2 * len(phrases) > len(strings) >= MIN_ENCODED_ROWS:
+        width = min(MAX_ENCODED, len(strings) // MIN_ENCODED_ROWS)
         encoder = make_pipeline(
             HashingVectorizer(n_features=HASHED_WORDS, alternate_sign=False),
             TfidfTransformer(),
@@ -112,7 +112,7 @@ def _from_strings(strings: Array, seed: Seed) -> Array:
         return encoder.fit_transform(strings)
     dummies = OneHotEncoder(
         drop="first" if len(set(strings)) > 1 else None,
-        min_frequency=ROWS_PER_COLUMN,
+        min_frequency=MIN_ENCODED_ROWS,
         max_categories=MAX_ENCODED,
         sparse_output=False,
     )

@@ -68,16 +68,8 @@ def check_rows(
     entries, None and pd.NA become NaN. With no policy, no error names a column for the
     values that it holds.
     """
-    given, gaps = X, gaps or gap_policy(estimator)
-    lazy = lazy and is_dask(X)
-    _require_collected(X, name)
-    if is_dask(X) and not hasattr(X, "chunks"):
-        raise TypeError(f"{name} is a Dask frame. Call its `to_dask_array` method.")
-    X, held = gaps_as_nan(X) if gaps else (X, np.zeros(0, dtype=bool))
-    _require_numbers(X, name)
-    _require_unmasked(X, name)
-    if finite or gaps != "omit":
-        refuse_gaps(given, held, name, gaps)
+    gaps, lazy = gaps or gap_policy(estimator), lazy and is_dask(X)
+    X = _numeric(X, name, gaps, refuse=finite or gaps != "omit")
     if estimator is not None and not reset and is_frame(X):
         # Wrong names explain more than the errors that wrong columns lead to.
         validate_data(estimator, X, reset=False, skip_check_array=True)
@@ -85,13 +77,13 @@ def check_rows(
     # A cast must not warn about the value in a private row.
     with np.errstate(all="ignore"):
         array = _dask_array(X, name, lazy) if is_dask(X) else _local_array(X, name)
-    if lazy and finite:
-        array = array.map_blocks(_finite_chunk, name, meta=array._meta)
-    elif not lazy:
+    if not lazy:
         require_working_memory(*array.shape)
-        if finite:
-            with naming_columns(X, array, name) if gaps else nullcontext():
-                as_rows(array).check_finite(name)
+    if finite and lazy:
+        array = array.map_blocks(_finite_chunk, name, meta=array._meta)
+    elif finite:
+        with naming_columns(X, array, name) if gaps else nullcontext():
+            as_rows(array).check_finite(name)
     if estimator is not None:
         named = X if is_frame(X) else array
         validate_data(estimator, named, reset=reset, skip_check_array=True)
@@ -223,6 +215,19 @@ def check_names(value: Any, estimator: BaseEstimator, name: str) -> None:
             raise ValueError(
                 f"The labels of `{name}` must be the columns of X, in their order."
             )
+
+
+def _numeric(X: Any, name: str, gaps: Gaps, refuse: bool) -> Any:
+    """X if it holds numbers, with NaN for its other gaps unless they are refused."""
+    _require_collected(X, name)
+    if is_dask(X) and not hasattr(X, "chunks"):
+        raise TypeError(f"{name} is a Dask frame. Call its `to_dask_array` method.")
+    filled, held = gaps_as_nan(X) if gaps else (X, np.zeros(0, dtype=bool))
+    _require_numbers(filled, name)
+    _require_unmasked(filled, name)
+    if refuse:
+        refuse_gaps(X, held, name, gaps)
+    return filled
 
 
 def _local_array(X: Any, name: str) -> Any:

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from .._typing import Array
+from .._whitening import SINGULAR
 
 # A tight cluster's spread, over the honest rows'.
 TIGHT = 0.1
@@ -25,8 +26,6 @@ PARETO_INDEX = 3.0
 LEVERAGE_OFFSETS = 0.5, 1.0, 2.0, 4.0
 # A variation changes a direction, and the spread of the distances, by about this much.
 VARIATION = 0.3
-# An axis with this share of the top deviation is an exact relation, up to rounding.
-FLAT = 1e-6
 # A row that keeps only its main entries keeps this share of them.
 MAIN_SHARE = 0.1
 # What surveys and loggers often write for a missing value.
@@ -115,7 +114,7 @@ class Adversary:
         _, values, self._axes = np.linalg.svd(Z, full_matrices=False)
         self.sigma = float(values[0] / sqrt(len(Z)))
         self.variances = values**2 / len(Z)
-        spanned = values > FLAT * values[0]
+        spanned = values > sqrt(SINGULAR) * values[0]
         self.whitener = self._axes[spanned].T * (sqrt(len(Z)) / values[spanned])
         self.copied = rng.choice(len(Z), m, replace=False)
         self._copies = Z[self.copied]
@@ -140,7 +139,7 @@ class Adversary:
 
         def white(u: Array) -> Array:
             length = np.linalg.norm(u @ self.whitener, axis=-1, keepdims=True)
-            return u / length.clip(FLAT)
+            return u / length.clip(sqrt(SINGULAR))
 
         axes = white(self.whitener.T)
         directions = self._directions() | {"the bottom axis": axes[-1]}

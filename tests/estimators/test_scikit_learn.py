@@ -134,7 +134,10 @@ def test_warnings_point_at_the_caller(estimator):
     assert {warning.filename for warning in caught} == {__file__}
 
 
-@pytest.mark.xfail(reason="these far rows don't ruin the others' fit", strict=True)
+@pytest.mark.xfail(
+    raises=pytest.fail.Exception,
+    reason="A model warns only of far rows that contradict the others.",
+)
 @pytest.mark.parametrize("estimator", ESTIMATORS[-3:], ids=repr)
 def test_robust_models_warn_of_too_many_far_rows_whatever_the_labels(estimator):
     X = make_contaminated(100, 2, 0.3, attack="far", random_state=0)[0]

@@ -1,4 +1,4 @@
 """Weights for the rows of any estimator, from a robust one. Start at `_weighing`."""
 
-from ._cross_fitting import Problem
+from ._cross_fitting import Wrapped
 from ._weighing import weigh

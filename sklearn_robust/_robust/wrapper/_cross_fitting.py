@@ -29,7 +29,7 @@ EDGE_SHARE = 0.005
 
 
 @dataclass(frozen=True)
-class Problem:
+class Wrapped:
     """An estimator and its rows, as they were given.
 
     It is `weighted` if all of it takes weights. It is `routed` if the user's weights
@@ -52,7 +52,7 @@ class Problem:
         with config_context(enable_metadata_routing=self.routed):
             return clone(self.estimator).fit(kept.X, kept.y, **params)
 
-    def take(self, index: Array) -> "Problem":
+    def take(self, index: Array) -> "Wrapped":
         arrays = indexable(self.X, self.y)
         X, y = (a if a is None else safe_indexing(a, index) for a in arrays)
         return replace(self, X=X, y=y)
@@ -73,7 +73,7 @@ class Problem:
 
 @np.errstate(over="ignore", invalid="ignore")  # a wild target explains nothing
 def explained(
-    problem: Problem,
+    wrapped: Wrapped,
     view: Any,
     weighers: list[Any],
     weights: Array,
@@ -81,7 +81,7 @@ def explained(
     seed: Seed,
 ) -> Array:
     """The mask of rows to give their `full` weight, which the weighers cut."""
-    y = np.asarray(problem.y, dtype=float).reshape(len(weights), -1)
+    y = np.asarray(wrapped.y, dtype=float).reshape(len(weights), -1)
     center = np.average(y, 0, weights)
     units = np.hypot.reduce((y - center)[weights > 0], axis=0)
 
@@ -93,12 +93,12 @@ def explained(
         return losses(np.column_stack([model.predict(view) for model in models]))
 
     try:
-        own = losses(problem.held_out(full, full, seed))
+        own = losses(wrapped.held_out(full, full, seed))
         back = (weights < full) & (own < EXPLAINED**2 * linear_losses(weighers))
         if not back.any():
             return back
         raised = np.where(back, full, weights)
-        own = losses(problem.held_out(raised, full, seed))
+        own = losses(wrapped.held_out(raised, full, seed))
     except ValueError:  # as when a fold lacks a category that an encoder then meets
         return np.zeros(len(y), dtype=bool)
     untrimmed = clone(weighers[0]).set_params(epsilon=0, verbose=0)

@@ -13,15 +13,15 @@ from ..._rows import check_labels, check_weights, in_memory, numeric_view, to_ho
 from ..._typing import Array, Progress, Seed
 from ..._warnings import warn
 from ..mean import SUPPORT_SHARE
-from ._cross_fitting import Problem, explained
+from ._cross_fitting import Wrapped, explained
 from ._mending import mended
 
 
 @dataclass(frozen=True)
 class Weighed:
-    """The `problem` with any `wild` cells mended, and each target's fitted weigher."""
+    """The `wrapped` with any `wild` cells mended, and each target's fitted weigher."""
 
-    problem: Problem
+    wrapped: Wrapped
     fits: list[Any]
     weights: Array
     support: Array
@@ -29,7 +29,7 @@ class Weighed:
 
 
 def weigh(
-    problem: Problem,
+    wrapped: Wrapped,
     weigher: BaseEstimator,
     sample_weight: Any,
     *,
@@ -39,22 +39,22 @@ def weigh(
 ) -> Weighed:
     """Weigh the rows, mend the cells, and give back what the estimator predicts."""
     allow_nan = getattr(weigher, "nan_policy", None) == "omit"
-    view, sources = numeric_view(problem.X, seed, allow_nan=allow_nan)
+    view, sources = numeric_view(wrapped.X, seed, allow_nan=allow_nan)
     given = check_weights(sample_weight, view)
-    fits, weights, support = _by_target(weigher, view, problem.y, given)
+    fits, weights, support = _by_target(weigher, view, wrapped.y, given)
     labels, epsilon = np.zeros(len(weights), int), getattr(weigher, "epsilon", 0)
     if len(fits) == 1 and hasattr(fits[0], "classes_"):
-        labels = np.searchsorted(fits[0].classes_, check_labels(problem.y, view))
-    X, view, kept, wild = mended(problem.X, view, sources, given, labels, epsilon, seed)
-    problem, weights, support = replace(problem, X=X), weights * kept, support & kept
+        labels = np.searchsorted(fits[0].classes_, check_labels(wrapped.y, view))
+    X, view, kept, wild = mended(wrapped.X, view, sources, given, labels, epsilon, seed)
+    wrapped, weights, support = replace(wrapped, X=X), weights * kept, support & kept
     progress(f"kept {support.sum()} of {len(support)} rows")
 
     full = kept * (1.0 if given is None else given)
     if give_back and (weights < full).any():
-        back = explained(problem, view, fits, weights, full, seed)
+        back = explained(wrapped, view, fits, weights, full, seed)
         progress(f"gave back {back.sum()} rows that the estimator predicts")
         weights, support = np.where(back, full, weights), support | back
-    return Weighed(problem, fits, weights, support, wild)
+    return Weighed(wrapped, fits, weights, support, wild)
 
 
 def _by_target(
