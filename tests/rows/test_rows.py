@@ -3,14 +3,26 @@
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
+import array_api_strict
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_robust._rows import Rows, _blocks, _threads, take_threads
+from sklearn_robust._rows import (
+    Rows,
+    _blocks,
+    _device,
+    _sparse,
+    _threads,
+    as_rows,
+    take_threads,
+)
 from sklearn_robust._rows._blocks import Patched
 from sklearn_robust.datasets import make_contaminated
 
@@ -52,6 +64,38 @@ def test_products_match_numpy(shape, order, subset, kind, threads, monkeypatch):
     for actual, expected in pairs:
         tolerance = 1e-13 if kind == "exact" else 1e-5
         assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        np.asarray,
+        sparse.csr_array,
+        partial(da.from_array, chunks=(7, -1)),
+        array_api_strict.asarray,
+    ],
+    ids=["dense", "sparse", "dask", "device"],
+)
+def test_every_kind_joins_and_merges_its_blocks(hold, monkeypatch):
+    monkeypatch.setattr(_device, "DEVICE_BLOCK_SIZE", 700)
+    monkeypatch.setattr(_sparse, "BLOCK_HEIGHT", 11)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100, 40)) * (rng.random((100, 40)) < 0.1)
+    center, index = rng.standard_normal(40), np.arange(10, 100)
+    X[:, -3:], center[-3:] = X[:, :3], center[:3]
+    Y, V, w = X[index] - center, rng.standard_normal((3, 40)), rng.random(90)
+    with config_context(array_api_dispatch=True):
+        rows = as_rows(hold(X)).about(center).take(index)
+        assert_allclose(rows.toarray(), Y)
+        assert_allclose(rows.norms(), np.linalg.norm(Y, axis=1))
+        assert_allclose(rows.project(V), V @ Y.T)
+        assert_allclose(rows.moment_times(w, V), V @ (Y.T * w) @ Y)
+        assert_allclose(rows.moments(w)[1], (Y.T * w) @ Y)
+        assert_allclose(rows.kernel(), Y @ Y.T)
+        assert_allclose(rows.extremes(), [-Y.min(axis=0), Y.max(axis=0)])
+        assert rows.distinct_columns() == 37
+        X[10, 0] = 1e300
+        assert_allclose(as_rows(hold(X)).about(center).norms()[10], 1e300)
 
 
 @pytest.mark.parametrize("order", "CF")
