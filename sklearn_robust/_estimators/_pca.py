@@ -1,7 +1,6 @@
 """Principal components that survive poisoned rows, with `PCA`'s interface."""
 
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -165,15 +164,12 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
     def _fit_rows(self, raw: Rows, columns: Columns, settings: Settings) -> Weighting:
         most = min(round(raw.mass), raw.d)
         wanted = self.n_components or most
-        fit = partial(
-            robust_components, columns=columns, wanted=wanted, settings=settings
-        )
-        # Gaps are filled alike for any seed, which would otherwise turn the axes.
-        draws = np.random.default_rng(0)
         if isinstance(raw, IncompleteRows):
-            found = components_with_missing(raw, columns, wanted, fit, draws)
+            found = components_with_missing(raw, columns, wanted, settings)
         else:
-            found = fit(columns.imputed(raw, draws, drawn=True))
+            # Wild cells are drawn alike for any seed, which would turn the axes.
+            rows = columns.imputed(raw, np.random.default_rng(0), drawn=True)
+            found = robust_components(rows, columns, wanted, settings)
 
         # As in PCA, variances are unbiased, and each axis's largest entry is positive.
         mass, k = found.weighting.masses.sum(), len(found.axes)

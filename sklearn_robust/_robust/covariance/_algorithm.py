@@ -5,12 +5,11 @@ for groups, and reweights their outer products (`_reweight`). See Cheng, Diakoni
 Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._rows import LARGEST, IncompleteRows, Rows, dense, omitting_nan, require_memory
+from ..._rows import LARGEST, IncompleteRows, Rows, omitting_nan, require_memory
 from ..._typing import Array
 from ...sdp._internal import highest_kept
 from ..columns import (
@@ -21,8 +20,8 @@ from ..columns import (
     good_mass,
     scale_sample_size,
 )
-from ..loop import Group, column_core
-from ..mean import Assumptions, Metric, RobustMean, estimate, standardized
+from ..loop import column_core
+from ..mean import Assumptions, RobustMean, estimate, standardized
 from ._reweight import Reweighting, Room, Settings, Weighting, has_settled
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
@@ -46,15 +45,11 @@ class RobustScatter:
 def robust_scatter(raw: Rows, columns: Columns, settings: Settings) -> RobustScatter:
     """The mean and covariance of rows of which an ε share may be bad."""
     require_memory(BYTES_PER_ENTRY * raw.n * raw.d, "The whitened copies of X")
-    epsilon, rng = settings.epsilon, settings.rng
-    filled, metric = columns.filled(raw), standardized(columns)
-    core = [*column_core(raw, columns, rng, raw.mass - good_mass(raw, epsilon))]
     room = Room(np.diag(columns.grain**2), columns, raw)
-    inliers, screen = screened(
-        filled, metric.suited_to(raw), columns.floor, core, room, settings
-    )
+    screen = _screen(raw, columns, settings)
+    inliers = np.where(room.excused(screen.shares == 0), 1, screen.shares) * raw.masses
 
-    rows = materialized(metric.view(filled))
+    rows = materialized(standardized(columns).view(columns.filled(raw)))
     if raw.d <= MAX_INCOMPLETE_COLUMNS:
         rows.X[columns.wild_in(raw).nonzero()] = np.nan
         rows = omitting_nan(Rows(rows.X, threads=raw.threads, caps=raw.caps))
@@ -64,26 +59,24 @@ def robust_scatter(raw: Rows, columns: Columns, settings: Settings) -> RobustSca
     else:
         found = Reweighting(rows, inliers, room, settings).run()
         mean, covariance = rows.mean_and_covariance(found.masses)
-    scale = np.ones(raw.d) * metric.column_stretch
-    location = metric.center + scale * mean
-    return RobustScatter(found.after(screen), location, scale, covariance)
+    if screen.stop_reason == "too_many_outliers":
+        n_apart = max(screen.n_apart, found.n_apart)
+        found = replace(found, n_apart=n_apart, stop_reason=screen.stop_reason)
+    location = columns.center + columns.scale * mean
+    return RobustScatter(found, location, columns.scale, covariance)
 
 
-def screened(
-    rows: Rows,
-    metric: Metric,
-    floor: Array,
-    core: Sequence[Group],
-    room: Room,
-    settings: Settings,
-) -> tuple[Array, RobustMean]:
-    """The masses that the mean's test for groups leaves. Whitening would hide those."""
+def _screen(raw: Rows, columns: Columns, settings: Settings) -> RobustMean:
+    """The mean's test for groups, which comes first as whitening hides a far one."""
     epsilon, rng = settings.epsilon, settings.rng
-    assumed = Assumptions(n_scaling=scale_sample_size(rows, epsilon), floor=floor)
-    mean = estimate(
+    core = [*column_core(raw, columns, rng, raw.mass - good_mass(raw, epsilon))]
+    assumed = Assumptions(
+        n_scaling=scale_sample_size(raw, epsilon), floor=columns.floor
+    )
+    rows, metric = columns.filled(raw), standardized(columns).suited_to(raw)
+    return estimate(
         rows, metric, epsilon, assumed, max_shift=np.inf, core=core, rng=rng
     )
-    return np.where(room.excused(mean.shares == 0), 1, mean.shares) * rows.masses, mean
 
 
 def _with_draws(
@@ -107,7 +100,7 @@ def _with_draws(
         if settled := has_settled(normal.whitening, white, rows.mass):
             break
     if not (settled and normal.converged):
-        found = found.unsettled()
+        found = replace(found, stop_reason="not_converged")
     return found, normal
 
 
@@ -117,6 +110,5 @@ def materialized(rows: Rows) -> Rows:
         return IncompleteRows(
             **vars(materialized(rows.with_nan)), observed=rows.observed
         )
-    exact = replace(rows, precise=True).within(LARGEST)
-    Y = exact.map_rows(lambda Y: dense(Y).T.copy("K")).T
+    Y = replace(rows, precise=True).within(LARGEST).toarray()
     return Rows(Y, threads=rows.threads, caps=rows.caps)

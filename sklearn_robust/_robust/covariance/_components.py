@@ -6,7 +6,6 @@ and repeat until the new weights' top k axes lie in the subspace.
 """
 
 from dataclasses import dataclass, replace
-from math import sqrt
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -62,44 +61,49 @@ def robust_components(
     basis, Z = np.empty((0, rows.d)), np.empty((0, view.n))
     n_iter, converged = 0, False
     while not converged and n_iter < settings.max_iter:
-        judged = min(k, MAX_JUDGED)
-        least = NEGLIGIBLE * values[:judged][-1]
-        added = new_directions(axes[values >= least][: judged + OVERSAMPLES], basis)
-        basis, Z = np.vstack([basis, added]), np.vstack([Z, view.project(added)])
-        # The same coordinates for any storage of X, whatever the solver's rounding.
-        turn = _principal(Z, masses[near])[1].T
-        turn, basis = svd_flip(turn, turn.T @ basis, u_based_decision=False)
-        Z, table = turn.T @ Z, np.zeros((rows.n, len(Z) + 1))
+        least = NEGLIGIBLE * values[:k][:MAX_JUDGED][-1]
+        wider = axes[values >= least][: min(k, MAX_JUDGED) + OVERSAMPLES]
+        basis, Z = _extended(basis, Z, wider, view, masses[near])
+        table = np.zeros((rows.n, len(Z) + 1))
         table[near] = np.vstack([Z, finder.distances(masses[near], basis, Z)]).T
+        # Whitening would magnify what ties leave along thin axes, and mere rounding.
         ridge = _covariance_in(basis, steps) + NEGLIGIBLE * least * np.eye(len(Z) + 1)
         found = _weighting(table, near, Room(ridge, columns, rows), settings)
 
-        earlier, masses = masses, found.masses * near
-        inside = _principal(Z, masses[near])[0]
-        if found.stop_reason == "shift_limited":
-            # A row this far from the subspace would make a component by itself. One
-            # that is a column's step from it, which is two deviations, may be honest.
-            reach = max(
-                sqrt(inside[:judged][-1] * found.n / 2), 2 * sqrt(ridge[-1, -1])
-            )
-            usual = highest_kept(table[:, -1], pruned.floor, rows.caps)
-            masses *= table[:, -1] <= max(reach, usual)
+        earlier, masses = masses, found.masses
         if not (converged := np.array_equal(masses, earlier)):
             k, values, axes = finder.choose(masses[near], wanted)
-            top = values[: min(k, MAX_JUDGED)]
-            gains = (1 - ROUNDING) * top - np.pad(inside, (0, len(top)))[: len(top)]
-            # New weights also bring new noise, which the last axis measures.
-            converged = gains.max() <= values[: len(top) + OVERSAMPLES][-1] / 2
+            converged = _holds(Z, masses[near], values, min(k, MAX_JUDGED))
         n_iter += 1
         settings.progress(f"round {n_iter}: reweighted in {len(basis)} directions")
 
     reason = found.stop_reason if converged else "max_iter"
     return Components(
-        replace(found, masses=masses, n_iter=n_iter, stop_reason=reason),
+        replace(found, n_iter=n_iter, stop_reason=reason),
         view.mean(masses[near] / masses.sum()),
         *finder.summary(masses[near], k, values, axes),
         pruned.unit,
     )
+
+
+def _extended(
+    basis: Array, Z: Array, axes: Array, view: Rows, masses: Array
+) -> tuple[Array, Array]:
+    """A basis that spans some further axes too, and the rows' coordinates in it."""
+    added = new_directions(axes, basis)
+    basis, Z = np.vstack([basis, added]), np.vstack([Z, view.project(added)])
+    # The same coordinates for any storage of X, whatever the solver's rounding.
+    turn = _principal(Z, masses)[1].T
+    turn, basis = svd_flip(turn, turn.T @ basis, u_based_decision=False)
+    return basis, turn.T @ Z
+
+
+def _holds(Z: Array, masses: Array, values: Array, k: int) -> bool:
+    """Whether some coordinates hold the top k of the rows' principal `values`."""
+    top, inside = values[:k], np.pad(_principal(Z, masses)[0], (0, k))
+    gains = (1 - ROUNDING) * top - inside[: len(top)]
+    # New weights also bring new noise, which the last axis measures.
+    return bool(gains.max() <= values[: len(top) + OVERSAMPLES][-1] / 2)
 
 
 def _covariance_in(basis: Array, deviations: Array) -> Array:

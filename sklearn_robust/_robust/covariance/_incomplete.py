@@ -1,50 +1,44 @@
 """Principal components of rows with missing entries.
 
-The gaps are filled from a model of the rows that were kept, and the rows are judged
-again, until little changes. A narrow table's are drawn from a full normal model, so
-that they look honest. A wide table's are the conditional means of Tipping and Bishop's
-"Probabilistic Principal Component Analysis".
+A narrow table's are those of its robust covariance. A wide table's gaps are filled with
+the conditional means of Tipping and Bishop's "Probabilistic Principal Component
+Analysis", and its rows are judged again until little changes.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import sqrt
 
 import numpy as np
-from scipy import sparse
 
-from ..._rows import LARGEST, IncompleteRows, Rows
+from ..._rows import IncompleteRows, Rows
 from ..._typing import Array
 from ..._whitening import SINGULAR, principal_root
-from ..columns import MAX_INCOMPLETE_COLUMNS, Columns, Normal, completed
-from ._algorithm import MAX_DRAWS
+from ..columns import MAX_INCOMPLETE_COLUMNS, Columns
+from ._algorithm import MAX_DRAWS, RobustScatter, robust_scatter
 from ._axes import AxisFinder, batches
-from ._components import MAX_JUDGED, Components
+from ._components import MAX_JUDGED, Components, robust_components
+from ._reweight import Settings
 
 
 def components_with_missing(
-    raw: IncompleteRows,
-    columns: Columns,
-    wanted: float | str,
-    fit: Callable[[Rows], Components],
-    rng: np.random.Generator,
+    raw: IncompleteRows, columns: Columns, wanted: float | str, settings: Settings
 ) -> Components:
-    """The components that a `fit` to complete rows would find."""
-    # A missing entry is imputed as a wild one is.
-    columns = replace(columns, wild=columns.wild + sparse.csr_array(np.isnan(raw.X)))
-    found = fit(columns.imputed(raw.with_nan, rng))
+    """The components that `robust_components` would find in complete rows."""
+    # Gaps are filled alike for any seed, which would otherwise turn the axes.
+    settings = replace(settings, rng=np.random.default_rng(0))
+    if raw.d <= MAX_INCOMPLETE_COLUMNS:
+        return _of_scatter(robust_scatter(raw, columns, settings), wanted, settings)
     Y = np.array(raw.X if raw.index is None else raw.X[raw.index], float)
     Y[columns.wild_in(raw).nonzero()] = np.nan
-    narrow = raw.d <= MAX_INCOMPLETE_COLUMNS
-    noise = rng.standard_normal(Y.shape if narrow else 0)
-    # The first imputation knows no weights, so poison bends it.
+
+    def fit(X: Array) -> Components:
+        rows = Rows(X, threads=raw.threads, caps=raw.caps)
+        return robust_components(rows, columns, wanted, settings)
+
+    found = fit(np.where(np.isnan(Y), columns.center, Y))
     for _ in range(MAX_DRAWS):
-        earlier = found
-        if narrow:
-            X, corrected = _by_normal(Y, noise, found, columns, wanted, rng)
-        else:
-            X, corrected = _by_low_rank(Y, found)
-        found = fit(Rows(X, threads=raw.threads, caps=raw.caps))
+        X, corrected = _by_low_rank(Y, found)
+        earlier, found = found, fit(X)
         before, after = (c.variances.sum() * c.unit**2 for c in (earlier, found))
         moved = (
             np.abs(found.weighting.masses - earlier.weighting.masses).sum() / raw.mass
@@ -52,36 +46,21 @@ def components_with_missing(
         # Until neither changes by more than the sampling error.
         if max(abs(after - before) / (before or 1), moved) <= 1 / sqrt(raw.mass):
             return corrected
-    return replace(corrected, weighting=corrected.weighting.unsettled())
+    weighting = replace(corrected.weighting, stop_reason="not_converged")
+    return replace(corrected, weighting=weighting)
 
 
-def _by_normal(
-    Y: Array,
-    noise: Array,
-    found: Components,
-    columns: Columns,
-    wanted: float | str,
-    rng: np.random.Generator,
-) -> tuple[Array, Components]:
-    """Y completed by the weighted rows' likeliest normal model, and its components."""
-    Y = ((Y - columns.center) / columns.scale).clip(-LARGEST, LARGEST)
-    normal = Normal.fit(Y, found.weighting.masses)
-    white = normal.whitening
-    Y = completed(Y, white.matrix, white.mean @ white.matrix + noise)
-    # These 2d rows have the model's covariance.
-    root = principal_root(normal.covariance) * (columns.scale / found.unit)
+def _of_scatter(
+    found: RobustScatter, wanted: float | str, settings: Settings
+) -> Components:
+    """Those of 2d rows that have this covariance, which keep a small axis's digits."""
+    unit = float(found.scale.max())
+    root = principal_root(found.covariance) * (found.scale / unit)
     rows = Rows(sqrt(len(root)) * np.vstack([root, -root]))
-    finder = AxisFinder(rows, rows.norms(), rng)
+    finder = AxisFinder(rows, rows.norms(), settings.rng)
     masses = np.full(rows.n, found.weighting.masses.sum() / rows.n)
-    axes, variances, rest = finder.summary(masses, *finder.choose(masses, wanted))
-    return columns.center + columns.scale * Y, replace(
-        found,
-        mean=columns.center + columns.scale * normal.mean,
-        axes=axes,
-        variances=variances,
-        rest=rest,
-        weighting=found.weighting if normal.converged else found.weighting.unsettled(),
-    )
+    summary = finder.summary(masses, *finder.choose(masses, wanted))
+    return Components(found.weighting, found.location, *summary, unit)
 
 
 def _by_low_rank(Y: Array, found: Components) -> tuple[Array, Components]:

@@ -37,7 +37,7 @@ STEPS, SURVIVORS = 5, 16
 N_STARTS = 32
 
 
-def heavy_lines(white: Rows, whitener: Array, masses: Array, share: float) -> Array:
+def heavy_lines(white: Rows, starts: Array, masses: Array, share: float) -> Array:
     """Unit vectors along which a `share` of some whitened rows holds most variance."""
     cut, weights = float(chdtri(1, share)), (masses / masses.sum()).astype(white.dtype)
 
@@ -46,10 +46,9 @@ def heavy_lines(white: Rows, whitener: Array, masses: Array, share: float) -> Ar
         far = w * (np.square(Y) > cut)
         return np.column_stack([far * Y @ Z, far.sum(axis=1)])
 
-    # A thin axis is near a principal one, or near a column's residual given the others.
     # Any other line that poison takes is near some of its own rows.
     drawn = white.X[np.random.default_rng(0).choice(np.flatnonzero(masses), N_STARTS)]
-    lines = normalize(np.vstack([np.linalg.eigh(whitener)[1].T, whitener, drawn]))
+    lines = normalize(np.vstack([starts, drawn]))
     for _ in range(STEPS):
         lines = lines.astype(white.dtype)
         sums = white.sum_blocks(pulls, weights)
@@ -80,11 +79,11 @@ def loads(line: Array, masses: Array, ridge: float, allowance: Allowance) -> Arr
     return squares
 
 
-def while_normal(squares: Array, freedom: float, masses: Array) -> Array:
-    """The masses of the most rows, shortest first, whose squares vary as a χ²'s do."""
+def while_normal(squares: Array, masses: Array) -> Array:
+    """The masses of the most rows, shortest first, whose kurtosis is at most normal."""
     order = np.argsort(squares)
     m0, m1, m2 = (np.cumsum((masses * squares**p)[order]) for p in range(3))
-    fits = m0 * m2 <= (1 + 2 / freedom) * m1**2
+    fits = m0 * m2 <= 3 * m1**2
     return masses * (squares <= squares[order][fits].max())
 
 

@@ -1,18 +1,18 @@
 """The view of whitened rows z as their outer products zzᵀ, which it never forms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtri, ndtri
+from scipy.special import chdtri
 
 from ..._rows import Rows
 from ..._typing import Array
 from ..._whitening import Whitening
-from ...sdp._internal import Spectrum, highest_kept, top_eigenpairs
-from ..mean import NORMAL_NORMS, noise_edge
+from ...sdp._internal import Spectrum, top_eigenpairs
+from ..mean import noise_edge
 
 # The variance of a white normal row's outer product, in every direction.
 NORMAL_VARIANCE = 2.0
@@ -29,10 +29,7 @@ class OuterProducts(Rows):
     """X holds the rows z. A direction is a flattened symmetric matrix M.
 
     A row's coordinate along M is zᵀMz, so a product costs two thin ones with X.
-    Coordinates along the identity are multiplied by `radial`.
     """
-
-    radial: float = 1.0
 
     @classmethod
     def of(cls, rows: Rows, whitening: Whitening) -> Self:
@@ -60,19 +57,6 @@ class OuterProducts(Rows):
         """The direction along which a row's coordinate is its squared length."""
         return np.eye(self.factors.d).reshape(1, -1) / sqrt(self.factors.d)
 
-    def standardized(self, masses: Array) -> Self:
-        """The view in which most squared lengths vary little more than normal ones.
-
-        With heavy tails their variance grows with d, and would hide any poison.
-        """
-        squares, half = self.factors.norms() ** 2, masses.sum() / 2
-        caps = None if np.isin(masses, (0, 1)).all() else masses[masses > 0]
-        squares = squares[masses > 0] / sqrt(self.factors.d)
-        offsets = np.abs(squares - highest_kept(squares, half, caps))
-        deviation = highest_kept(offsets, half, caps) / ndtri(0.75)
-        most = NORMAL_NORMS * sqrt(NORMAL_VARIANCE)
-        return replace(self, radial=most / max(deviation, most))
-
     def project(self, directions: Array) -> Array:
         forms = self._matrices(directions)
         return self.factors.map_rows(lambda Z: np.vecdot(Z @ forms, Z))
@@ -80,14 +64,14 @@ class OuterProducts(Rows):
     def combine(self, coefficients: Array) -> Array:
         U = np.atleast_2d(coefficients).astype(self.dtype)
         sums = self.factors.sum_blocks(_outer_sums, U)
-        return self._scaled(sums).reshape(*coefficients.shape[:-1], -1)
+        return sums.reshape(*coefficients.shape[:-1], -1)
 
     def moment_times(self, weights: Array, directions: Array) -> Array:
         forms, w = self._matrices(directions), weights.astype(self.dtype)
         sums = self.factors.sum_blocks(
             lambda Z, w: _outer_sums(Z, w * np.vecdot(Z @ forms, Z)), w
         )
-        return self._scaled(sums).reshape(directions.shape)
+        return sums.reshape(directions.shape)
 
     def spectrum(self, masses: Array) -> Spectrum:
         """The top of the outer products' covariance, with some mass on each."""
@@ -115,13 +99,7 @@ class OuterProducts(Rows):
         return float(chdtri(self.factors.d, FALSE_ALARMS / n))
 
     def _matrices(self, directions: Array) -> Array:
-        matrices = directions.reshape(-1, *[self.factors.d] * 2)
-        return self._scaled(matrices).astype(self.dtype)
-
-    def _scaled(self, matrices: Array) -> Array:
-        d = self.factors.d
-        traces = np.trace(matrices, axis1=1, axis2=2)[:, None, None]
-        return matrices - (1 - self.radial) * traces * np.eye(d) / d
+        return directions.reshape(-1, *[self.factors.d] * 2).astype(self.dtype)
 
 
 def _outer_sums(Z: Array, coefficients: Array) -> Array:

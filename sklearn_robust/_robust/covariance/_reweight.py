@@ -10,10 +10,9 @@ weight only where the tail along some line is over its limit (`_lines`).
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from math import log, sqrt
-from typing import Self
 
 import numpy as np
 
@@ -23,16 +22,20 @@ from ..._whitening import Whitening, auto_shrinkage, shrunk, symmetric_roots
 from ...sdp._internal import Spectrum, highest_kept
 from ..columns import FEW, Columns, good_mass
 from ..loop import EXACT, FAR, Allowance, Group, Path, Tail, reweight
-from ..mean import MANY_COLUMNS, RobustMean, kish_ratio, row_labels
+from ..mean import MANY_COLUMNS, kish_ratio, row_labels
 from ._lines import POISON_SKEW, chance, heavy_lines, loads, while_normal
-from ._outer import OuterProducts
+from ._outer import NORMAL_VARIANCE, OuterProducts
 
 # A whitening has settled once no deviation changes by this share.
 SETTLED = 0.05
 # The root of a normal row's coordinate varies by about this much, in any direction.
 ROOT_SPREAD = 0.4
-# Rows that these steps of the filter don't make normal have tails of their own.
-FILTER_STEPS = 4
+# A gap is evidence against tails that fall as these powers. The first has a fourth
+# moment, which a covariance needs. The second is for columns with no ties or skew.
+HEAVY_INDEX, LIGHT_INDEX = 4.0, 8.0
+# The filter takes some good rows along. Rows that it can't make normal in these steps,
+# for this many times ε, have tails of their own.
+FILTER_STEPS, FILTER_SLACK = 8, 1.5
 
 
 @dataclass(frozen=True)
@@ -56,16 +59,6 @@ class Weighting:
     n_apart: int
     stop_reason: str
 
-    def unsettled(self) -> Self:
-        return replace(self, stop_reason="not_converged")
-
-    def after(self, screen: RobustMean) -> Self:
-        """With any group that the mean's test found too large."""
-        if screen.stop_reason != "too_many_outliers":
-            return self
-        n_apart = max(screen.n_apart, self.n_apart)
-        return replace(self, n_apart=n_apart, stop_reason=screen.stop_reason)
-
 
 @dataclass(frozen=True)
 class Room:
@@ -77,6 +70,12 @@ class Room:
     ridge: Array
     columns: Columns
     raw: Rows
+
+    @property
+    def plain(self) -> bool:
+        """Whether no column is tied, or more skewed than poison and chance make one."""
+        skewed = self.columns.skew.max() > 2 * log(POISON_SKEW)
+        return not (skewed or self.columns.floor.any())
 
     def excused(self, group: Array) -> Array:
         """The rows of a group that make up most of a category, and are not far out."""
@@ -102,7 +101,11 @@ class View:
     @cached_property
     def lines(self) -> Array:
         white, whitener = self.outer.factors, self.whitening.matrix
-        return heavy_lines(white, whitener, self.masses, self.bad_share)
+        # A thin axis is near a principal one, or a column's residual given the others.
+        # Several attacks at once show in the axes of the top direction.
+        top = self.spectrum.vectors[0].reshape(whitener.shape)
+        starts = np.vstack([whitener, *np.linalg.eigh([whitener, top])[1].mT])
+        return heavy_lines(white, starts, self.masses, self.bad_share)
 
     @cached_property
     def positions(self) -> Array:
@@ -153,20 +156,17 @@ class Reweighting:
         view, rows = self.view, self.inliers > 0
         if view.spectrum.top <= view.edge or self.n_iter >= self.settings.max_iter:
             return
-        top, masses = (
-            view.outer.project(view.spectrum.vectors[:1])[0],
-            view.masses[rows],
-        )
-        line = np.sign(top) * np.sqrt(np.abs(top))
+        top = view.outer.project(view.spectrum.vectors[:1])[0]
+        line, masses = np.sign(top) * np.sqrt(np.abs(top)), view.masses[rows]
+        index = LIGHT_INDEX if self.room.plain else HEAVY_INDEX
         for side in line, -line:
-            tail = Tail(side[rows], masses, masses * self.ess_ratio, ROOT_SPREAD)
+            tail = Tail(side[rows], masses, masses * self.ess_ratio, ROOT_SPREAD, index)
             yield from (Group(rows & (side > cut)) for cut in tail.cuts())
 
     def is_harmful(self, group: Group) -> bool:
         """It is, as its outer products stand apart, unless it is mostly a category."""
-        return (
-            2 * self.inliers @ self.room.excused(group.rows) < self.inliers @ group.rows
-        )
+        excused = self.inliers @ self.room.excused(group.rows)
+        return 2 * excused < self.inliers @ group.rows
 
     def remove(self, group: Group) -> None:
         self.inliers = self.inliers * ~group.rows
@@ -220,33 +220,37 @@ class Reweighting:
 
     def _filtered(self, view: View) -> Array | None:
         """The masses without a few rows that keep the others from being normal."""
-        d, columns = self.rows.d, self.room.columns
         # Few, tied or skewed columns can be trimmed to look normal whatever they hold.
-        shaped = columns.floor.any() or columns.skew.max() > 2 * log(POISON_SKEW)
-        if self.settings.max_shift > 1 or d < MANY_COLUMNS or shaped or view.is_normal:
+        testable = self.rows.d >= MANY_COLUMNS and self.room.plain
+        if self.settings.max_shift > 1 or not testable or view.is_normal:
             return None
         for _ in range(FILTER_STEPS):
             masses = view.masses
             for squares in np.square(view.positions, dtype=float):
                 if np.average(squares**2, weights=masses) - 1 > view.edge:
-                    masses = while_normal(squares, 1, masses)
+                    masses = while_normal(squares, masses)
             if masses is view.masses:
-                # A ridge or an exact relation leaves the lengths fewer than d degrees.
-                S = view.outer.factors.mean_and_covariance(masses)[1]
-                freedom = S.trace() ** 2 / np.sum(S * S)
-                masses = while_normal(view.outer.factors.norms() ** 2, freedom, masses)
-            if not self.allowance.covers(self.allowance.total - masses.sum()):
+                masses = self._while_normal(view)
+            if masses.sum() < self.allowance.total - FILTER_SLACK * self.allowance.bad:
                 break
             if (view := self._whitened(masses)).is_normal:
                 return masses
         return None
+
+    def _while_normal(self, view: View) -> Array:
+        """The masses of the most rows whose outer products vary as normal ones do."""
+        Z, kept = view.outer.project(view.spectrum.over(view.edge)), view.masses > 0
+        Z -= np.median(Z[:, kept], axis=1, keepdims=True)
+        scores = np.where(kept, np.vecdot(Z.T, Z.T), np.inf)
+        path = Path.by_score(self._lowest(scores), view.masses, scores)
+        return path.within_variance(Z, NORMAL_VARIANCE).end
 
     def _whitened(self, masses: Array) -> View:
         n = self.ess_ratio * masses.sum()
         mean, covariance = self.rows.mean_and_covariance(masses)
         covariance = shrunk(covariance, auto_shrinkage(covariance, n)) + self.room.ridge
         whitening = Whitening(mean, *symmetric_roots(covariance))
-        outer = OuterProducts.of(self.rows, whitening).standardized(masses)
+        outer = OuterProducts.of(self.rows, whitening)
         return View(masses, n, whitening, outer, self.allowance.bad / self.rows.mass)
 
     @cached_property

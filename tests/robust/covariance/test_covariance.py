@@ -35,10 +35,9 @@ def error(covariance, A):
 def test_the_view_multiplies_as_the_outer_products_would():
     rng = np.random.default_rng(0)
     Z, w, M = rng.standard_normal((50, 4)), rng.random(50), rng.random((3, 4, 4))
-    M, eye = (M + M.mT).reshape(3, 16), np.eye(4).ravel() / 2
+    M = (M + M.mT).reshape(3, 16)
     formed = np.einsum("ni,nj->nij", Z, Z).reshape(50, 16)
-    formed -= 0.7 * np.outer(formed @ eye, eye)
-    view = OuterProducts(Z, radial=0.3)
+    view = OuterProducts(Z)
     assert_allclose(view.project(M), M @ formed.T)
     assert_allclose(view.combine(w), w @ formed)
     assert_allclose(view.moment_times(w, M), M @ formed.T * w @ formed)
@@ -148,6 +147,13 @@ def test_a_smooth_tail_on_a_thin_axis_is_held_to_the_limit(max_shift, size):
     Z = rng.standard_normal((3000, 4))
     Z[:285, -1] += size * rng.laplace(size=285)
     assert error(fit(Z @ A.T, max_shift=max_shift).covariance_, A) < 3.3 * max_shift - 1
+
+
+@pytest.mark.parametrize(("count", "distance"), [(1, 30), (2, 20), (3, 12), (5, 9)])
+def test_a_few_far_rows_are_removed_though_the_limit_has_room(count, distance):
+    X = np.random.default_rng(0).standard_normal((1000, 3))
+    X[:count] += distance / np.sqrt(3)
+    assert_array_equal(np.flatnonzero(~fit(X).support_), range(count))
 
 
 @pytest.mark.parametrize("spread", [0.02, 1])
