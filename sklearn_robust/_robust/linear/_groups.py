@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
+from scipy.special import ndtri
 
 from ..._rows import Block, Rows, map_entries
-from ..._sco import Fit
+from ..._sco import Fit, predicted_labels
 from ..._typing import Array
 from ...sdp._internal import BLOCK_WIDTH, top_eigenpairs
 from ..columns import FEW, TIERS, WHOLE, count_plausible
-from ..loop import EXACT, Group, Tail, breadth
+from ..loop import EXACT, FALSE_ALARMS, Group
 from ._give_back import chance_excess, typical_risk
 from ._table import Table
 
@@ -20,10 +22,10 @@ HARMLESS = 0.005
 OVERFITTED = 0.02
 # A cell this many steps off a tie can outweigh all the others in its column.
 FAR_STEPS = 3.0
-# A clump shows along a rough axis, whose variance is this near the top one.
+# Poison shows along a rough axis, whose variance is this near the top one.
 AXIS_RTOL = 0.05
-# It is at least this share of all the rows that point its way.
-ALONE = 0.9
+# The shares of ε that are tried along it. Too large a one breaks as much as it mends.
+SEVER_SHARES = 1 / 18, 1 / 6, 1 / 2
 
 
 def without_odd_cells(table: Table, scale: Array) -> Array:
@@ -77,40 +79,54 @@ def _off_grid(table: Table, rows: Rows) -> Array:
     return odd > table.quantile(odd, 1 - count_plausible(table.bad) / table.total)
 
 
-def clumps(
+def misleading(
     table: Table, fit: Fit, inliers: Array, rng: np.random.Generator
 ) -> Iterator[Group]:
-    """Rows of one class that all point one way, along a top axis of the gradients.
+    """Rows without which a classifier gets more of the other rows right.
 
-    Among many columns, a few such rows can move a classifier far while each has an
-    ordinary length and residual. Sever (Diakonikolas et al.) trims along such axes,
-    which costs clean rows more than this test does.
+    Among many columns, a few rows that point one way can move it far while each has an
+    ordinary length and residual. Sever (Diakonikolas et al.) trims along the top axis
+    of each class's gradients, which costs clean rows dearly. So such rows go only if
+    McNemar's test finds that their absence mends more predictions than it breaks.
     """
-    problem, rows = table.problem, table.problem.rows
-    lengths, raw = rows.norms().clip(EXACT), problem.raw(fit.model)
-    losses, slopes = table.losses(fit.loss, raw), fit.loss.slopes(problem.y, raw)
-    weights = inliers * np.vecdot(slopes.T, slopes.T)
+    problem = table.problem
+
+    def is_wrong(fit: Fit) -> Array:
+        return predicted_labels(problem.raw(fit.model)) != problem.y
+
+    def tried(group: Array) -> tuple[float, Array, Array]:
+        """The evidence against a group, it, and its rows that the others contradict."""
+        others = inliers * ~group
+        after = is_wrong(table.fit(1.0 * (others > 0), fit))
+        mended = 1.0 * before - after
+        return others @ mended / np.sqrt(others @ mended**2 or 1), group, group & after
+
+    ranks, before = _sever_ranks(table, fit, inliers, rng), is_wrong(fit)
+    trials = (tried(ranks < share * table.epsilon) for share in SEVER_SHARES)
+    best = max(trials, key=itemgetter(0))
+    if best[0] > -ndtri(FALSE_ALARMS**2):
+        yield Group(max(tried(best[2]), best, key=itemgetter(0))[1], exact=True)
+
+
+def _sever_ranks(
+    table: Table, fit: Fit, inliers: Array, rng: np.random.Generator
+) -> Array:
+    """The share of each row's class that points more along its gradients' top axis."""
+    problem, ranks = table.problem, np.ones(len(inliers))
+    slopes = fit.loss.slopes(problem.y, problem.raw(fit.model))
     # One long row would otherwise be an axis by itself.
-    moment = partial(rows.moment_times, weights / lengths.clip(np.median(lengths)) ** 2)
-    start = rng.standard_normal((BLOCK_WIDTH, rows.d))
-    axes = top_eigenpairs(moment, start, rtol=AXIS_RTOL, above=0)[1][:BLOCK_WIDTH]
-    for cosines in rows.project(axes) / lengths:
-        own = problem.y == np.bincount(problem.y, weights * cosines**4).argmax()
-        own &= inliers > 0
-        cosines *= np.sign((weights * own) @ cosines**3)
-        masses = inliers[own]
-        tail = Tail(
-            cosines[own], masses, masses / masses.mean(), breadth(cosines[own]), 0
-        )
-        for least in tail.cuts():
-            clump = own & (cosines > least)
-            # The fit learns an honest clump, such as the mails of one template.
-            hard = np.median(losses[clump]) > table.quantile(
-                losses, 1 - 2 * table.epsilon
-            )
-            # Rows that only share a common word share it with other classes too.
-            if hard and inliers @ clump > ALONE * (inliers @ (cosines > least)):
-                yield Group(clump, exact=True)
+    lengths = problem.rows.norms()
+    lengths = lengths.clip(np.median(lengths) + EXACT)
+    weights = inliers * np.vecdot(slopes.T, slopes.T) / lengths**2
+    for index in table.strata:
+        if weights[index := index[inliers[index] > 0]].any():
+            rows = problem.rows.take(index)
+            moment = partial(rows.moment_times, weights[index])
+            start = rng.standard_normal((BLOCK_WIDTH, rows.d))
+            axis = top_eigenpairs(moment, start, rtol=AXIS_RTOL, above=0)[1][:1]
+            order = index[np.argsort(-np.abs(rows.project(axis)[0]) / lengths[index])]
+            ranks[order] = np.cumsum(inliers[order]) / inliers[order].sum()
+    return ranks
 
 
 def is_elsewhere(table: Table, group: Array, change: Array) -> Array:

@@ -26,7 +26,7 @@ from ..loop import (
     core_groups,
 )
 from ._give_back import ShiftLimit, chance_excess
-from ._groups import HARMLESS, clumps, is_elsewhere, is_harmless
+from ._groups import HARMLESS, is_elsewhere, is_harmless, misleading
 from ._leverage import Bulk, mallows_shares
 from ._table import SAMPLE_ENTRIES, Table
 from ._trim import Trimmed, trim, trimmed_shares
@@ -169,8 +169,6 @@ class Reweighting:
     def _candidates(self) -> Iterator[Group]:
         table = self.table
         yield from self._core
-        if table.classifying and table.problem.rows.d >= MAX_CORE_COLUMNS:
-            yield from clumps(table, self._fit, self.inliers, self.rng)
         found = [
             group
             for stratum in table.strata
@@ -180,6 +178,8 @@ class Reweighting:
         # The smallest is first, as it takes the fewest honest rows along.
         yield from sorted(found, key=self._mass)
         yield from self._ruinous()
+        if table.classifying and table.problem.rows.d >= MAX_CORE_COLUMNS:
+            yield from misleading(table, self._fit, self.inliers, self.rng)
 
     def _ruinous(self) -> Iterator[Group]:
         """Groups of far rows that are too large for ε, and ruin the others' fit."""
