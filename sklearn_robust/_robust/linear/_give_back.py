@@ -14,7 +14,7 @@ from math import log
 import numpy as np
 from scipy.optimize import brentq
 
-from ..._sco import Fit, Hinge, KnownLoss, Logistic, predicted_labels
+from ..._sco import Fit, Hinge, KnownLoss, Logistic, Tweedie, predicted_labels
 from ..._typing import Array
 from ..columns import in_emptied_columns
 from ..loop import EXACT, FALSE_ALARMS, log_choose
@@ -31,9 +31,11 @@ BOUNDARY_SHIFT = 0.5
 # It is also within the limit if it errs on at most this many times ε more of the
 # untrimmed rows. Otherwise a third of clean, imbalanced tables lose honest rows.
 MORE_ERRORS = 0.25
-# A target's skew, beyond what poison gives a normal one, raises the limit by this power
+# A target's skew, beyond what poison gives a normal one, widens the limit by this power
 # and up to this factor. More would let a planted tail pull as much farther.
-SKEW_POWER, NORMAL_SKEW, MAX_ROOM = 6.0, 0.3, 4.0
+SKEW_POWER, NORMAL_SKEW, MAX_ROOM = 3.0, 0.3, 2.5
+# A stretch starts from this quantile of the target's short side.
+SHORT_END = 0.02
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,9 @@ class ShiftLimit:
         if table.classifying:
             # Trimming scales up a classifier's scores, which moves no boundary.
             raw = raw * (self._size(self.trimmed.raw) / (self._size(raw) or 1))
+        else:
+            change = raw - self.trimmed.raw
+            raw = self.trimmed.raw + change / np.where(change > 0, *self._room)
         after = table.losses(self._loss, raw)
         usual = np.sqrt(before)
         if (own := self._emptied).any():
@@ -124,12 +129,32 @@ class ShiftLimit:
         )
         shift = self.max_shift * (BOUNDARY_SHIFT if table.classifying else 1)
         risk = typical_risk(table, self._loss, self._losses, self.shares)
-        if floor := table.floor(self._loss):
-            risk += floor
-        elif table.target is not None:
-            excess = SKEW_POWER * (table.target.skew[0].clip(max=1) - NORMAL_SKEW)
-            risk *= np.exp(excess).clip(1, MAX_ROOM)
-        return (shift * shift * table.bad / table.total + noise) * (risk + EXACT)
+        risk += table.floor(self._loss) + EXACT
+        return (shift * shift * table.bad / table.total + noise) * risk
+
+    @cached_property
+    def _room(self) -> tuple[Array | float, Array | float]:
+        """How many times as far a skewed target lets each prediction rise, and fall.
+
+        Trimming cuts an honest tail, which pulls toward the long side, and the more so
+        the larger the prediction. So the fit may steepen, but not flatten or sink.
+        """
+        table, y = self.table, self.table.problem.y
+        assert table.target is not None
+        excess = SKEW_POWER * (table.target.skew[0].clip(max=1) - NORMAL_SKEW)
+        if excess <= 0 or table.floor(self._loss):
+            return 1, 1
+        room = min(np.exp(excess), MAX_ROOM)
+        if isinstance(self._loss, Tweedie):
+            return room, 1  # through a log link, a stretch is the same for every row
+        shoulders = table.quantile(y, 1 / 6) + table.quantile(y, 5 / 6)
+        side = 1 if shoulders > 2 * table.target.center[0] else -1
+        raw = side * self.trimmed.raw[0]
+        end = min(table.quantile(v, SHORT_END) for v in (raw, side * y))
+        heights = (raw - end).clip(0)
+        heights /= table.mean(heights, self.shares) or 1
+        long, short = np.clip(room * np.stack([heights, 2 * (1 - heights)]), 1, room)
+        return (long, short) if side > 0 else (short, long)
 
     @cached_property
     def _emptied(self) -> Array:

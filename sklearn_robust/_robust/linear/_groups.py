@@ -1,18 +1,14 @@
 """Groups that only a model has, and whether some rows harm the others' fit."""
 
-from collections.abc import Iterator
 from functools import partial
-from operator import itemgetter
 
 import numpy as np
-from scipy.special import ndtri
 
 from ..._rows import Block, Rows, map_entries
-from ..._sco import Fit, predicted_labels
+from ..._sco import Fit
 from ..._typing import Array
-from ...sdp._internal import BLOCK_WIDTH, top_eigenpairs
 from ..columns import FEW, TIERS, WHOLE, count_plausible
-from ..loop import EXACT, FALSE_ALARMS, Group
+from ..loop import EXACT
 from ._give_back import chance_excess, typical_risk
 from ._table import Table
 
@@ -22,10 +18,6 @@ HARMLESS = 0.005
 OVERFITTED = 0.02
 # A cell this many steps off a tie can outweigh all the others in its column.
 FAR_STEPS = 3.0
-# Poison shows along a rough axis, whose variance is this near the top one.
-AXIS_RTOL = 0.05
-# The shares of ε that are tried along it. Too large a one breaks as much as it mends.
-SEVER_SHARES = 1 / 18, 1 / 6, 1 / 2
 
 
 def without_odd_cells(table: Table, scale: Array) -> Array:
@@ -73,60 +65,10 @@ def _off_grid(table: Table, rows: Rows) -> Array:
         return np.stack([masses @ cells for cells in (between(Y), *levels)])
 
     off, ones, twos = rows.sum_blocks(counts, table.masses)
-    dummies = (ones >= FEW) & (twos == 0) & (off <= count_plausible(table.bad))
-    # Where poison has set a step, honest cells are off the grid, but in few columns.
-    odd = rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies))
-    return odd > table.quantile(odd, 1 - count_plausible(table.bad) / table.total)
-
-
-def misleading(
-    table: Table, fit: Fit, inliers: Array, rng: np.random.Generator
-) -> Iterator[Group]:
-    """Rows without which a classifier gets more of the other rows right.
-
-    Among many columns, a few rows that point one way can move it far while each has an
-    ordinary length and residual. Sever (Diakonikolas et al.) trims along the top axis
-    of each class's gradients, which costs clean rows dearly. So such rows go only if
-    McNemar's test finds that their absence mends more predictions than it breaks.
-    """
-    problem = table.problem
-
-    def is_wrong(fit: Fit) -> Array:
-        return predicted_labels(problem.raw(fit.model)) != problem.y
-
-    def tried(group: Array) -> tuple[float, Array, Array]:
-        """The evidence against a group, it, and its rows that the others contradict."""
-        others = inliers * ~group
-        after = is_wrong(table.fit(1.0 * (others > 0), fit))
-        mended = 1.0 * before - after
-        return others @ mended / np.sqrt(others @ mended**2 or 1), group, group & after
-
-    ranks, before = _sever_ranks(table, fit, inliers, rng), is_wrong(fit)
-    trials = (tried(ranks < share * table.epsilon) for share in SEVER_SHARES)
-    best = max(trials, key=itemgetter(0))
-    if best[0] > -ndtri(FALSE_ALARMS**2):
-        yield Group(max(tried(best[2]), best, key=itemgetter(0))[1], exact=True)
-
-
-def _sever_ranks(
-    table: Table, fit: Fit, inliers: Array, rng: np.random.Generator
-) -> Array:
-    """The share of each row's class that points more along its gradients' top axis."""
-    problem, ranks = table.problem, np.ones(len(inliers))
-    slopes = fit.loss.slopes(problem.y, problem.raw(fit.model))
-    # One long row would otherwise be an axis by itself.
-    lengths = problem.rows.norms()
-    lengths = lengths.clip(np.median(lengths) + EXACT)
-    weights = inliers * np.vecdot(slopes.T, slopes.T) / lengths**2
-    for index in table.strata:
-        if weights[index := index[inliers[index] > 0]].any():
-            rows = problem.rows.take(index)
-            moment = partial(rows.moment_times, weights[index])
-            start = rng.standard_normal((BLOCK_WIDTH, rows.d))
-            axis = top_eigenpairs(moment, start, rtol=AXIS_RTOL, above=0)[1][:1]
-            order = index[np.argsort(-np.abs(rows.project(axis)[0]) / lengths[index])]
-            ranks[order] = np.cumsum(inliers[order]) / inliers[order].sum()
-    return ranks
+    # Poison could have set the step, unless the ones outnumber the others without it.
+    dummies = (ones > table.bad + off) & (twos == 0)
+    dummies &= off <= count_plausible(table.bad)
+    return rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies)) > 0
 
 
 def is_elsewhere(table: Table, group: Array, change: Array) -> Array:

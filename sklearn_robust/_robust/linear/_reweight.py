@@ -26,8 +26,9 @@ from ..loop import (
     core_groups,
 )
 from ._give_back import ShiftLimit, chance_excess
-from ._groups import HARMLESS, is_elsewhere, is_harmless, misleading
+from ._groups import HARMLESS, is_elsewhere, is_harmless
 from ._leverage import Bulk, mallows_shares
+from ._sever import misleading
 from ._table import SAMPLE_ENTRIES, Table
 from ._trim import Trimmed, trim, trimmed_shares
 
@@ -92,7 +93,7 @@ class Reweighting:
         if group.plain and not self.allowance.covers(self._mass(group)):
             return True
         if self.flips[group.rows].all() or (group.exact and self.table.classifying):
-            return True  # only new rows would show what flips and clumps do
+            return True  # flips and misleading rows have passed tests of their own
         self._refits += 1
         if not (harmful := self._harms(group)):
             self._spared.append(group.rows)

@@ -24,10 +24,10 @@ from ._table import Table
 
 # The second round finds what the first one's fit hid. More gain nothing on real tables.
 ROUNDS = 2
-# So many rows serve as starts, which all but surely puts one in any large cluster.
-ROW_STARTS = 8
+# So many probes all but surely put one in a cluster of ε, and the best few are starts.
+PROBES, CLUSTERS = 48, 3
 # How many of the best rivals take each further step.
-SURVIVORS = 8, 4, 2, 2
+SURVIVORS = 4, 2, 1
 
 
 @dataclass(frozen=True)
@@ -161,13 +161,25 @@ class Search(Fitted):
         starts = [slopes[0], -slopes[0], along, -along, self.shares * leverages]
         starts += [leverages * np.vecdot(slopes.T, slopes.T)]
         starts += [self.shares * np.vecdot(signal.T, signal.T)]
+        return [*starts, *self._clusters(leverages, slopes)]
+
+    def _clusters(self, leverages: Array, slopes: Array) -> Array:
+        """Each row's nearness to the probes that lie in the tightest far clusters.
+
+        A fit passes through such a cluster, so that no other score shows it.
+        """
+        table, problem, weights = self.table, self.table.problem, self._weights
         # Evenly spaced by leverage, so that neither a seed nor the rows' order matters.
-        order = np.argsort(leverages)
-        spacing = np.cumsum((weights * leverages)[order])
-        marks = (np.arange(ROW_STARTS) + 1 / 2) / ROW_STARTS * spacing[-1]
-        chosen = order[np.searchsorted(spacing, marks), None] == np.arange(len(order))
-        points = fit.unwhiten(fit.whiten(problem.gradient(chosen * 1.0)))
-        return [*starts, *(self.shares * problem.change(points))]
+        order, marks = np.argsort(leverages), (np.arange(PROBES) + 1 / 2) / PROBES
+        probes = order[np.searchsorted(np.cumsum(weights[order]), marks)]
+        points = self.fit.whiten(problem.take(probes).gradient(np.eye(PROBES)))
+        slopes = slopes / (np.sqrt(np.sum(slopes**2 @ weights)) or 1)
+        products = problem.change(self.fit.unwhiten(points)) / problem.frame.reach
+        products += slopes[:, probes].T @ slopes
+        squares = leverages + np.vecdot(slopes.T, slopes.T)
+        distances = squares + squares[probes, None] - 2 * products
+        radii = [table.quantile(own, table.epsilon / 2) for own in distances]
+        return -distances[np.argsort(radii / squares[probes])[:CLUSTERS]]
 
     def _stepped(self, rivals: list[Rival]) -> Iterator[Rival]:
         """Each after a step of steepest descent, from two passes for them all."""

@@ -120,6 +120,14 @@ def test_a_clump_of_documents_of_the_usual_length_is_removed():
     assert_array_equal(model.support_, np.arange(2030) < 2000)
 
 
+@pytest.mark.parametrize("alpha", [0.01, "auto"])
+@pytest.mark.parametrize("seed", range(4))
+def test_errors_that_an_overfitted_model_gains_from_losing_are_no_group(seed, alpha):
+    X = np.random.default_rng(seed).standard_normal((500, 200))
+    model = RobustSCOClassifier(alpha=alpha, random_state=0)
+    assert model.fit(X, X[:, 0] + X[::-1, 1] > 0).support_.all()
+
+
 @pytest.mark.parametrize("n", [100, 2000])
 def test_the_default_penalty_fades_with_repeated_rows_too(n):
     y = np.r_[np.arange(n) < 0.3 * n, np.arange(n) < 0.7 * n]

@@ -232,6 +232,43 @@ def test_poison_cannot_set_the_grid(seed):
     assert_matches_clean_fit(regressor().fit(X, y), X[160:], y[160:])
 
 
+def fitted_with(X, y, rows, targets):
+    return regressor().fit(np.vstack([X, rows]), np.append(y, targets))
+
+
+@pytest.mark.parametrize("target", [-20, -5, 30])
+@pytest.mark.parametrize("seed", range(2))
+def test_poison_at_twice_a_rare_dummy_makes_no_outliers_of_its_ones(seed, target):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([rng.random(900) < 0.05, rng.standard_normal((900, 3))])
+    y = X @ [2, 1, 1, 0] + rng.standard_normal(900)
+    rows = rng.normal([2, 3, 3, 3], [0, 0.1, 0.1, 0.1], (90, 4))
+    assert_matches_clean_fit(fitted_with(X, y, rows, [target] * 90), X, y, 0.1)
+
+
+@pytest.mark.parametrize("distance", [2, 3, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cluster_that_the_fit_passes_through_is_found(seed, distance):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(0, 0.7, (900, 12))
+    y = X.sum(axis=1) * rng.lognormal(0, 0.3, 900)
+    offsets = rng.normal(distance * (np.arange(12) < 4), 0.1, (90, 12))
+    rows = X.mean(axis=0) + X.std(axis=0) * offsets
+    assert_matches_clean_fit(fitted_with(X, y, rows, [y.min()] * 90), X, y)
+
+
+@pytest.mark.parametrize("size", [2, 4, 8])
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_skewed_target_gives_no_room_to_poison_that_flattens_the_fit(side, size):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((900, 4))
+    y = np.exp(X[:, 0] / 2 + 0.8 * rng.standard_normal(900))
+    top = np.argsort(X[:, 0])[-90:]
+    lowered = y[top] - size * y.std() * rng.uniform(0, 2, 90)
+    model = fitted_with(X, side * y, X[top], side * lowered)
+    assert_matches_clean_fit(model, X, side * y, 0.17)
+
+
 @pytest.mark.parametrize("max_shift", [1, 4])
 def test_imputed_dummies_keep_their_weight(max_shift):
     X, y = with_all_dummies(0)
