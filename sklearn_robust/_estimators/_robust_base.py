@@ -15,7 +15,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._random import make_rng
-from .._robust.columns import Columns, screen
+from .._robust.columns import Columns, Doubted, screen
 from .._robust.loop import column_core
 from .._robust.mean import (
     MANY_COLUMNS,
@@ -195,7 +195,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         if self.bounds is None:
             return
         held = held_share(raw, columns.wild_in(raw), raw.masses / raw.mass)
-        if (empty := held.round(12) <= 0).any():
+        if (empty := np.round(held, 12) <= 0).any():
             raise ValueError(
                 f"Every entry in {named_columns(self, empty)} is outside `bounds`."
             )
@@ -210,7 +210,8 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         location = self._location(found)
 
         bound, column_bounds = error_bounds(result, rows, metric, found.unfilled)
-        doubt = found.columns.doubt(raw)
+        doubted = found.columns.doubted(raw)
+        doubt = doubted.shifts(raw)
         profile = Profile.of_fit(rows, result.ordinary, metric, rng)
         # Plain dictionaries of arrays, so that a pickle names no private class.
         self._metric = vars(metric)
@@ -225,10 +226,10 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         self.column_error_bounds_ = like(raw.X, column_bounds + doubt, precise=True)
         self.n_iter_ = int(np.clip(result.loop.n_iter, 1, self.max_iter))
         self.stop_reason_ = result.stop_reason
-        self._keep_sampling(found, raw)
+        self._keep_sampling(found, raw, doubted)
         return result
 
-    def _keep_sampling(self, found: Found, raw: Rows) -> None:
+    def _keep_sampling(self, found: Found, raw: Rows, doubted: Doubted) -> None:
         """Store what intervals need, if the estimator offers any."""
 
     def _location(self, found: Found) -> Array:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._robust.columns import Doubted
 from .._robust.mean import least_second_moment, sampling
 from .._rows import Rows, check_weights, like, pinned, take_threads, to_host
 from .._sklearn import validate_params
@@ -130,11 +131,16 @@ class RobustCenterer(Centerer, RobustEstimator):
         fits = np.stack([location, found["mean"]])
         return spanning(fits, found["error"], found["freedom"], level, location)
 
-    def _keep_sampling(self, found: Found, raw: Rows) -> None:
+    def _keep_sampling(self, found: Found, raw: Rows, doubted: Doubted) -> None:
         plain = to_host(self.location_).astype(float)
-        if self.outlying_cells_.nnz or (found.result.shares < 1).any():
-            plain = replace(raw, precise=True).combine(raw.masses / raw.mass)
+        rows, lost = replace(raw, precise=True), found.result.shares < 1
+        if self.outlying_cells_.nnz or found.metric.observed is not None:
+            plain = rows.combine(raw.masses / raw.mass)
             plain /= 1 if found.metric.observed is None else found.metric.observed
-        cells = found.unfilled, found.columns.doubted(raw)
-        known = sampling(found.result, found.rows, found.metric, *cells)
+        elif lost.any():  # only those rows need be read
+            weights = (raw.masses * (1 - found.result.shares))[lost] / raw.mass
+            plain += rows.where(lost).about(plain).combine(weights)
+        known = sampling(
+            found.result, found.rows, found.metric, found.unfilled, doubted
+        )
         self._sampling = {**known, "plain": plain}

@@ -40,43 +40,15 @@ class RobustMeanSubGaussian(RobustCenterer):
     covariance : "auto", float or array-like, default="auto"
         The good rows' covariance: one variance for all columns, a vector with one for
         each, or a matrix. "auto" is spherical, with a robustly estimated scale.
-    bounds : pair or dict, default=None
-        What the columns can hold: the lower and the upper limits, each a number or one
-        for each column, or a dict from a column's name or position to its own pair.
-        None is no limit. A cell outside them is wild.
-    max_shift : float, default=1.0
-        How far `location_` may stand from the fully trimmed mean, in units of s₀√ε,
-        where s₀ is the trimmed rows' largest standard deviation. 0 is the paper's
-        estimator, and infinity removes rows on evidence alone. From 1 up, rows that
-        meet a `covariance` that you give all keep their weight.
-    nan_policy : {"raise", "omit"}, default="raise"
-        With "omit", NaN is a missing entry. A row is judged on the entries that it has,
-        and each column's mean is over its observed entries.
-    tol : float, default=0.01
-        The relative accuracy of each eigenvalue and SDP solve. A solve stops at
-        ``0.05 * min(max_shift, 1)`` if that is larger.
-    max_iter : int, default=50
-        The most rounds of reweighting.
-    n_jobs : int, default=None
-        Threads for passes over X. None uses as many as BLAS is allowed; -1 uses all.
-    random_state : int, RandomState instance or None, default=None
-        Seeds the row sample behind the starting median, and Krylov's start vectors.
-    verbose : int, default=0
-        Whether to print each round. scikit-learn's callbacks are told of them too.
+    bounds, max_shift, nan_policy, tol, max_iter, n_jobs, random_state, verbose
+        As in :class:`RobustMeanBoundedCov`. From a `max_shift` of 1 up, rows that meet
+        a `covariance` that you give all keep their weight.
 
     Attributes
     ----------
     location_ : ndarray of shape (n_features,)
         The robust mean, ``weights_ @ X``, over each column's cells that are neither
         wild nor missing.
-    weights_ : ndarray of shape (n_samples,)
-        Sum to 1. Once any rows that are mostly wild cells are out, at most a share
-        ``min(2 * epsilon, 0.5)`` of the others' weight is dropped.
-    support_ : ndarray of shape (n_samples,)
-        True for rows with at least half of full weight, if that is not zero.
-    outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
-        True at the wild cells, such as codes of −999. They count as missing, and use up
-        none of `epsilon`.
     objective_ : float
         The top eigenvalue of the reweighted covariance, after whitening if
         `covariance` is a vector or a matrix.
@@ -85,14 +57,8 @@ class RobustMeanSubGaussian(RobustCenterer):
     error_bound_ : float
         A bound on the distance from `location_` to the mean of the good rows, in the
         units of X.
-    column_error_bounds_ : ndarray of shape (n_features,)
-        The same for each column alone, in its own unit.
-    n_iter_ : int
-        The number of rounds.
-    stop_reason_ : str
-        "nothing_detectable", "outliers_removed", "shift_limited", "trimmed_to_bound"
-        or "no_bad_rows_allowed"; or, with a warning, "too_many_outliers",
-        "bound_unreachable" or "max_iter".
+    column_error_bounds_, weights_, support_, outlying_cells_, n_iter_, stop_reason_
+        As in :class:`RobustMeanBoundedCov`.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

@@ -39,6 +39,12 @@ class Box:
         shoulders = np.where(tied, ties.shoulder, np.where(survey.varies, own, np.inf))
         return cls(bulk.center, shoulders, sqrt(epsilon) * scale)
 
+    def given(self, spread: Array) -> Self:
+        """Without the limits that no rows with this root mean square can reach."""
+        with np.errstate(all="ignore"):  # (x − q)₊ ≤ x²/4q
+            safe = spread / self.allowed <= 4 * self.shoulders / spread
+        return replace(self, shoulders=np.where(safe, np.inf, self.shoulders))
+
     def overshoot(self, raw: Rows, masses: Array, counts: Array, room: float) -> Array:
         """The rows that take a tail past `room` times its limit, farthest first.
 

@@ -13,34 +13,29 @@ from typing import Literal, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..._rows import Rows
+from ..._rows import BLOCK_SIZE, Rows
 from ..._typing import Array
+from ._counts import APART_SLACK
 
-# Rows sampled for the medians: at least this many, and enough that the bad rows' share
-# of the sample is this many standard errors short of a half.
-MEDIAN_SAMPLE, MAJORITY_MARGIN = 255, 5.0
+# An effect of this many standard errors is beyond chance.
+Z_SCORE = 4.0
 # Scales come from this many times n/d rows, so that their noise moves the spectrum less
 # than sampling does, within limits where they are good to about 4% and 1%.
 SCALE_SAMPLE, SCALE_SAMPLE_LIMITS = 10, (512, 8192)
-# Sorting this many entries takes too little time to be worth a sample's noise.
-FEW_ENTRIES = 2**18
 # A span ignores a 2ε share of its column, within these limits. Ignoring less would let
 # sampling error admit bad rows; ignoring more is impossible.
 IGNORED_SHARE = (0.2, 0.5)
 # Cells farther out than this many spans play no part in a deviation, so that distant
 # poison doesn't widen its own column. Less would shrink columns with heavy tails.
 REACH = 4.0
-# Poison must neither capture a quantile nor pass for a tie, so both keep clear of
-# this many times ε.
-CLEARANCE = 1.25
 # The skew is the ratio of the median's distances to the quantiles at a share within
-# these limits, and at its complement.
+# these limits, and at its complement. Within them, the share keeps clear of ε.
 SHOULDER = (0.15, 0.4)
-# A tie reaches from the median over a share of the column within these limits.
-TIED_SHARE = (0.25, 0.45)
 # Its logarithm counts beyond what poison gives to a light tail, or this many over √n
 # if that is more, which is two standard errors.
 POISON_SKEW, CHANCE_SKEW = 0.6, 4.0
+# So that poison can't pass for a tie, one covers a share within these limits.
+TIED_SHARE = (0.25, 0.45)
 # The room is this power of the skew, up to a limit. A log-normal column then has about
 # its true standard deviation, while its logarithm's is up to 2.
 SKEW_POWER, MAX_ROOM = 2.0, 16.0
@@ -70,21 +65,17 @@ class Bulk:
         return cls(*fields)
 
 
-def median_sample_size(epsilon: float) -> int:
-    """How many rows give a median that an ε share of bad rows can't capture."""
-    return max(MEDIAN_SAMPLE, ceil((MAJORITY_MARGIN / (1 - 2 * epsilon)) ** 2))
-
-
 def scale_sample_size(rows: Rows, epsilon: float) -> int:
-    """How many rows the scales come from."""
+    """How many rows the medians and scales come from."""
     size = int(np.clip(SCALE_SAMPLE * rows.mass // rows.d, *SCALE_SAMPLE_LIMITS))
-    size = max(size, FEW_ENTRIES // rows.d)
-    return min(max(size, median_sample_size(epsilon)), round(rows.mass))
+    # The bad rows must be a minority of them, and sorting one block takes no time.
+    safe = ceil((Z_SCORE / (1 - 2 * epsilon)) ** 2)
+    return min(max(size, safe, BLOCK_SIZE // rows.d), round(rows.mass))
 
 
 def column_medians(rows: Rows, epsilon: float, rng: np.random.Generator) -> Array:
     """The coordinate-wise median of a sample of the rows."""
-    return rows.sample(median_sample_size(epsilon), rng).sorted_columns(_medians)
+    return rows.sample(scale_sample_size(rows, epsilon), rng).sorted_columns(_medians)
 
 
 def mean_and_deviation(rows: Rows, near: Array) -> tuple[Array, Array]:
@@ -119,9 +110,9 @@ def _measure(epsilon: float, columns: Array) -> Array:
 
     ends = columns[:, 0].copy(), columns[:, -1].copy()
     columns -= centers[:, None]
-    k = int((n - 1) * (1 / 2 - np.clip(CLEARANCE * epsilon, *TIED_SHARE)))
+    k = int((n - 1) * (1 / 2 - np.clip(APART_SLACK * epsilon, *TIED_SHARE)))
     quartiles = np.minimum(-columns[:, k], columns[:, -1 - k])
-    share = float(np.clip(CLEARANCE * epsilon, *SHOULDER))
+    share = float(np.clip(APART_SLACK * epsilon, *SHOULDER))
     k = int((n - 1) * share)
     shoulders = np.abs([columns[:, k], columns[:, -1 - k]])
     skews = np.abs(np.log(shoulders[1] / shoulders[0]))
@@ -138,18 +129,18 @@ def _measure(epsilon: float, columns: Array) -> Array:
 
     units = np.maximum(spans, np.finfo(columns.dtype).tiny)
     columns *= (1 / units)[:, None].astype(columns.dtype)
-    means, whole = _moments(columns, n)
+    whole = _deviations(columns, n)
     deviations = whole.copy()
     if (long := ~(np.maximum(-columns[:, 0], columns[:, -1]) <= REACH)).any():
         near = np.abs(columns[long]) <= REACH
         inner = np.where(near, columns[long], 0)
-        means[long], deviations[long] = _moments(inner, near.sum(axis=1).clip(1))
+        deviations[long] = _deviations(inner, near.sum(axis=1).clip(1))
     # No column needs more room than its own tail takes.
     room = np.fmin(np.exp(SKEW_POWER * excess), whole / deviations).clip(1, MAX_ROOM)
     fields = centers, quartiles, spans, units * deviations, room, skews
-    return np.stack([*fields, *ends, *shoulders])
+    return np.stack([*fields, *ends, *shoulders], dtype=columns.dtype)
 
 
-def _moments(columns: Array, counts: Array | int) -> tuple[Array, Array]:
+def _deviations(columns: Array, counts: Array | int) -> Array:
     means = columns @ np.ones_like(columns[0]) / counts
-    return means, np.sqrt((np.vecdot(columns, columns) / counts - means**2).clip(0))
+    return np.sqrt((np.vecdot(columns, columns) / counts - means**2).clip(0))

@@ -11,14 +11,12 @@ from typing import Self
 
 import numpy as np
 
-from ..._rows import IncompleteRows, Rows
+from ..._rows import BLOCK_SIZE, IncompleteRows, Rows
 from ..._typing import Array
 from ..._whitening import SINGULAR, Whitening
 
 # With missing entries, a pass inverts a matrix for each row, and costs up to nd³.
 MAX_INCOMPLETE_COLUMNS = 256
-# Each row has a matrix of its own to invert. These entries of them are held at once.
-BATCH_ENTRIES = 2**20
 # EM stops once a step changes no deviation by this share of its sampling error, or
 # after this many steps.
 EM_TOL, EM_STEPS = 0.02, 300
@@ -103,7 +101,7 @@ def _blocks(missing: Array, precision: Array) -> Iterator[tuple[Array, Array, Ar
     counts = missing.sum(axis=1)
     for k in np.unique(counts[counts > 0]):
         alike = np.flatnonzero(counts == k)
-        for rows in np.array_split(alike, 1 + len(alike) * k * k // BATCH_ENTRIES):
+        for rows in np.array_split(alike, 1 + len(alike) * k * k // BLOCK_SIZE):
             columns = missing[rows].nonzero()[1].reshape(-1, k)
             yield (
                 rows[:, None],

@@ -41,6 +41,11 @@ class Doubted(NamedTuple):
     offsets: Array
     masses: Array
 
+    def shifts(self, raw: Rows) -> Array:
+        """How far each column's mean would move if they counted."""
+        moves = np.abs(self.offsets) * (self.masses / raw.mass)
+        return np.bincount(self.columns, moves, raw.d)
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -147,11 +152,6 @@ class Columns:
         offsets *= (self.scale * self.varies)[cells.col]
         return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
 
-    def doubt(self, raw: Rows) -> Array:
-        """How far each column's mean would move if its plausible wild cells counted."""
-        _, columns, offsets, masses = self.doubted(raw)
-        return np.bincount(columns, np.abs(offsets) * (masses / raw.mass), raw.d)
-
     def doubted(self, raw: Rows) -> Doubted:
         """The wild cells that are plausible, within the bounds, and no usual code."""
         near = self.plausible > np.abs(self.fences - self.center).min(axis=0)
@@ -201,30 +201,16 @@ def screen(
         survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
-    scale, grain, floor = _scales(survey, with_ties=unit is None)
-    scale.clip(np.finfo(raw.dtype).tiny, out=scale)
-    center, varies = survey.bulk.center.copy(), survey.varies
+    scale, grain, floor = _scales(survey, raw.dtype, with_ties=unit is None)
+    box = Box.of(survey, scale, epsilon) if unit is None else None
     plausible = spans * (LUMP_REACH if unit is None else 0)
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
     plausible[survey.bulk.quartile <= survey.rounding] = np.inf
-    plausible[grain > 0] = 2 * grain[grain > 0] * TIERS**2
-    grain /= scale
-    skew = survey.bulk.skew.copy()
-    return Columns(
-        center,
-        scale,
-        grain,
-        floor,
-        skew,
-        varies,
-        plausible,
-        Box.of(survey, scale, epsilon) if unit is None else None,
-        given,
-        fences,
-        codes,
-        wild,
-        glaring,
-    )
+    plausible[grain > 0] = 2 * (grain * scale)[grain > 0] * TIERS**2
+    # Copies, so that the rest of the bulk, which is in one array, can be freed.
+    center, skew = survey.bulk.center.copy(), survey.bulk.skew.copy()
+    scales = center, scale, grain, floor, skew, survey.varies
+    return Columns(*scales, plausible, box, given, fences, codes, wild, glaring)
 
 
 def in_emptied_columns(
@@ -263,8 +249,10 @@ def fenced(raw: Rows, center: Array, fences: Array) -> Rows:
     return _filled(raw, wild, center)
 
 
-def _scales(survey: Survey, *, with_ties: bool) -> tuple[Array, Array, Array]:
-    """Each column's scale, its grain in the units of X, and its floor."""
+def _scales(
+    survey: Survey, dtype: Any, *, with_ties: bool
+) -> tuple[Array, Array, Array]:
+    """Each column's scale, its grain, and its floor."""
     bulk, grain = survey.bulk, np.zeros(survey.rows.d)
     scale, floor = bulk.deviation * bulk.room, 1 - bulk.room**-2
     if with_ties:
@@ -282,7 +270,8 @@ def _scales(survey: Survey, *, with_ties: bool) -> tuple[Array, Array, Array]:
     # A constant column is zero at any scale, and the least keeps the error bound tight.
     own = survey.varies & (scale > 0)
     least = scale[own].min() if own.any() else 1
-    return np.where(own, scale, least), grain, floor * own
+    scale = np.where(own, scale, least).clip(np.finfo(dtype).tiny)
+    return scale, grain / scale, floor * own
 
 
 def _in_places_of(raw: Rows, cells: Any, values: Array | bool = True) -> Any:

@@ -13,7 +13,7 @@ from ..._typing import Array
 from ._bulk import Bulk, scale_sample_size
 from ._counts import count_plausible, good_mass
 from ._tails import GAP, Tails
-from ._ties import Ties
+from ._ties import Ties, off_ties
 
 # A tail begins this many spans from the median: the length of a normal's middle 80%.
 WIDTH = 2.56
@@ -85,8 +85,11 @@ class Survey:
     @cached_property
     def ties(self) -> Ties:
         tied = self.varies & (self.bulk.quartile <= self.rounding)
-        limits = np.where(tied, self.rounding, np.inf)
-        return Ties.of(self.rows, self.sample, limits, self.most, self.unit)
+        if not tied.any():
+            return Ties.none(self.rows.d)
+        cells = off_ties(self.rows, self.sample, np.where(tied, self.rounding, np.inf))
+        center, n = self.bulk.center, self.rows.n
+        return Ties.of(cells, center, n, self.most, self.unit, self.nines)
 
     @cached_property
     def nines(self) -> Array:
@@ -95,7 +98,11 @@ class Survey:
 
     def fences(self, unit: Array | float | None) -> Array:
         """The limits of the cells that aren't wild, which are infinite if none is."""
-        gaps = self._gaps(*(self._own() if unit is None else self._shared(unit)))
+        if unit is None:
+            starts = np.maximum(WIDTH * self.bulk.span, self.ties.start)
+            gaps = self._gaps(starts, self.ties.nearest)
+        else:
+            gaps = self._gaps(self._shared(unit), 0)
         return self.bulk.center + SIGNS * np.minimum(gaps, self._codes(gaps < np.inf))
 
     def _codes(self, wild: Array) -> Array:
@@ -138,13 +145,8 @@ class Survey:
         cells.eliminate_zeros()
         return np.where(sure, codes, np.nan), cells
 
-    def _own(self) -> tuple[Array, Array]:
-        """Where each column's tails begin, and the nearest that a wild cell may be."""
-        steps, nearest = self.ties.widths(self.unit, self.nines)
-        return np.maximum(WIDTH * self.bulk.span, steps), nearest
-
-    def _shared(self, unit: Array | float) -> tuple[Array, Array]:
-        """The same, where the columns of a layer have one unit, that of its widest."""
+    def _shared(self, unit: Array | float) -> Array:
+        """Where the tails begin, if a layer's columns have the unit of its widest."""
         starts, spans = self.rows.layers, self.bulk.span
         shared = np.array([np.quantile(s, WIDEST) for s in np.split(spans, starts[1:])])
         if not shared.all():
@@ -152,11 +154,11 @@ class Survey:
             usual = np.median(self.sample.map_rows(partial(_usual_sizes, starts)), 1)
             shared = np.where(shared > 0, shared, usual)
         shared = np.maximum(shared.repeat(np.diff(starts, append=len(spans))), unit)
-        widths = np.maximum(WIDTH * np.maximum(spans, shared), self.rounding)
-        return widths, np.zeros_like(self.ends)
+        return np.maximum(WIDTH * np.maximum(spans, shared), self.rounding)
 
-    def _gaps(self, widths: Array, nearest: Array) -> Array:
+    def _gaps(self, widths: Array, least: Array | float) -> Array:
         """How far under and over each median the gap before its wild cells lies."""
+        nearest = np.broadcast_to(least, self.ends.shape)
         starts = self._suspect(np.maximum(widths, np.finfo(float).tiny), nearest)
         if self.sample.n < self.rows.n and np.isfinite(starts).any():
             # Most long tails are solid in the sample, and needn't be gathered whole.

@@ -22,8 +22,6 @@ ALARM = 1e-3
 CANCELLED = 2.0
 # Fewer cells than this say nothing of their own size.
 FEW = 5
-# More than the natural logarithm of the ratio of any two floats.
-LOG_RANGE = 2048
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,8 @@ class Tails:
     @cached_property
     def past(self) -> Array:
         """The mass of the cells that lie a whole gap or more beyond each."""
-        keys = LOG_RANGE * self.tail + np.log(self.size)
-        return self.beyond[np.searchsorted(keys, keys + log(GAP), "right") - 1]
+        keys = self.tail + 1j * np.log(self.size)  # these sort by tail, then by size
+        return self.beyond[np.searchsorted(keys, keys + 1j * log(GAP), "right") - 1]
 
     def solid(self) -> Array:
         """How far each tail runs before it so much as hints at a gap."""

@@ -23,32 +23,3 @@ from ._metric import (
 )
 from ._reweight import MAX_GAME_LENGTH, ROUGH_GAP, about
 from ._uncertainty import error_bounds, least_second_moment, sampling
-
-__all__ = [
-    "MANY_COLUMNS",
-    "MAX_GAME_LENGTH",
-    "NORMAL_NORMS",
-    "ROUGH_GAP",
-    "SUPPORT_SHARE",
-    "Assumptions",
-    "Metric",
-    "Pruned",
-    "RobustMean",
-    "about",
-    "error_bounds",
-    "estimate",
-    "few_and_wide",
-    "from_covariance",
-    "from_reference",
-    "given_deviations",
-    "held_share",
-    "kish_ratio",
-    "least_second_moment",
-    "noise_edge",
-    "plain",
-    "prune",
-    "row_labels",
-    "sampling",
-    "standardized",
-    "widened",
-]

@@ -23,16 +23,13 @@ from ..._rows import IncompleteRows, Rows
 from ..._typing import Array, Progress, silent
 from ...sdp._internal import GramBackend, highest_kept, make_backend
 from ..columns import Box
-from ..loop import Group, Outcome, reweight
+from ..loop import FAR, Group, Outcome, reweight
 from ._inliers import prune
 from ._metric import Assumptions, Metric, are_uneven, few_and_wide
 from ._reweight import Reweighting
 
 # A row with less than this share of full weight counts as removed.
 SUPPORT_SHARE = 0.5
-# Among rows too few for ε to allow a bad one, one that is this many times farther out
-# than the others is worth a warning.
-GROSS_RATIO = 5.0
 
 
 @dataclass(frozen=True)
@@ -105,7 +102,7 @@ def estimate(
             outcome = replace(outcome, masses=held)
     elif epsilon and not (pruned.bad or loop.within_noise):
         # εn rounds down to zero, which the user may not have meant.
-        limit = GROSS_RATIO * np.median(pruned.norms) or np.inf
+        limit = FAR * np.median(pruned.norms) or np.inf
         if gross := float(loop.inliers @ (pruned.norms > limit)):
             outcome = replace(outcome, apart=gross, stop_reason="too_many_outliers")
 
@@ -127,10 +124,10 @@ def estimate(
     )
 
 
-def held_share(raw: Rows, wild: Any, weights: Array) -> Array:
+def held_share(raw: Rows, wild: Any, weights: Array) -> Any:
     """The weight on each column's cells that are neither missing nor wild."""
     observed = raw.observed_under(weights) if isinstance(raw, IncompleteRows) else 1
-    return observed - (weights @ wild if wild.nnz else np.zeros(raw.d))
+    return observed - weights @ wild if wild.nnz else observed
 
 
 def _clipped(loop: Reweighting, outcome: Outcome) -> Outcome:
@@ -168,6 +165,8 @@ def _clipped(loop: Reweighting, outcome: Outcome) -> Outcome:
 
 def _held_in_box(loop: Reweighting, masses: Array, box: Box, raw: Rows) -> Array:
     """The masses without the rows that overshoot the box, down to the floor."""
+    mean, variance = loop.columns(masses)
+    box = box.given(np.sqrt(variance.clip(0) + mean**2) * loop.pruned.rows.scale)
     near, counts = raw.where(loop.pruned.near), masses * loop.row_ess_ratios
     rows = box.overshoot(near, masses, counts, max(loop.max_shift, 1))
     held = masses.copy()

@@ -41,7 +41,7 @@ MANY_COLUMNS, NORMAL_NORMS = 8, 1.5
 # The most repeated distinct rows, above this quantile, may all be one adversary's.
 REPEAT_QUANTILE = 0.99
 # Rows enough to show any group that matters. More are looked at through a sample first.
-SAMPLE_SIZE = 2**14
+SAMPLE_SIZE = 2**13
 
 
 @dataclass(frozen=True)
@@ -125,8 +125,8 @@ class Inliers:
 
     def __post_init__(self) -> None:
         rows = self.pruned.rows
-        # A sample of over half the rows would save too little.
-        size = SAMPLE_SIZE if rows.n > 2 * SAMPLE_SIZE else 2 * SAMPLE_SIZE
+        # Up to a few samples' worth, all the rows take little longer, and show more.
+        size = SAMPLE_SIZE if rows.n > 4 * SAMPLE_SIZE else 4 * SAMPLE_SIZE
         self.sample = rows.draw(size, self.rng)
         self.ess_ratio = self._edge_ess_ratio = kish_ratio(rows.masses)
         self.row_ess_ratios = np.broadcast_to(self.ess_ratio, rows.n)

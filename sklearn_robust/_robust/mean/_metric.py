@@ -11,7 +11,7 @@ from ..._rows import IncompleteRows, Rows, check_vector, map_entries, require_me
 from ..._typing import Array
 from ..._whitening import SINGULAR, principal_whitener
 from ...sdp._internal import MAX_DENSE_SIDE, highest_kept
-from ..columns import Box, Columns, column_medians, good_mass, median_sample_size
+from ..columns import Box, Columns, column_medians, good_mass, scale_sample_size
 
 # The share of trusted rows that sets the threshold; the rest give the covariance.
 HELD_OUT_SHARE = 1 / 3
@@ -250,7 +250,7 @@ def _whitening(
     stretch = float(np.linalg.norm(scale[:, None] * vectors * np.sqrt(values), 2))
     metric = Metric(center, scale, principal_whitener(values, vectors), stretch=stretch)
     # The median of correlated columns can lie far out along their thin directions.
-    sample = metric.view(raw.sample(median_sample_size(epsilon), rng))
+    sample = metric.view(raw.sample(scale_sample_size(raw, epsilon), rng))
     offset = column_medians(sample, epsilon, rng)
     return replace(metric, offset=offset)
 

@@ -13,13 +13,12 @@ mean stays within `max_shift`·s₀√ε of μ₀. `doc/robust_means.md` has the
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from math import sqrt
 
 import numpy as np
 from scipy.special import chdtr, chdtri
 
-from ..._rows import Rows
 from ..._typing import Array, Progress
 from ...sdp._internal import (
     BLOCK_WIDTH,
@@ -36,8 +35,9 @@ from ...sdp._internal import (
     second_moment,
     trimmed_mean,
 )
+from ..columns import Z_SCORE
 from ..loop import DOMINANCE, FAR, Allowance, Group, Path, Tail, modes
-from ._inliers import MANY_COLUMNS, SAMPLE_SIZE, Inliers, noise_edge
+from ._inliers import MANY_COLUMNS, SAMPLE_SIZE, Inliers, column_moments, noise_edge
 from ._metric import few_and_wide
 
 # A rough solve, which only scores rows or shows that none need go, stops at this gap.
@@ -51,26 +51,15 @@ ALIGNMENT = 2.0
 # Real tails may hold this many times the variance that a dual or a normal law accounts
 # for. A larger factor leaves few more clean tables alone, and lets more poison in.
 TAIL_ALLOWANCE = 1.45
-# An effect of this many standard errors is significant.
-Z_SCORE = 4.0
 
 
+@dataclass(frozen=True)
 class Projection:
-    """The inliers' coordinates along some axes, about the modes of their `sample`."""
+    """The `sample` of inliers along the axes of a `basis`, about its modes."""
 
-    def __init__(self, rows: Rows, basis: Array, drawn: Array, inliers: Array) -> None:
-        self.basis, self._rows = basis, rows.where(inliers > 0)
-        self.is_whole = np.array_equal(drawn, np.flatnonzero(inliers > 0))
-        Z = rows.take(drawn).project(basis).astype(np.float32, copy=False)
-        self._center = modes(Z)[:, None]
-        self.sample = Z - self._center
-
-    @cached_property
-    def whole(self) -> Array:
-        if self.is_whole:
-            return self.sample
-        Z = self._rows.project(self.basis).astype(np.float32, copy=False)
-        return np.subtract(Z, self._center, out=Z)
+    basis: Array
+    center: Array
+    sample: Array
 
 
 @dataclass(frozen=True)
@@ -122,6 +111,12 @@ class Reweighting(Inliers):
             self._measured = masses, self._spectrum(masses)
         return self._measured[1]
 
+    def columns(self, masses: Array) -> Array:
+        """Each column's mean and variance over the rows with some masses."""
+        if np.array_equal(masses, self.inliers):
+            return self.inlier_columns
+        return column_moments(self.pruned.rows, masses, self.spectrum(masses))
+
     # Step 1: the test.
 
     def groups(self) -> Iterator[Group]:
@@ -132,12 +127,20 @@ class Reweighting(Inliers):
             yield replace(group, rows=group.rows[self.pruned.near])
         if self.within_noise:
             return
+        rows, d = np.flatnonzero(self.inliers > 0), self.pruned.rows.d
+        masses, sampled = self.inliers[rows], not np.array_equal(rows, self.drawn)
         for view, factor, by_gaps in self._duals():
-            find = partial(self._groups, view, factor, by_gaps)
-            # Most duals show nothing in the sample, and need no pass over the rows.
-            if view.is_whole or any(find(in_sample=True)):
-                yield from find(in_sample=False)
-        yield from self._groups(view, None, False, in_sample=False)
+            widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
+            find = partial(self._groups, widest=widest, by_gaps=by_gaps)
+            Z = factor.astype(np.float32) @ view.sample
+            if sampled:
+                # Most duals show nothing in the sample, and need no pass over the rows.
+                if not any(find(_lengths(Z), self.drawn, None)):
+                    continue
+                Z = self.backend.rows.project(factor @ view.basis)
+                Z = about(Z, factor @ view.center)
+            yield from find(_lengths(Z)[rows if sampled else ...], rows, masses)
+        yield from self._groups(self.pruned.norms[rows] / sqrt(d), rows, masses)
 
     def is_harmful(self, group: Group) -> bool:
         """No other is offered."""
@@ -169,27 +172,29 @@ class Reweighting(Inliers):
             yield view, factor, False
 
     def _groups(
-        self, view: Projection, factor: Array | None, by_gaps: bool, *, in_sample: bool
+        self,
+        distances: Array,
+        rows: Array,
+        masses: Array | None,
+        widest: float | None = None,
+        by_gaps: bool = False,
     ) -> Iterator[Group]:
-        """The harmful groups that stand apart under a dual, or else in their norms."""
-        pruned, d = self.pruned, self.pruned.rows.d
-        rows = self.drawn if in_sample else np.flatnonzero(self.inliers > 0)
-        masses = np.ones(len(rows)) if in_sample else self.inliers[rows]
-        if factor is None:
-            distances, widest = pruned.norms[rows] / sqrt(d), 1 / d
-        else:
-            distances = _distances(factor, view.sample if in_sample else view.whole)
-            widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
+        """The harmful groups that stand apart among some rows, or a sample's draws.
+
+        `widest` is the top eigenvalue of the dual. With none, distances are norms.
+        """
+        pruned, margin = self.pruned, Z_SCORE / sqrt(len(rows)) * (masses is None)
+        masses = np.ones(len(rows)) if masses is None else masses
         usual = self.mass / np.count_nonzero(self.inliers)
         counts = self.row_ess_ratios[rows] * masses * (usual / masses.mean())
-        normal_spread = sqrt(widest * self.bulk / 2)
+        normal_spread = sqrt((widest or 1 / pruned.rows.d) * self.bulk / 2)
         cuts = Tail(distances, masses, counts, normal_spread).cuts()
         if by_gaps:  # the nearest of several with no row near, so all go in one round
             gaps = [c for c in cuts if np.abs(distances - c).min() > normal_spread]
             cuts = np.sort(gaps)[:-1][:1]
 
         # Each of few, wide rows is a direction, so a dual also picks out heavy ones.
-        heavy = factor is not None and pruned.rows.caps is not None
+        heavy = widest is not None and pruned.rows.caps is not None
         lone = pruned.clipped or (heavy and few_and_wide(pruned.rows))
         for cut in cuts:
             far, members = distances > cut, np.zeros(pruned.rows.n, bool)
@@ -200,16 +205,13 @@ class Reweighting(Inliers):
             others = max(rest, self.inlier_spectrum.values[1:2].sum())
             plain = share * np.median(scores[far]) > DOMINANCE * others
             group = Group(members, np.average(scores, weights=masses) - rest, plain)
-            if not (plain or pruned.covers(share * self.mass / (1 + in_sample))):
+            if not (plain or pruned.covers((share - margin * sqrt(share)) * self.mass)):
                 continue
-            Z = view.sample if in_sample else view.whole
-            honest = self._is_honest(group, view.basis, Z, masses * far, masses * ~far)
+            honest = self._is_honest(group, share)
             if not honest and (not lone or self._are_aligned(members)):
                 yield group
 
-    def _is_honest(
-        self, group: Group, basis: Array, Z: Array, inside: Array, outside: Array
-    ) -> bool:
+    def _is_honest(self, group: Group, share: float) -> bool:
         """Whether a group does no more than a real column's lump or rare cells may."""
         # A lump adds at most about a column's variance. But among many plain columns,
         # even a slight group is all that stands out.
@@ -218,21 +220,20 @@ class Reweighting(Inliers):
         lumpy &= not (alone and self.pruned.rows.d >= MANY_COLUMNS)
         if self.assumed.sigma is not None or not (lumpy or self.floor):
             return False
-        contrast = inside / inside.sum() - outside / outside.sum()
-        offset = Z @ contrast.astype(Z.dtype)
-        share = inside.sum() / (inside.sum() + outside.sum())
-        length, unit = float(np.linalg.norm(offset)), self.pruned.unit
+        rows, unit = self.backend.rows.where(group.rows), self.pruned.unit
+        masses, mean = self.inliers[group.rows], self.inlier_spectrum.mean
+        offset = (rows.combine(masses / masses.sum()) - mean) / (1 - share)
+        length = float(np.linalg.norm(offset))
         variance = max(group.variance, share * (1 - share) * length**2)
         if lumpy and variance * unit**2 <= TAIL_ALLOWANCE:
             return True
         if not (self.floor and length):
             return False
         # A rare category may move the mean as far as ε would with its floor's variance.
-        line = self.backend.lift(offset[None] @ basis / length)
-        floor = np.sum(self.assumed.floor * line**2) / unit**2
+        line = offset[None] / length
+        floor = np.sum(self.assumed.floor * self.backend.lift(line) ** 2) / unit**2
         # If near, its median decides, or its tail would take its ordinary cells along.
-        along = offset / length @ Z
-        middle = abs(np.median(along[inside > 0]) - np.average(along, weights=outside))
+        middle = abs(np.median(rows.project(line)) - line[0] @ (mean - share * offset))
         length = middle if middle < min(length, FAR * sqrt(floor)) else length
         return (share * length) ** 2 < self.pruned.bad_share * TAIL_ALLOWANCE * floor
 
@@ -341,7 +342,7 @@ class Reweighting(Inliers):
         """
         rows = self.pruned.rows
         safe = 2 * self.pruned.keep - rows.mass
-        if rows.n <= SAMPLE_SIZE or not 0 < safe < rows.mass:
+        if rows.n <= 2 * SAMPLE_SIZE or not 0 < safe < rows.mass:
             return True
         both = np.einsum("ij,ij->j", Z, Z), Z[0] ** 2 if scores is None else scores
         return np.any([s >= highest_kept(s, safe, rows.caps) for s in both], axis=0)
@@ -444,7 +445,9 @@ class Reweighting(Inliers):
     def _projection(self, level: float) -> Projection:
         basis, known = self._axes(level), self._projections
         if (k := len(basis)) not in known:
-            known[k] = Projection(self.backend.rows, basis, self.drawn, self.inliers)
+            Z = self.backend.rows.take(self.drawn).project(basis)
+            center = modes(Z := Z.astype(np.float32, copy=False))
+            known[k] = Projection(basis, center, about(Z, center))
         return known[k]
 
     def _spectrum(self, masses: Array, level: float = np.inf) -> Spectrum:
@@ -484,11 +487,9 @@ def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:
         yield line[None] / np.linalg.norm(line)
 
 
-def _distances(factor: Array, Z: Array) -> Array:
-    """√(zᵀMz), which has a sign along a single axis."""
-    if len(factor) == 1:
-        return (factor[0].astype(Z.dtype) @ Z).astype(float)
-    return np.sqrt(dual_scores(factor, Z))
+def _lengths(Z: Array) -> Array:
+    """Of its columns, with a sign along a single axis."""
+    return (Z[0] if len(Z) == 1 else np.sqrt(np.einsum("ij,ij->j", Z, Z))).astype(float)
 
 
 def _normal_core(share: float, d: int) -> float:

@@ -96,7 +96,7 @@ def _over_observed(
     near, masses = raw.where(loop.pruned.near), result.masses
     observed = held_share(raw, wild, raw.masses / raw.mass)
     held = held_share(near, wild[loop.pruned.near], weights)
-    mean = column_moments(loop.pruned.rows, masses, loop.spectrum(masses))[0]
+    mean = loop.columns(masses)[0]
     scale = 1 if loop.pruned.rows.scale is None else loop.pruned.rows.scale
     offset = mean * scale / np.where(held > 0, held, 1)
     # The good rows' share of entries, if the bad rows have all of theirs or none.
@@ -125,10 +125,8 @@ def _column_deviations(
         rows = raw.where(loop.pruned.near).about(metric.center)
         rows = rows.divided_by(metric.column_stretch).divided_by(loop.pruned.unit)
         variances = column_moments(rows, masses, None)[1]
-    elif np.array_equal(masses, loop.inliers):
-        variances = loop.inlier_columns[1]
     else:
-        variances = column_moments(rows, masses, loop.spectrum(masses))[1]
+        variances = loop.columns(masses)[1]
     return np.sqrt(np.maximum(variances, 0)) * (1 if rows.scale is None else rows.scale)
 
 
@@ -163,11 +161,11 @@ def sampling(
             lambda Y, w: np.stack([w @ Y, w**2 @ Y, w**2 @ (Y * Y)])
         )
 
-    total, squares = (
-        w.sum() * held_share(raw, wild, w / w.sum()) for w in (weights, weights**2)
-    )
+    total = weights.sum() * held_share(raw, wild, weights / weights.sum())
+    weights **= 2
+    squares = weights.sum() * held_share(raw, wild, weights / weights.sum())
     with np.errstate(all="ignore"):
-        if loop.assumed.box is not None:
+        if loop.assumed.box is not None and len(doubted.rows):
             out = np.flatnonzero(~counted) if raw.index is None else raw.index[~counted]
             more = _cell_sums(doubted, out, np.broadcast_to(unit, raw.d))
             total, squares, sums = total + more[0], squares + more[1], sums + more[2:]
