@@ -26,6 +26,9 @@ AXIS_RTOL = 0.05
 TURNS, FOCUS = 2, 7
 # The shares of ε that are tried. Too large a one breaks as much as it mends.
 SHARES = 1 / 18, 1 / 6, 1 / 2
+# Honest errors pull on a fit too. With few rows for each column, dropping one mends up
+# to about this many others. A gap is evidence that no such chance explains a group.
+OVERFITTING = 2.0
 
 
 def misleading(
@@ -37,10 +40,9 @@ def misleading(
         model = table.fit(1.0 * (weights > 0), fit).model
         return predicted_labels(table.problem.raw(model)) != table.problem.y
 
-    def evidence(group: Array, *, overfitting: bool = True) -> float:
+    def evidence(group: Array, overfitting: float) -> float:
         others = inliers * ~group
         mended = 1.0 * before - is_wrong(others)
-        # Honest errors pull on a fit too, so dropping any one may mend another.
         surplus = others @ mended - overfitting * inliers @ (group & before)
         return float(surplus / np.sqrt(others @ mended**2 or 1))
 
@@ -51,10 +53,10 @@ def misleading(
         tail = Tail(cosines, masses, masses / masses.mean(), breadth(cosines), 0)
         for cut in tail.cuts():
             group = np.isin(np.arange(len(ranks)), index[cosines > cut])
-            if evidence(group, overfitting=False) > -ndtri(FALSE_ALARMS):
+            if evidence(group, overfitting=0) > -ndtri(FALSE_ALARMS):
                 yield Group(group, exact=True)
     groups = [ranks < share * table.epsilon for share in SHARES]
-    found = [evidence(group) for group in groups]
+    found = [evidence(group, OVERFITTING) for group in groups]
     if max(found) > -ndtri(FALSE_ALARMS**2):
         yield Group(groups[np.argmax(found)], exact=True)
 
