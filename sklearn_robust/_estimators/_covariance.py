@@ -1,12 +1,11 @@
 """A covariance that survives poisoned rows, with scikit-learn's interface for one."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._robust.columns import (
@@ -17,28 +16,28 @@ from .._robust.columns import (
 )
 from .._robust.covariance import MAX_COLUMNS, Settings, Weighting, robust_scatter
 from .._rows import IncompleteRows, Rows, as_rows, take_threads
-from .._sklearn import Interval, StrOptions, fit_context
+from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed
 from .._whitening import auto_shrinkage, pseudo_whitener, shrunk
-from ._common import NAN_CONSTRAINTS, NanPolicyMixin
 from ._scatter import ScatterEstimator
 
 
-class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
+class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
     """Robust mean and covariance, in place of :class:`~sklearn.covariance.MinCovDet`.
 
-    It keeps out any group that stands apart, trims the rows that bend the covariance
-    most, and gives them back while the result stays near the trimmed one. Clean normal
-    rows give the sample covariance. The columns' units don't matter.
+    It removes any group that stands apart, and trims a tail that holds too much of the
+    variance along some line. Most clean tables give the sample covariance. There may be
+    up to 1024 columns, and their units don't matter.
 
     Parameters
     ----------
     epsilon : float in [0, 0.5), default=0.1
         An upper bound on the share of bad rows.
     max_shift : float, default=1.0
-        How far the result may stand from the fully trimmed covariance. 0 gives that
-        covariance, which is too small. Larger values keep more of an honest heavy tail,
-        and of poison that looks like one. Infinity removes rows on evidence alone.
+        Multiplies the variance that a tail may bring along any line. At 1 that is about
+        twice the bulk's, and more if the bulk is skewed. Larger values keep more of an
+        honest heavy tail, and of poison that looks like one. 0 trims twice `epsilon` of
+        the rows, and infinity removes only the groups that stand apart.
     shrinkage : "auto" or float in [0, 1], default="auto"
         The share by which correlations are reduced. "auto" is none with at least five
         rows to a column, and otherwise the oracle approximating shrinkage.
@@ -109,7 +108,6 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ScatterEstimator._parameter_constraints,
-        **NAN_CONSTRAINTS,
         **EmpiricalCovariance._parameter_constraints,
         "shrinkage": [StrOptions({"auto"}), Interval(Real, 0, 1, closed="both")],
     }
@@ -138,30 +136,6 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    @fit_context(prefer_skip_nested_validation=True)
-    def fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Find the bad rows, and the mean and covariance of the others.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, of which up to an `epsilon` share may be arbitrary. There may be
-            up to 1024 columns.
-        y : ignored
-            For scikit-learn's API.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The most that each row may count for, relative to the others. `epsilon` is
-            then a share of their total.
-
-        Returns
-        -------
-        self : RobustCovariance
-        """
-        self._fit(X, sample_weight)
-        return self
 
     def _checked(self, raw: Rows) -> Rows:
         if raw.d > MAX_COLUMNS:
@@ -265,8 +239,3 @@ class RobustCovariance(NanPolicyMixin, ScatterEstimator, EmpiricalCovariance):
         )
         with np.errstate(over="ignore"):
             return np.where(np.isnan(lengths), np.inf, lengths**2)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

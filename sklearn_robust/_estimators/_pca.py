@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,14 +22,13 @@ from .._robust.covariance import (
     robust_components,
 )
 from .._rows import IncompleteRows, Rows, take_threads
-from .._sklearn import Interval, RealNotInt, StrOptions, fit_context
+from .._sklearn import Interval, RealNotInt, StrOptions
 from .._typing import Array, Seed
 from .._whitening import SINGULAR
-from ._common import NAN_CONSTRAINTS, NanPolicyMixin
 from ._scatter import ScatterEstimator
 
 
-class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
+class RobustPCA(ScatterEstimator, PCA):
     """Principal components of rows of which some may be poisoned.
 
     This is not the method of the same name that splits a matrix into low-rank and
@@ -92,7 +91,6 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ScatterEstimator._parameter_constraints,
-        **NAN_CONSTRAINTS,
         "n_components": [
             Interval(Integral, 1, None, closed="left"),
             Interval(RealNotInt, 0, 1, closed="neither"),
@@ -124,29 +122,6 @@ class RobustPCA(NanPolicyMixin, ScatterEstimator, PCA):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
-
-    @fit_context(prefer_skip_nested_validation=True)
-    def fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Find the bad rows, and the principal components of the others.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, of which up to an `epsilon` share may be arbitrary.
-        y : ignored
-            For scikit-learn's API.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The most that each row may count for, relative to the others. `epsilon` is
-            then a share of their total.
-
-        Returns
-        -------
-        self : RobustPCA
-        """
-        self._fit(X, sample_weight)
-        return self
 
     def _checked(self, raw: Rows) -> Rows:
         shape = f"with n_samples={raw.n} and n_features={raw.d}"

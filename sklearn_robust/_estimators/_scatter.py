@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from .._random import make_rng
 from .._robust.columns import Columns, screen
@@ -21,10 +22,10 @@ from .._rows import (
     pinned,
     take_threads,
 )
-from .._sklearn import Interval
+from .._sklearn import Interval, fit_context
 from .._typing import Seed
 from .._warnings import warn
-from ._common import Reporting
+from ._common import NAN_CONSTRAINTS, NanPolicyMixin, Reporting
 from ._robust_base import ROBUST_CONSTRAINTS, in_all_rows, too_many
 
 _PROBLEMS = {
@@ -35,11 +36,12 @@ _PROBLEMS = {
 }
 
 
-class ScatterEstimator(Reporting, ABC):
+class ScatterEstimator(NanPolicyMixin, Reporting, ABC):
     """Validates X, and turns the rows' masses into attributes and warnings."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **ROBUST_CONSTRAINTS,
+        **NAN_CONSTRAINTS,
         "max_shift": [Interval(Real, 0, np.inf, closed="both")],
     }
     epsilon: float
@@ -56,7 +58,26 @@ class ScatterEstimator(Reporting, ABC):
     def _checked(self, raw: Rows) -> Rows:
         """The view to fit, unless its shape is refused."""
 
-    def _fit(self, X: ArrayLike, sample_weight: ArrayLike | None) -> None:
+    @fit_context(prefer_skip_nested_validation=True)
+    def fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Find the bad rows, and fit the others.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows, of which up to an `epsilon` share may be arbitrary.
+        y : ignored
+            For scikit-learn's API.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The most that each row may count for, relative to the others. `epsilon` is
+            then a share of their total.
+
+        Returns
+        -------
+        self : object
+        """
         with self._fitting() as fitted, take_threads(self.n_jobs) as threads:
             X, sample_weight = pinned(X, sample_weight)
             array = check_rows(X, fitted, reset=True, finite=False)
@@ -84,3 +105,9 @@ class ScatterEstimator(Reporting, ABC):
             fitted.outlying_cells_ = columns.wild
             fitted.n_iter_ = max(found.n_iter, 1)
             fitted.stop_reason_ = reason
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
