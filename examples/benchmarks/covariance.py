@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from itertools import product
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -129,6 +130,32 @@ def on_tables(estimators, n_jobs=-1):
             row(kind, type(estimator).__name__, np.isfinite(found).all(1).sum(), *cells)
 
 
+def on_clean_tables():
+    """How often a fit to a clean table, cut to 1000 rows, is not the ordinary one."""
+    tables = []
+    for found in whole_tables(half=1):
+        X = np.random.default_rng(0).permutation(np.column_stack(found))[:1000]
+        tables.append(X[:, np.ptp(X, axis=0) > 0])
+    table(
+        f"Shares of {len(tables)} clean tables",
+        *("method", "max_shift", "some row trimmed", "some variance under 0.8"),
+    )
+    for kind, max_shift in product(["covariance", "PCA"], [0.5, 1, 2, np.inf]):
+        found = [kept_variances(kind, max_shift, X) for X in tables]
+        shares = np.mean([(lost, ratios.min() < 0.8) for lost, ratios in found], axis=0)
+        row(kind, str(max_shift), *shares)
+
+
+def kept_variances(kind, max_shift, X):
+    """Whether a row is lost, and what is kept of each column's or axis's variance."""
+    if kind == "covariance":
+        fit = RobustCovariance(max_shift=max_shift, random_state=0).fit(X)
+        return not fit.support_.all(), fit.covariance_.diagonal() / X.var(axis=0)
+    X = X / X.std(axis=0)
+    fit, plain = RobustPCA(2, max_shift=max_shift, random_state=0).fit(X), PCA(2).fit(X)
+    return not fit.support_.all(), fit.explained_variance_ / plain.explained_variance_
+
+
 def spiked(n, d, variances):
     """Multivariate t₅ rows, with a variance of 1 along all but a few random axes."""
     rng = np.random.default_rng(1)
@@ -151,4 +178,5 @@ if __name__ == "__main__":
     on_normal_rows()
     times()
     on_components()
+    on_clean_tables()
     on_tables([RobustCovariance(), MinCovDet()])

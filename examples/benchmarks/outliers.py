@@ -147,4 +147,4 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     on_embeddings(folder)
     compare("ODDS", odds_sets(folder), METHODS, range(5))
-    compare("a rare class", rare_class_sets(folder, 1), [*METHODS][:2], [0])
+    compare("a rare class", rare_class_sets(folder, 1), [*METHODS][:2], range(3))
