@@ -79,13 +79,17 @@ class Tail:
 
         with np.errstate(over="ignore"):
             x = (self.distances[far] - middle) / unit
-            bins = (
-                np.arcsinh(np.minimum(x, np.finfo(float).max / 4)) / BIN_WIDTH
-            ).astype(int)
-            masses = np.bincount(bins, self.masses[far])
-            counts = np.bincount(bins, self.counts[far])
-            edges = np.sinh(BIN_WIDTH * np.arange(len(masses) + 1))
-            valleys = _valleys(masses, counts, edges, middle / unit, self.index)
+            bins = np.arcsinh(np.minimum(x, np.finfo(float).max / 4)) / BIN_WIDTH
+            masses, counts = (
+                np.bincount(bins.astype(int), w[far])
+                for w in (self.masses, self.counts)
+            )
+            edges = _between_levels(np.sinh(BIN_WIDTH * np.arange(len(masses) + 1)), x)
+            wide = np.diff(edges) > 0
+            edges = edges[np.append(True, wide)]
+            valleys = _valleys(
+                masses[wide], counts[wide], edges, middle / unit, self.index
+            )
             return middle + unit * np.array(valleys)
 
 
@@ -113,6 +117,14 @@ def modes(Z: Array) -> Array:
         np.less_equal(np.abs(offsets, out=near), reach, out=near)
         middles += np.vecdot(offsets, near) / np.maximum(near.sum(axis=1), 1)
     return middles
+
+
+def _between_levels(edges: Array, x: Array) -> Array:
+    """Bins' edges halfway between the levels of counts, whose spacing is no valley."""
+    step = x.min()
+    if not (EXACT < step < np.inf and (np.abs(x - 2 * step) < EXACT**0.5 * step).any()):
+        return edges
+    return (edges // step + 1 / 2) * step
 
 
 def _valleys(

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.covariance import MinCovDet
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, RANSACRegressor
+from statsmodels.datasets import randhie
 
 from sklearn_robust import (
     RobustCovariance,
@@ -162,3 +163,9 @@ def test_a_half_of_few_skewed_rows_is_no_plain_group(d):
     tables = RNG(0).lognormal(0, 0.7, (10, 40, d))
     reasons = [fit(RobustCovariance, table).stop_reason_ for table in tables]
     assert "too_many_outliers" not in reasons
+
+
+@pytest.mark.parametrize("unit", [1, 0.1])
+def test_the_space_between_the_values_of_a_count_is_no_gap(robust, unit):
+    visits = randhie.load_pandas().data[["mdvis"]] * unit
+    assert robust(max_shift=np.inf).fit(visits).support_.all()
