@@ -1,5 +1,3 @@
 """Robust linear models, by trimming their gradients. Start at `_algorithm`."""
 
 from ._algorithm import RobustModel, robust_model
-
-__all__ = ["RobustModel", "robust_model"]

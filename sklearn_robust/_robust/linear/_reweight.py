@@ -80,13 +80,15 @@ class Reweighting:
         return len(self._limit.trimmed.directions)
 
     def groups(self) -> Iterator[Group]:
-        """The core's, those that the trimmed fit shows, and any too large for it."""
+        """The core's, those that the trimmed fit shows, any too large, and Sever's."""
         for group in self._candidates():
             rows = group.rows & (self.inliers > 0)
             if not rows.any() or (self._refits >= MAX_GROUPS and not group.plain):
                 continue
             if not any((rows <= spared).all() for spared in self._spared):
                 yield replace(group, rows=rows & ~self._categories(rows))
+        if self.table.classifying and self.table.problem.rows.d >= MAX_CORE_COLUMNS:
+            yield from misleading(self.table, self._fit, self.inliers, self.rng)
 
     def is_harmful(self, group: Group) -> bool:
         """Whether it raises the other rows' risk by more than chance would."""
@@ -179,8 +181,6 @@ class Reweighting:
         # The smallest is first, as it takes the fewest honest rows along.
         yield from sorted(found, key=self._mass)
         yield from self._ruinous()
-        if table.classifying and table.problem.rows.d >= MAX_CORE_COLUMNS:
-            yield from misleading(table, self._fit, self.inliers, self.rng)
 
     def _ruinous(self) -> Iterator[Group]:
         """Groups of far rows that are too large for ε, and ruin the others' fit."""

@@ -12,25 +12,3 @@ from ._doubt import doubtful
 from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, Tail, breadth, modes
 from ._loop import Allowance, Outcome, reweight
 from ._path import Path
-
-__all__ = [
-    "DOMINANCE",
-    "EVIDENCE",
-    "EXACT",
-    "FALSE_ALARMS",
-    "FAR",
-    "MAX_CORE_COLUMNS",
-    "RISE",
-    "Allowance",
-    "Group",
-    "Outcome",
-    "Path",
-    "Tail",
-    "breadth",
-    "column_core",
-    "core_groups",
-    "doubtful",
-    "log_choose",
-    "modes",
-    "reweight",
-]
