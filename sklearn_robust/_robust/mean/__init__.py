@@ -5,6 +5,7 @@ from ._inliers import (
     MANY_COLUMNS,
     NORMAL_NORMS,
     Pruned,
+    about,
     kish_ratio,
     noise_edge,
     prune,
@@ -21,5 +22,5 @@ from ._metric import (
     standardized,
     widened,
 )
-from ._reweight import MAX_GAME_LENGTH, ROUGH_GAP, about
+from ._reweight import MAX_GAME_LENGTH, ROUGH_GAP
 from ._uncertainty import error_bounds, least_second_moment, sampling

@@ -8,6 +8,7 @@ effective sample size (ESS).
 from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, ndtri
@@ -15,7 +16,6 @@ from scipy.special import chdtri, ndtri
 from ..._rows import IncompleteRows, Rows
 from ..._typing import Array
 from ...sdp._internal import (
-    BLOCK_WIDTH,
     Backend,
     Spectrum,
     highest_kept,
@@ -23,7 +23,7 @@ from ...sdp._internal import (
     trimmed_mean,
 )
 from ..columns import good_mass
-from ..loop import Allowance, Tail
+from ..loop import Allowance, Tail, modes
 from ._metric import Assumptions
 
 # In units of √n typical distances. Out there, one row alone outweighs any variance that
@@ -102,6 +102,14 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
     return Pruned(total, allowance.bad, allowance.floor, view, norms, near, tail, unit)
 
 
+class Projection(NamedTuple):
+    """A sample's coordinates `Z` along the axes of a `basis`, about their modes."""
+
+    basis: Array
+    center: Array
+    Z: Array
+
+
 @dataclass
 class Inliers:
     """The pruned rows, less the groups that stood apart, with variances in their unit.
@@ -144,8 +152,8 @@ class Inliers:
         self.inliers, self.mass = masses, float(masses.sum())
         self.drawn = self.sample[masses[self.sample] > 0]
         self.bulk = self._bulk()
-        self.inlier_spectrum = self.spectrum_of(masses, BLOCK_WIDTH, self.noise)
-        for stale in "inlier_columns", "look_normal":
+        self.inlier_spectrum = self.spectrum_of(masses, self.backend.width, self.noise)
+        for stale in "inlier_columns", "look_normal", "projection":
             vars(self).pop(stale, None)
 
     def spectrum_of(self, masses: Array, count: int, level: float = np.inf) -> Spectrum:
@@ -158,6 +166,14 @@ class Inliers:
     def inlier_columns(self) -> Array:
         """Each column's mean and variance over the inliers."""
         return column_moments(self.pruned.rows, self.inliers, self.inlier_spectrum)
+
+    @cached_property
+    def projection(self) -> Projection:
+        """The sample along the principal axes that have more variance than the bulk."""
+        basis = self.inlier_spectrum.over(self.bulk)
+        Z = self.backend.rows.take(self.drawn).project(basis)
+        center = modes(Z := Z.astype(np.float32, copy=False))
+        return Projection(basis, center, about(Z, center))
 
     @cached_property
     def look_normal(self) -> bool:
@@ -258,6 +274,11 @@ def kish_ratio(masses: Array) -> float:
         return float(1 / masses[0])
     capped = np.minimum(masses, np.quantile(masses, REPEAT_QUANTILE, method="lower"))
     return float(capped.sum() ** 2 / (capped @ capped) / masses.sum())
+
+
+def about(Z: Array, center: Array) -> Array:
+    """Columns less a centre, in their own precision."""
+    return Z - center.astype(Z.dtype)[:, None]
 
 
 def column_moments(rows: Rows, masses: Array, known: Spectrum | None) -> Array:

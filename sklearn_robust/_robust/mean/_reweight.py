@@ -37,7 +37,14 @@ from ...sdp._internal import (
 )
 from ..columns import Z_SCORE
 from ..loop import DOMINANCE, FAR, Allowance, Group, Path, Tail, modes
-from ._inliers import MANY_COLUMNS, SAMPLE_SIZE, Inliers, column_moments, noise_edge
+from ._inliers import (
+    MANY_COLUMNS,
+    SAMPLE_SIZE,
+    Inliers,
+    about,
+    column_moments,
+    noise_edge,
+)
 from ._metric import few_and_wide
 
 # A rough solve, which only scores rows or shows that none need go, stops at this gap.
@@ -51,15 +58,6 @@ ALIGNMENT = 2.0
 # Real tails may hold this many times the variance that a dual or a normal law accounts
 # for. A larger factor leaves few more clean tables alone, and lets more poison in.
 TAIL_ALLOWANCE = 1.45
-
-
-@dataclass(frozen=True)
-class Projection:
-    """The `sample` of inliers along the axes of a `basis`, about its modes."""
-
-    basis: Array
-    center: Array
-    sample: Array
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,6 @@ class Reweighting(Inliers):
         # Giving back moves the mean far more than the last few percent of a gap do.
         self._gap = max(self.tol, ROUGH_GAP / 2 * min(self.max_shift, 1))
         self._measured = self.inliers, self.inlier_spectrum
-        self._projections: dict[int, Projection] = {}
 
     @property
     def over_bound(self) -> bool:
@@ -129,16 +126,16 @@ class Reweighting(Inliers):
             return
         rows, d = np.flatnonzero(self.inliers > 0), self.pruned.rows.d
         masses, sampled = self.inliers[rows], not np.array_equal(rows, self.drawn)
-        for view, factor, by_gaps in self._duals():
+        for factor, by_gaps in self._duals():
             widest = np.linalg.eigvalsh(factor @ factor.T)[-1]
             find = partial(self._groups, widest=widest, by_gaps=by_gaps)
-            Z = factor.astype(np.float32) @ view.sample
+            basis, center, Z = (part[: factor.shape[1]] for part in self.projection)
+            Z = factor.astype(np.float32) @ Z
             if sampled:
                 # Most duals show nothing in the sample, and need no pass over the rows.
                 if not any(find(_lengths(Z), self.drawn, None)):
                     continue
-                Z = self.backend.rows.project(factor @ view.basis)
-                Z = about(Z, factor @ view.center)
+                Z = about(self.backend.rows.project(factor @ basis), factor @ center)
             yield from find(_lengths(Z)[rows if sampled else ...], rows, masses)
         yield from self._groups(self.pruned.norms[rows] / sqrt(d), rows, masses)
 
@@ -148,28 +145,27 @@ class Reweighting(Inliers):
 
     def remove(self, group: Group) -> None:
         self.lumps |= group.rows & self._may_be_lump(group)
-        self._projections.clear()
         self.measure(self.inliers * ~group.rows)
         self._report(f"{np.count_nonzero(group.rows)} rows stand apart")
 
-    def _duals(self) -> Iterator[tuple[Projection, Array, bool]]:
-        """Some axes, the factor of a dual on them, and whether to cut it at gaps alone.
+    def _duals(self) -> Iterator[tuple[Array, bool]]:
+        """Duals' factors on the first few axes, and whether to cut at gaps alone.
 
-        The duals are those of SDPs on the sample that may drop no row, and then a few.
+        They are those of SDPs on the sample that may drop no row, and then a few.
         With all of ε to spend, a dual would have no more cause to point at a group.
         """
-        view, epsilon = self._projection(self._search_level), self.pruned.bad_share
-        k, n = view.sample.shape
+        Z, epsilon = self.projection.Z, self.pruned.bad_share
+        k, n = min(len(self._searched_axes), len(Z)), Z.shape[1]
         if k > 1 and self.look_normal:
-            yield view, np.eye(k) / sqrt(k), True
-        dual = dual_response(second_moment(view.sample, np.full(n, 1 / n)), self.bulk)
-        for factor in _factors(dual, view.sample, epsilon):
-            yield view, factor, False
+            yield np.eye(k) / sqrt(k), True
+        dual = dual_response(second_moment(Z[:k], np.full(n, 1 / n)), self.bulk)
+        for factor in _factors(dual, Z[:k], epsilon):
+            yield factor, False
 
-        view, keep = self._projection(self.bulk), (1 - PROBE_SHARE * epsilon) * n
-        game = play(view.sample, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
-        for factor in _factors(density_factor(game.density), view.sample, epsilon):
-            yield view, factor, False
+        keep = (1 - PROBE_SHARE * epsilon) * n
+        game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        for factor in _factors(density_factor(game.density), Z, epsilon):
+            yield factor, False
 
     def _groups(
         self,
@@ -257,9 +253,8 @@ class Reweighting(Inliers):
             return None
         if self.max_shift == np.inf and not self.assumed.bounded:
             return None
-        if self.max_shift >= 1 and not self._light_tails and self._within_limits():
+        if self.max_shift >= 1 and not self.assumed.bounded and self._within_limits():
             return None
-        self._projections.clear()
         self._trimmed = self._trim()
         return self._trimmed.masses, self._trimmed.scores
 
@@ -268,7 +263,7 @@ class Reweighting(Inliers):
 
         Their variance is then near a dual's value, which is a guarantee in itself.
         """
-        Z = self._projection(self.bulk).sample
+        Z = self.projection.Z
         epsilon, n = self.pruned.bad_share, Z.shape[1]
         sampled = len(self.sample) < round(self.pruned.rows.mass)
         margin = sampled * Z_SCORE * sqrt(epsilon / n)  # a sample may hold more poison
@@ -276,8 +271,10 @@ class Reweighting(Inliers):
         Z = about(Z, Z @ np.full(n, 1 / n, Z.dtype))
         game = play(Z, keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         scores = dual_scores(density_factor(game.density), about(Z, Z @ game.weights))
-        shift, variance = self._limits(trimmed_mean(scores, keep)[0])
-        if self.inlier_spectrum.top > variance:
+        shift, variance = self._limits(value := trimmed_mean(scores, keep)[0])
+        # Normal rows that trimming could bring down to noise have a tighter limit.
+        near_noise = self.look_normal and value <= TAIL_ALLOWANCE * self.noise
+        if near_noise or self.inlier_spectrum.top > variance:
             return False
         rows = self.backend.rows.take(self.drawn)
         if np.linalg.norm(rows.combine(game.weights - 1 / n)) > (1 - ROUGH_GAP) * shift:
@@ -296,7 +293,7 @@ class Reweighting(Inliers):
         level, spectrum = level * (self.max_shift >= 1), self.full_spectrum
         self._subspace.extend(spectrum.over(max(level, spectrum.top / 2)))
         if self._light_tails:
-            self._subspace.extend(self._axes(self._search_level))
+            self._subspace.extend(self._searched_axes)
             return self._win_win(level)
         top = self._subspace.coordinates[:1]
         squares = (top[0] - modes(top[:, self.sample])) ** 2
@@ -321,10 +318,11 @@ class Reweighting(Inliers):
         while True:
             Z = self._subspace.coordinates
             center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
-            free |= self._contenders(about(Z, center), scores)
-            game, masses = self._solve(about(Z, center), free, gap / 2, game, masses)
-            center = np.einsum("ij,j->i", Z, masses / keep)  # `@` would widen all of Z
-            scores = dual_scores(density_factor(game.density), about(Z, center))
+            free |= self._contenders(Z := about(Z, center), scores)
+            game, masses = self._solve(Z, free, gap / 2, game, masses)
+            move = Z @ (masses / keep).astype(Z.dtype)
+            center, Z = center + move, np.subtract(Z, move[:, None], out=Z)
+            scores = dual_scores(density_factor(game.density), Z)
             value = max(trimmed_mean(scores, keep, rows.caps)[0], level)
             spectrum = self._spectrum(masses, value / 2)
             self._report("solved the SDP")
@@ -431,24 +429,10 @@ class Reweighting(Inliers):
         return self.assumed.bounded or self.look_normal
 
     @property
-    def _search_level(self) -> float:
-        """The least variance searched. An attack on many directions is weak in each."""
-        return min(self.noise, (self.bulk + self.inlier_spectrum.top) / 2)
-
-    def _axes(self, level: float) -> Array:
-        """The principal axes down to a variance, if the back end can afford them."""
-        spectrum, width = self.inlier_spectrum, self.backend.width
-        if spectrum.values[-1] > level and len(spectrum.values) < width:
-            spectrum = self.spectrum_of(self.inliers, width)
-        return spectrum.over(level)
-
-    def _projection(self, level: float) -> Projection:
-        basis, known = self._axes(level), self._projections
-        if (k := len(basis)) not in known:
-            Z = self.backend.rows.take(self.drawn).project(basis)
-            center = modes(Z := Z.astype(np.float32, copy=False))
-            known[k] = Projection(basis, center, about(Z, center))
-        return known[k]
+    def _searched_axes(self) -> Array:
+        """Those over noise, or less, as an attack on many axes is weak along each."""
+        spectrum = self.inlier_spectrum
+        return spectrum.over(min(self.noise, (self.bulk + spectrum.top) / 2))
 
     def _spectrum(self, masses: Array, level: float = np.inf) -> Spectrum:
         count = max(BLOCK_WIDTH, len(self._subspace) // 2)
@@ -462,11 +446,6 @@ class Reweighting(Inliers):
     def _report(self, message: str) -> None:
         self.n_iter += 1
         self.progress(f"round {self.n_iter}: {message}")
-
-
-def about(Z: Array, center: Array) -> Array:
-    """Columns less a centre, in their own precision."""
-    return Z - center.astype(Z.dtype)[:, None]
 
 
 def _factors(dual: Array, Z: Array, epsilon: float) -> Iterator[Array]:
