@@ -214,7 +214,16 @@ class Patched:
         block = _sliced(self.X, *key)
         # Rows that were gathered are already a copy.
         own = isinstance(self.X, np.ndarray) and not np.may_share_memory(block, self.X)
-        return with_cells(block, self.cells[key], self.dtype, copy=not own)
+        rows, cells = key[0], self.cells
+        if cells.format != "csr" or block.shape[1] < cells.shape[1]:
+            return with_cells(block, cells[key], self.dtype, copy=not own)
+        # SciPy takes longer to select some whole rows than a pass takes to read them.
+        starts, stops = cells.indptr[:-1][rows], cells.indptr[1:][rows]
+        places = np.arange(len(starts)).repeat(stops - starts)
+        stored = np.arange(len(places)) + (stops - (stops - starts).cumsum())[places]
+        block = np.array(block, self.dtype, copy=None if own else True)
+        block[places, cells.indices[stored]] = cells.data[stored]
+        return block
 
 
 def with_cells(
