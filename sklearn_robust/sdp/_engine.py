@@ -40,7 +40,7 @@ class Subspace:
         self._rows = rows
         self._dtype = np.float32 if tol >= SINGLE_PRECISION_TOL else np.float64
         self.basis = np.empty((0, rows.d))
-        self._known = np.empty((0, rows.n), self._dtype)
+        self._known, self._origin = np.empty((0, rows.n), self._dtype), np.empty(0)
 
     def __len__(self) -> int:
         return len(self.basis)
@@ -52,6 +52,14 @@ class Subspace:
             added = self._rows.project(new)
             self._known = np.vstack([self._known, added], dtype=self._dtype)
         return self._known
+
+    def about(self, center: Array) -> Array:
+        """Move the coordinates' origin, in place, as they can take much room."""
+        Z, move = self.coordinates, center.copy()
+        move[: len(self._origin)] -= self._origin
+        Z -= move.astype(Z.dtype)[:, None]
+        self._origin = center
+        return Z
 
     def extend(self, vectors: Array) -> None:
         """Add the span of some orthonormal vectors. The first call keeps them as is."""

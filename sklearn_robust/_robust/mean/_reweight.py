@@ -136,11 +136,12 @@ class Reweighting(Inliers):
                 if not any(find(_lengths(Z), self.drawn, None)):
                     continue
                 Z = about(self.backend.rows.project(factor @ basis), factor @ center)
-            yield from find(_lengths(Z)[rows if sampled else ...], rows, masses)
+                Z = Z.take(rows, axis=1)
+            yield from find(_lengths(Z), rows, masses)
         yield from self._groups(self.pruned.norms[rows] / sqrt(d), rows, masses)
 
     def is_harmful(self, group: Group) -> bool:
-        """No other is offered."""
+        """`groups` offers no other, as it can tell from the sample."""
         return True
 
     def remove(self, group: Group) -> None:
@@ -318,10 +319,10 @@ class Reweighting(Inliers):
         while True:
             Z = self._subspace.coordinates
             center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
-            free |= self._contenders(Z := about(Z, center), scores)
+            free |= self._contenders(Z := self._subspace.about(center), scores)
             game, masses = self._solve(Z, free, gap / 2, game, masses)
-            move = Z @ (masses / keep).astype(Z.dtype)
-            center, Z = center + move, np.subtract(Z, move[:, None], out=Z)
+            center = center + Z @ (masses / keep).astype(Z.dtype)
+            Z = self._subspace.about(center)
             scores = dual_scores(density_factor(game.density), Z)
             value = max(trimmed_mean(scores, keep, rows.caps)[0], level)
             spectrum = self._spectrum(masses, value / 2)
@@ -440,8 +441,7 @@ class Reweighting(Inliers):
 
     def _coordinates(self) -> Array:
         """The rows in the subspace, about the trimmed mean."""
-        center = self._subspace.basis @ self._trimmed.spectrum.mean
-        return about(self._subspace.coordinates, center)
+        return self._subspace.about(self._subspace.basis @ self._trimmed.spectrum.mean)
 
     def _report(self, message: str) -> None:
         self.n_iter += 1

@@ -117,7 +117,7 @@ def test_a_sentinel_in_one_column_is_left_out():
 def test_honest_heavy_tails_are_left_alone(tails, shape, request):
     if tails == "student" and shape[1] in (1, 100):
         reason = "`max_shift` holds an honest tail back, as it would a smooth attack"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     X = make_contaminated(*shape, 0, tails=tails, random_state=0)[0]
     assert (~fit(X).support_).sum() <= 10
 

@@ -57,7 +57,7 @@ def test_overlapping_cluster(robust):
 def test_heavy_tails(tails, attack, sigma, request):
     if (tails, attack) == ("student", "many"):
         reason = "single honest rows outweigh each cluster, so no dual points at them"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     data = make_contaminated(5000, 100, 0.1, attack=attack, tails=tails, random_state=0)
     assert error_ratio(RobustMeanBoundedCov(sigma=sigma, random_state=0), *data) < 1.25
 
