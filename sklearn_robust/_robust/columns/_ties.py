@@ -59,13 +59,13 @@ class Ties:
         count = cells.sum()
         level = cells.mass >= 2 * np.maximum(count / ENOUGH, 1)[cells.tail]
         lowest = cells.least(cells.size, level | (np.abs(cells.size - 1) <= WHOLE))
-        step = _steps(cells, level, lowest, most, unit)
+        step, smeared = _steps(cells, level, lowest, most, unit)
         steps = cells.size / step[cells.tail]
 
         # Beside a whole number, a few levels that are no count's are prices or terms.
         levels = cells.where(level)
         listed = (levels.sum() > 0) & (cells.sum(~level) < FEW) & (center % 1 == 0)
-        listed &= np.abs(lowest - 1) > WHOLE
+        listed &= (np.abs(lowest - 1) > WHOLE) & ~smeared
         last = (levels.ratios >= TIERS) | (levels.beyond <= 0)
         top = np.where(listed, levels.least(levels.size, last), 0)
 
@@ -93,8 +93,11 @@ class Ties:
 
 def _steps(
     cells: Tails, level: Array, lowest: Array, most: float, unit: Array
-) -> Array:
-    """The upper quartile of the sizes, held down where poison may have set it."""
+) -> tuple[Array, Array]:
+    """The upper quartile of the sizes, held down where poison may have set it.
+
+    With it comes whether the far cells are one cluster that is more than one value.
+    """
     # The sizes below it show how large it can be, and poison only raises their ranks.
     ranks = cells.within / (cells.within + cells.beyond.clip(0))
     growth = np.exp(LOG_SPREAD * (ndtri(3 / 4) - ndtri(ranks)).clip(0))
@@ -119,7 +122,8 @@ def _steps(
     # A level that outnumbers the bad rows is honest. Others count up to the unit.
     trusted = np.where(APART_SLACK * cells.mass > most, np.inf, unit[cells.tail])
     first = level & (cells.within - cells.mass <= most)
-    return np.maximum(step, -cells.least(-np.minimum(cells.size, trusted), first))
+    step = np.maximum(step, -cells.least(-np.minimum(cells.size, trusted), first))
+    return step, cluster & (width > 0)
 
 
 def off_ties(rows: Rows, sample: Rows, limits: Array) -> Tails:
