@@ -124,8 +124,9 @@ class RobustLinearModel(Reporting, ABC):
         They are for what the plain, unpenalised fit would give on the population
         without its wild cells and the groups that stand apart. Where the fit held rows
         back or shrank a coefficient, the interval reaches to that plain fit, so the
-        estimate need not lie in its middle. Each row is one observation, whatever its
-        weight, unless `fit` was given `groups`.
+        estimate need not lie in its middle. Where rows with far features sway the fit,
+        it reaches to the fit without them too. Each row is one observation, whatever
+        its weight, unless `fit` was given `groups`.
 
         Parameters
         ----------

@@ -64,17 +64,7 @@ def robust_model(
     `groups` numbers each row's cluster, for the standard errors alone.
     """
     given, used = raw.weighted(weights), weights > 0
-    columns, target = screen(given, epsilon, rng), None
-    if isinstance(loss, Classification):
-        usable = columns.complete(given, epsilon, y[used])
-    else:
-        values = Rows(y[used, None], caps=given.caps)
-        target = screen(values, epsilon, rng)
-        off_tie = np.abs(y[used] - target.center) > target.grain * target.scale
-        # A rare category with a large effect has targets that look wild, and aren't.
-        wild = ~target.usable(values)
-        wild &= ~columns.emptying(given, wild) | is_nines(y[used])
-        usable = columns.complete(given, epsilon, off_tie) & ~wild
+    columns, target, usable = _screened(given, y[used], loss, epsilon, rng)
     used[used] = usable
     rows = columns.imputed(given.where(usable), rng)
     problem = standardized(rows, y[used], loss, columns, target, alpha, fit_intercept)
@@ -86,41 +76,35 @@ def robust_model(
         table, places = merged(table, rng)
     table, flips, start = tuned(table, n, auto=alpha is None)
     problem = replace(problem, alphas=table.problem.alphas)
+
+    # Each row's share of its weight, and whether it is an inlier, apart or influential.
+    verdicts = np.zeros((4, len(table.masses)))
     if table.bad:
-        kept = 1.0 * without_odd_cells(table, scale)
-        rest = table if kept.all() else table.take(np.flatnonzero(kept))
+        judged = without_odd_cells(table, scale)
+        rest = table.take(np.flatnonzero(judged))
         loop = Reweighting(
-            rest, flips[kept > 0], start, max_shift, max_iter, rng, progress
+            rest, flips[judged], start, max_shift, max_iter, rng, progress
         )
         outcome = reweight(loop)
-        judged, inliers = kept > 0, kept > 0
-        inliers[judged] = loop.inliers > 0
-        kept[kept > 0], fit = outcome.masses / rest.masses, loop.fit(outcome.masses)
-        n_iter, reason = loop.n_iter, outcome.stop_reason
+        fit, n_iter, reason = loop.fit(outcome.masses), loop.n_iter, outcome.stop_reason
+        shares, inliers = outcome.masses / rest.masses, loop.inliers > 0
+        verdicts[:, judged] = shares, inliers, ~inliers, loop.influential()
         n_apart = round(outcome.apart * len(places) / table.total)
     else:
-        kept, n_iter, reason = np.ones(len(table.masses)), 1, "no_bad_rows_allowed"
-        fit, n_apart = solve(table.problem, table.masses, start, rough=False), 0
-        judged = inliers = kept > 0
+        fit = solve(table.problem, table.masses, start, rough=False)
+        verdicts[:2], n_iter, n_apart, reason = 1, 1, 0, "no_bad_rows_allowed"
 
-    shares = np.zeros(raw.n)
-    shares[used] = kept[places]
-    found = inference(
-        problem,
-        fit,
-        weights[used] / weights.max(),
-        kept[places],
-        inliers=inliers[places],
-        apart=(judged & ~inliers)[places],
-        groups=None if groups is None else groups[used],
-    )
-    weights = shares * (weights / weights.max())
-    weights /= weights.sum()
-    coef, intercept = _in_user_units(problem, fit.model)
+    shares, weights = np.zeros(raw.n), weights / weights.max()
+    shares[used], masks = verdicts[0, places], verdicts[1:, places] > 0
+    groups = None if groups is None else groups[used]
+    found = inference(problem, fit, weights[used], shares[used], masks, groups)
+    weights = shares * weights / (shares @ weights)
     location = problem.rows.where(shares[used] > 0).mean(weights[shares > 0])
     reason = reason if fit.converged else "not_converged"
+    lost = not (usable.all() and verdicts[0].all())
     for stage in columns, target or columns:
-        reason = stage.stop_reason(reason, rows_lost=not (usable.all() and kept.all()))
+        reason = stage.stop_reason(reason, rows_lost=lost)
+    coef, intercept = _in_user_units(problem, fit.model)
     return RobustModel(
         coef,
         intercept,
@@ -133,6 +117,22 @@ def robust_model(
         n_apart,
         reason,
     )
+
+
+def _screened(
+    rows: Rows, y: Array, loss: KnownLoss, epsilon: float, rng: np.random.Generator
+) -> tuple[Columns, Columns | None, Array]:
+    """The column stage's view of X and of a regression's y, and the rows to fit."""
+    columns = screen(rows, epsilon, rng)
+    if isinstance(loss, Classification):
+        return columns, None, columns.complete(rows, epsilon, y)
+    values = Rows(y[:, None], caps=rows.caps)
+    target = screen(values, epsilon, rng)
+    off_tie = np.abs(y - target.center) > target.grain * target.scale
+    # A rare category with a large effect has targets that look wild, and aren't.
+    wild = ~target.usable(values)
+    wild &= ~columns.emptying(rows, wild) | is_nines(y)
+    return columns, target, columns.complete(rows, epsilon, off_tie) & ~wild
 
 
 def _in_user_units(problem: Problem, model: Array) -> tuple[Array, Array]:

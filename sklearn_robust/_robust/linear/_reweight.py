@@ -28,6 +28,7 @@ from ..loop import (
 from ._give_back import ShiftLimit, chance_excess
 from ._groups import HARMLESS, is_elsewhere, is_harmless
 from ._leverage import Bulk, mallows_shares
+from ._sandwich import has_intervals
 from ._sever import misleading
 from ._table import SAMPLE_ENTRIES, Table
 from ._trim import Trimmed, trim, trimmed_shares
@@ -151,6 +152,16 @@ class Reweighting:
         if not np.array_equal(masses, self.inliers):
             fit = solve(self.table.problem, masses, fit, rough=False)
         return replace(fit, model=self._limit.nearest(fit.model))
+
+    def influential(self) -> Array:
+        """The inliers with a far feature, if they harm the others' fit.
+
+        They may be slips of a unit, or an honest tail along which the trend bends.
+        """
+        far = (self._distances > 1) & (self.inliers > 0)
+        return far & (
+            far.any() and has_intervals(self._fit) and self._harms(Group(far))
+        )
 
     @cached_property
     def _limit(self) -> ShiftLimit:

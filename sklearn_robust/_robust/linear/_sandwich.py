@@ -3,7 +3,7 @@
 They are for the plain fit: with no penalty, and with full weight for every row that
 is neither wild nor in a group that stands apart. So they count the rows that were held
 back, as an honest tail and a smooth attack can't be told apart. If a group is in doubt,
-there is a second plain fit, which counts it too.
+another plain fit counts it too. If far rows sway the fit, another leaves them out.
 
 H is the Hessian, and gᵢ a row's gradient over 1 − its leverage. This is the HC3 of
 MacKinnon and White, "Some heteroskedasticity-consistent covariance matrix estimators
@@ -38,7 +38,7 @@ FLAT = 0.1
 
 @dataclass(frozen=True)
 class Inference:
-    """One or two plain `fits` in the user's units, and their standard `errors`.
+    """Up to three plain `fits` in the user's units, and their standard `errors`.
 
     Each has a row for each output, with its intercept, if any, and its coefficients.
     """
@@ -48,32 +48,40 @@ class Inference:
     freedom: int
 
 
+def has_intervals(fit: Fit) -> bool:
+    return fit.model.size <= MAX_WHITENED_WIDTH and fit.basis.whitener is not None
+
+
 def inference(
     problem: Problem,
     fit: Fit,
     weights: Array,
     shares: Array,
-    *,
-    inliers: Array,
-    apart: Array,
+    masks: Array,
     groups: Array | None,
 ) -> Inference | None:
     """That of a fit which left the rows some shares of their weights, if it is small.
 
+    The `masks` are of the inliers, the rows apart, and the influential inliers.
     Each row is one observation, whatever its weight, unless they come in `groups`.
     """
-    if fit.model.size > MAX_WHITENED_WIDTH or fit.basis.whitener is None:
+    if not has_intervals(fit):
         return None
+    inliers, apart, influential = masks
     if problem.alphas.any() or not np.array_equal(shares, inliers):
         problem = replace(problem, alphas=0 * problem.alphas)
         fit = solve(problem, weights * inliers, fit, rough=False)
-    found = [_usual(problem, fit, weights * inliers, groups)]
+    found, others = (
+        [_usual(problem, fit, weights * inliers, groups)],
+        [inliers & ~influential],
+    )
     # A class's tail is its surprising labels, and a group is removed for its place.
     if apart.any() and not isinstance(fit.loss, Classification):
-        counted = inliers | doubtful(_residuals(problem, fit), inliers, apart)
+        others.append(inliers | doubtful(_residuals(problem, fit), inliers, apart))
+    for counted in others:
         if (counted != inliers).any():
-            fit = solve(problem, weights * counted, fit, rough=False)
-            found.append(_usual(problem, fit, weights * counted, groups))
+            other = solve(problem, weights * counted, fit, rough=False)
+            found.append(_usual(problem, other, weights * counted, groups))
     fits, errors, freedoms = zip(*found, strict=True)
     return Inference(np.stack(fits), np.stack(errors), freedoms[0])
 

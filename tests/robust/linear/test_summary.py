@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
+from sklearn.datasets import load_diabetes
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -305,3 +306,13 @@ def test_refusals():
         regressor().fit(np.eye(20, 600), Y[:20]).summary()
     with pytest.raises(ValueError, match="3000 classes"):
         classifier().fit(np.ones((9000, 2)), np.arange(9000) % 3000)
+
+
+@pytest.mark.parametrize("factor", [2, 2.5])
+@pytest.mark.parametrize("column", ["bmi", "bp"])
+def test_an_interval_allows_for_slips_that_pass_for_a_tail(column, factor):
+    rows, targets = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    clean = sm.OLS(targets, sm.add_constant(rows)).fit().params[column]
+    rows.loc[:19, column] *= factor
+    table = pd.DataFrame(regressor().fit(rows, targets).summary()).set_index("term")
+    assert table.lower[column] < clean < table.upper[column]
