@@ -20,7 +20,6 @@ from math import sqrt
 
 import numpy as np
 from scipy.special import chdtr, chdtri
-from sklearn.preprocessing import normalize
 
 from ..._rows import Rows
 from ..._typing import Array
@@ -48,13 +47,13 @@ def heavy_lines(white: Rows, starts: Array, masses: Array, share: float) -> Arra
 
     # Any other line that poison takes is near some of its own rows.
     drawn = white.X[np.random.default_rng(0).choice(np.flatnonzero(masses), N_STARTS)]
-    lines = normalize(np.vstack([starts, drawn]))
+    lines = _unit(np.vstack([starts, drawn]))
     for _ in range(STEPS):
         lines = lines.astype(white.dtype)
         sums = white.sum_blocks(pulls, weights)
         held = np.vecdot(sums[:, :-1], lines) - cut * sums[:, -1]
         best = np.argsort(-held)[: max(len(lines) // 2, SURVIVORS)]
-        lines = normalize(np.where(sums[:, -1:] > 0, sums[:, :-1], lines)[best])
+        lines = _unit(np.where(sums[:, -1:] > 0, sums[:, :-1], lines)[best])
     return lines
 
 
@@ -90,3 +89,9 @@ def while_normal(squares: Array, masses: Array) -> Array:
 def chance(n: float, d: int) -> float:
     """The least variance of n white rows along any line (Marchenko and Pastur)."""
     return max(1 - sqrt(d / n), 0) ** 2
+
+
+def _unit(vectors: Array) -> Array:
+    """As scikit-learn's `normalize`, whose checks take longer than a small search."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

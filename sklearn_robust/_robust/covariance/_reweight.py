@@ -98,18 +98,10 @@ class View:
     outer: OuterProducts
     bad_share: float
 
-    @cached_property
-    def lines(self) -> Array:
-        white, whitener = self.outer.factors, self.whitening.matrix
-        # A thin axis is near a principal one, or a column's residual given the others.
-        # Several attacks at once show in the axes of the top direction.
-        top = self.spectrum.vectors[0].reshape(whitener.shape)
-        starts = np.vstack([whitener, *np.linalg.eigh([whitener, top])[1].mT])
-        return heavy_lines(white, starts, self.masses, self.bad_share)
-
-    @cached_property
-    def positions(self) -> Array:
-        return self.outer.factors.project(self.lines)
+    def lines(self, form: Array) -> Array:
+        """The heaviest, from a quadratic form's axes and the columns' residuals."""
+        starts = np.vstack([np.linalg.eigh(form)[1].T, self.whitening.matrix])
+        return heavy_lines(self.outer.factors, starts, self.masses, self.bad_share)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -209,11 +201,16 @@ class Reweighting:
                 return view
 
     def _loads_in(self, view: View) -> Array:
-        columns = view.lines @ view.whitening.matrix
+        # A thin axis is near a principal one, or a column's residual given the others.
+        lines = view.lines(view.whitening.matrix)
+        positions, columns = (
+            view.outer.factors.project(lines),
+            lines @ view.whitening.matrix,
+        )
         ridges = np.vecdot(columns @ self.room.ridge, columns)
         found = (
             loads(line, self.inliers, ridge, self.allowance)
-            for line, ridge in zip(view.positions, ridges, strict=True)
+            for line, ridge in zip(positions, ridges, strict=True)
         )
         luck = chance(self.ess_ratio * self.allowance.floor, self.rows.d)
         return reduce(np.maximum, found) * max(luck, EXACT**2)
@@ -225,8 +222,10 @@ class Reweighting:
         if self.settings.max_shift > 1 or not testable or view.is_normal:
             return None
         for _ in range(FILTER_STEPS):
+            # Several attacks at once show in the axes of the top direction.
+            lines = view.lines(view.spectrum.vectors[0].reshape(-1, self.rows.d))
             masses = view.masses
-            for squares in np.square(view.positions, dtype=float):
+            for squares in np.square(view.outer.factors.project(lines), dtype=float):
                 if np.average(squares**2, weights=masses) - 1 > view.edge:
                     masses = while_normal(squares, masses)
             if masses is view.masses:
