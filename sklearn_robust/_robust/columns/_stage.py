@@ -137,7 +137,7 @@ class Columns:
         rows = exactly_about(_filled(raw, self.wild, np.nan), self.center)
         rows = rows.divided_by(self.scale).within(PREDICTING_REACH)
         sample = rows.sample(max(PREDICTING_ROWS, ROWS_PER_COLUMN * raw.d), rng)
-        Y = sample.map_rows(lambda Y: dense(Y).T.copy()).T
+        Y = sample.toarray()
         white = Normal.fit(Y, np.ones(len(Y))).whitening
 
         def predict(block: Block) -> Array:
