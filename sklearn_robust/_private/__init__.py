@@ -1,7 +1,7 @@
 """The private algorithms. Start at `_mean`, `_grouping`, `_model` or `_search`."""
 
 from ._clipping import Ball, Region, standardized
-from ._cuts import Cut, passing
+from ._filter import Cut, passing
 from ._frames import Encoding, Levels, Table, as_objects
 from ._grouping import Report, keyed_by, private_report
 from ._labels import (

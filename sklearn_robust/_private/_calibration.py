@@ -15,7 +15,8 @@ from .._sco import Classification, Frame, Hinge, Loss, SquaredError, james_stein
 from .._typing import Array
 from ..privacy._internal import Ledger, histogram_sensitivity
 from ._clipping import Ball
-from ._sample import CLEAR, MARGIN, SLIGHT, Sample, believed
+from ._sample import MARGIN, SLIGHT, Sample, believed
+from ._shares import CLEAR
 from ._standardization import Target
 
 # What follows descent is paid for noise of this share of the rows, within limits on its
@@ -84,12 +85,8 @@ class Calibration:
 
     def matched(self, raw: Array, size: float) -> tuple[Array, Array]:
         """The shift of a model that is `size` from the constant; the best constant."""
-        loss, unit, y, left = (
-            self.loss,
-            self.frame.slope,
-            self.sample.y,
-            self.ledger.left,
-        )
+        loss, unit = self.loss, self.frame.slope
+        y, left = self.sample.y, self.ledger.left
         flat, bias = self.constant[:, None].repeat(len(y), axis=1), BIAS * self.reach
         shift = np.zeros(len(raw))
         levelled = loss.overshoot(self.constant, shift) is not None
@@ -110,10 +107,8 @@ class Calibration:
         if isinstance(loss, Classification):
             if levelled:
                 # The constant's slopes average zero, and take the rare labels' away.
-                slopes, bias = (
-                    loss.slopes(y, raw) - loss.slopes(y, flat),
-                    bias * self.level,
-                )
+                slopes = loss.slopes(y, raw) - loss.slopes(y, flat)
+                bias *= self.level
                 shift -= overshoot(slopes, "intercept", left / 2, 3 * bias * size, bias)
             return shift, self.constant
         if levelled:
@@ -123,10 +118,8 @@ class Calibration:
         else:
             loss, unit = SquaredError(), self.frame.reach
         # The best constant predicts what the model does on average.
-        gaps, size = (
-            loss.slopes(y, flat) - loss.slopes(y, raw + shift[:, None]),
-            size + bias,
-        )
+        gaps = loss.slopes(y, flat) - loss.slopes(y, raw + shift[:, None])
+        size += bias
         excess = overshoot(gaps, "constant", left / 10, size * self.reach / 2, size / 3)
         return shift, self.constant - excess
 

@@ -39,15 +39,13 @@ TAIL_BINS = (1, 1.5), (2, 2.5), (8, 2.5), (32, 3), (128, 3), (512, 4)
 class Box:
     """The lower and upper `ends` of each column, in scales.
 
-    About `outside` rows lie beyond the distance `chosen`, in a tail of some `index`. A
-    column is `faint` if its ends found none of the rows behind its scale.
+    About `outside` rows lie beyond the distance `chosen`, in a tail of some `index`.
     """
 
     ends: Array
     chosen: Array
     outside: Array
     index: Array
-    faint: Array | bool = False
 
     @property
     def stretch(self) -> Array:
@@ -78,11 +76,9 @@ def private_box(
         octave = choose_octave(inside[side, j], octaves, price, ledger, name, each)
         chosen[side, j] = usual[j] * 2**octave
 
-    seen, typical, faint = np.full(view.d, view.n), usual, usual < 0
+    seen, typical = np.full(view.d, view.n), usual
     if scales.seen is not None:
         seen, typical = scales.seen, np.nan_to_num(scales.typical / scales.rms)
-        # Ends that find none of the rows behind a scale show that noise made it.
-        faint = sought.any(axis=0) & (chosen.max(axis=0) < typical / 2)
         # The amounts of a mostly-zero column may be too few to buy the first doublings.
         chosen = np.maximum(chosen, np.nan_to_num(scales.sides / scales.rms))
     # How often the untied rows halve in an octave, from their middle to the end.
@@ -95,7 +91,7 @@ def private_box(
     ends = np.minimum(chosen, limits).clip(max=LARGEST) * [[-1], [1]]
     # A side with few rows may have lost them all.
     chosen = np.maximum(chosen, typical)
-    return Box(ends, chosen, outside, index, faint)
+    return Box(ends, chosen, outside, index)
 
 
 def private_tails(view: Rows, box: Box, ledger: Ledger, share: float) -> Array:

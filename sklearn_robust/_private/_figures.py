@@ -9,7 +9,7 @@ import numpy as np
 from .._rows import LARGEST
 from .._typing import Array
 from ._ends import MOST_CLIPPED
-from ._mean import CONTRADICTION, SURE_COUNT
+from ._shares import CLEAR, SURE_COUNT
 
 Figure = tuple[float, float, float]
 
@@ -73,11 +73,8 @@ class Histogram:
             upper = edges[high]
         start, stop = edges[at : at + 2]
         if not np.isfinite([start, stop]).all():
-            return (
-                np.clip(stop if np.isinf(start) else start, lower, upper),
-                lower,
-                upper,
-            )
+            value = np.clip(stop if np.isinf(start) else start, lower, upper)
+            return value, lower, upper
         value = start / 2 + stop / 2
         if 0 < at < len(cells):
             before, after = np.sort(excess)[at - 1 : at + 1]
@@ -183,11 +180,8 @@ class Scale:
         n, known = cells.entries, np.isfinite(self.bounds)
         widest = self.bounds[1] / 2 - self.bounds[0] / 2
         if not n:
-            return (
-                plain(self.center, np.inf),
-                (min(self.typical, widest), 0, widest),
-                np.inf,
-            )
+            std = min(self.typical, widest), 0, widest
+            return plain(self.center, np.inf), std, np.inf
         mean, noise = cells.average(np.array([0, 0, 1 / 2, 1, 1]))
         middle = np.clip(mean, 0, 1)
         # The squared distance from the middle, in the basis of the three inner cells.
@@ -198,7 +192,7 @@ class Scale:
 
         outer = cells.counts[[0, 4]].clip(0)
         # A few rows at a bound may have missed the sample, and show in no release.
-        rare = outer + CONTRADICTION * (cells.noise + 1)
+        rare = outer + CLEAR * (cells.noise + 1)
         # Past its first doubling, a tail like x⁻ᵏ has some more.
         doublings = 1 / (1 - 2 ** (1 - self.moment))
         excess = self.spans * np.where(known, 1, doublings)
@@ -206,12 +200,7 @@ class Scale:
         noises = np.array([cells.average(values)[1] for values in sides])
         tails = rare * excess * (excess + 2 * farthest) / n
         deviation = np.hypot(noises, np.sqrt((variance + blur + tails) / n))
-        # The clipped entries' mean can't lie past an end.
-        beyond = np.hypot(excess * cells.noise / n, np.sqrt(tails / n))
-        deviation = np.minimum(deviation, np.array([middle, 1 - middle]) / z + beyond)
-        lost = ~known & (
-            self.lost | (outer - CONTRADICTION * cells.noise > MOST_CLIPPED * n)
-        )
+        lost = ~known & (self.lost | (outer - CLEAR * cells.noise > MOST_CLIPPED * n))
         bias = np.where(lost, np.inf, outer * excess / n)
 
         # The farthest rows decide a variance. A small group's ends stop short of them,

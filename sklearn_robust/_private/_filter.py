@@ -1,23 +1,28 @@
 """The SDP core on released values, so that a row's weight depends on no other row.
 
 The dual player answers a noisy second moment, which gives a few lines to lay the rows
-along. Each line is then cut where a noisy histogram calls for it.
+along. Each line gets a noisy histogram. As in the robust mean, honest rows only thin
+out away from their middle. So a density that rises again, by more than its noise, shows
+a group that stands apart, and the line is cut there.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
-from .._rows import LazyRows, Rows
+from .._robust.columns import APART_SLACK
+from .._robust.loop import RISE
+from .._rows import Block, LazyRows, Rows, bounded, row_squares
 from .._typing import Array
-from ..privacy._internal import Ledger, count_sensitivity
+from ..privacy._internal import Ledger, count_sensitivity, histogram_sensitivity
 from ..sdp._internal import dual_response
-from ._clipping import Ball, along
-from ._cuts import Cut, Proposal, cut_lines, passing, positions_on, would_show
+from ._clipping import along
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
-from ._radius import FAR_OCTAVES, private_radius
 from ._shares import SHARES
+from ._units import RARE_SHARE, Survey, Units
 
 # Rounds end after this many, or once this share of the poison allowed has been cut.
 MAX_ROUNDS, ENOUGH_CUT = 3, 0.85
@@ -27,6 +32,134 @@ CLIPPED_SHARE = 0.05
 # Beside the dual's score and the norm, every eigenvector gets a line if the columns are
 # this few, and otherwise this many of the top ones do.
 ALL_DIRECTIONS, N_DIRECTIONS = 10, 4
+
+# Bins are even in asinh(x / KNEE), for x in typical standard deviations: 0.12 wide near
+# the middle, and 4% wide far out. The outermost take all that lies beyond.
+KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
+# A bin counts if it, or the run of bins around it, tops this many deviations of noise.
+SURE_BIN = 4.25
+# The poison must be this many times a histogram's noise to be seen in it.
+VISIBLE_POISON = 15
+# Densities are averaged over this many bins, and a rise must top this many deviations.
+WINDOW, SURE_RISE = 5, 3.0
+# A valley is a gap if the density beyond it is this many times its own.
+GAP_DEPTH = 5.0
+# Nothing this many column scales from zero is cut, or rare categories would be.
+NEAREST_CUT = 1.5
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Keeps a row v if ``axes @ v``, or its length, lies from `low` to `high`."""
+
+    axes: Array
+    signed: bool
+    low: float = -np.inf
+    high: float = np.inf
+
+    def positions(self, Y: Block) -> Array:
+        """Where on the line each row of a bounded block lies."""
+        Z = Y @ self.axes.T
+        return Z[:, 0] if self.signed else np.sqrt(row_squares(Z))
+
+
+def passing(rows: Rows | LazyRows, cuts: list[Cut]) -> Array:
+    """1 for each row that all the cuts keep, and 0 for the others."""
+    if not cuts:
+        return np.ones(rows.n)
+    positions = _positions_on(rows, cuts)
+    lows, highs = np.array([[cut.low, cut.high] for cut in cuts]).T[:, :, None]
+    return ((lows <= positions) & (positions <= highs)).all(axis=0) * 1.0
+
+
+def _positions_on(rows: Rows | LazyRows, lines: list[Cut]) -> Array:
+    def on_lines(Y: Block) -> Array:
+        Y = bounded(Y)
+        return np.array([line.positions(Y) for line in lines])
+
+    return rows.map_rows(on_lines)
+
+
+class Proposal(NamedTuple):
+    """A cut, about the `share` of the rows that it drops, and the count at its ends."""
+
+    cut: Cut
+    share: float
+    overlap: float
+
+
+def _cut_lines(
+    lines: list[Cut],
+    positions: Array,
+    weights: Array,
+    variance: float,
+    ledger: Ledger,
+    epsilon: float,
+) -> list[Proposal]:
+    """The cuts that the lines' histograms call for."""
+    # A line's origin is where a typical row would lie, so the bins are fine there.
+    sizes = np.array([[np.linalg.norm(line.axes)] for line in lines]) * sqrt(variance)
+    origins = sizes * [[not line.signed] for line in lines]
+    columns = np.array([[np.linalg.norm(line.axes, 2)] for line in lines])
+    unit = KNEE * sqrt(variance) * columns
+    places = np.arcsinh((positions - origins) / unit) / BIN_WIDTH + N_BINS / 2
+    bins = np.clip(places, 0, N_BINS - 1).astype(int)
+    counts = np.array([np.bincount(own, weights, N_BINS) for own in bins])
+    sensitivity = histogram_sensitivity(len(lines))
+    share = SHARES["filter_histogram"] * ledger.left
+    counts, noise = ledger.noisy("filter_histogram", counts, sensitivity, share)
+
+    runs = uniform_filter1d(counts, WINDOW, axis=1) * sqrt(WINDOW)
+    shows = np.maximum(counts, runs) > ledger.as_rare_as(SURE_BIN) * noise
+    proposals = []
+    grid = np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
+    for j, (line, seen) in enumerate(zip(lines, counts.clip(0) * shows, strict=True)):
+        edges, column = origins[j] + unit[j] * grid, columns[j].item()
+        low = -column * _upper(seen[::-1], -edges[::-1] / column, noise, epsilon)
+        high = column * _upper(seen, edges / column, noise, epsilon)
+        lost = np.array([seen[edges[1:] < low].sum(), seen[edges[:-1] > high].sum()])
+        # Fewer rows may be a patch of an honest tail, where it fades into the noise.
+        below, above = lost * (lost >= VISIBLE_POISON * noise)
+        below *= line.signed  # a short distance is no threat
+        if below or above:
+            low, high = low if below else -np.inf, high if above else np.inf
+            cut = replace(line, low=low, high=high)
+            overlap = seen @ np.histogram([low, high], edges)[0]
+            proposals.append(Proposal(cut, (below + above) / len(weights), overlap))
+    return proposals
+
+
+def _upper(counts: Array, edges: Array, noise: float, epsilon: float) -> float:
+    """The upper limit of a line, whose bins' `edges` are in column scales.
+
+    A group is left alone if it is well over an `epsilon` share of the rows. So is one
+    that no gap precedes, and that holds less than the variance of a column or of the
+    rows before it, as an honest second mode does.
+    """
+    total, places = counts.sum(), edges[1:] / 2 + edges[:-1] / 2
+    middle = int(np.searchsorted(counts.cumsum(), total / 2))
+    smooth = uniform_filter1d(counts, WINDOW).round(6)[middle:]
+    counts, places, widths = counts[middle:], places[middle:], np.diff(edges)[middle:]
+    density = smooth / widths
+    error = np.sqrt((noise**2 + smooth) / WINDOW) / widths
+    start = 0
+    while start < len(density):
+        floor = np.minimum.accumulate(density[start:])
+        rises = (density - SURE_RISE * error)[start:] > RISE * floor
+        if not rises.any():
+            break
+        peak = start + int(rises.argmax())
+        lowest = start + np.flatnonzero(density[start:peak] == floor[peak - start])
+        cut = lowest[len(lowest) // 2]
+        beyond = counts[cut:]
+        gap = GAP_DEPTH * density[cut] < density[cut:].max()
+        inner = counts[:cut] @ (places[:cut] - places[0]) ** 2 / counts[:cut].sum()
+        added = beyond @ (places[cut:] ** 2 - places[0] ** 2) / total
+        heavy = added >= max(inner, 1)
+        if beyond.sum() <= APART_SLACK * epsilon * total and (heavy or gap):
+            return max(float(places[cut]), NEAREST_CUT)
+        start = peak
+    return np.inf
 
 
 @dataclass(frozen=True)
@@ -45,32 +178,38 @@ class Filtered:
 def _can_see(n: int, d: int, contamination: float, ledger: Ledger) -> bool:
     """Whether poison as long as the good rows would show through the noise."""
     blur = moment_noise(d, ledger, SHARES["filter_moment"] * ledger.left) * d / n
+    sensitivity = histogram_sensitivity(_n_directions(d) + 2)
+    noise = ledger.deviation(sensitivity, SHARES["filter_histogram"] * ledger.left)
+    least = VISIBLE_POISON * ledger.as_rare_as(SURE_BIN) / SURE_BIN * noise
     in_moment = d <= MAX_MOMENT_WIDTH and blur <= max(contamination * d, 1)
-    return in_moment and would_show(contamination * n, _n_directions(d) + 2, ledger)
+    return in_moment and bool(contamination * n >= least)
+
+
+def _n_directions(d: int) -> int:
+    return d if d <= ALL_DIRECTIONS else N_DIRECTIONS
 
 
 def private_filter(
-    rows: Rows | LazyRows, ledger: Ledger, contamination: float, mode_variance: float
+    rows: Rows | LazyRows, ledger: Ledger, contamination: float
 ) -> Filtered:
-    """Cuts that drop up to a share of poison, among centred and scaled rows.
-
-    A second mode with no gap before it must hold `mode_variance` columns' variance.
-    """
+    """Cuts that drop up to a share of poison, among centred and scaled rows."""
     weights = np.ones(rows.n)
     if not (contamination and _can_see(rows.n, rows.d, contamination, ledger)):
         return Filtered([], rows.n, weights, blind=contamination > 0)
     cuts: list[Cut] = []
     left, whitener = contamination, None
     for _ in range(MAX_ROUNDS):
-        moment, blur = _moment(rows, whitener, weights, ledger)
+        seen = rows if whitener is None else along(whitener.T, rows)
+        terms = "filter_moment", SHARES["filter_moment"] * ledger.left
+        moment, blur = private_moment(
+            seen, weights, ledger, *terms, CLIPPED_SHARE * rows.n
+        )
         if whitener is None:
             lines, variance = _lines(moment, blur)
         else:
             lines = _axes(np.linalg.eigh(moment)[1].T @ whitener)
-        positions = positions_on(rows, lines)
-        proposals = cut_lines(
-            lines, positions, weights, variance, ledger, left, mode_variance
-        )
+        positions = _positions_on(rows, lines)
+        proposals = _cut_lines(lines, positions, weights, variance, ledger, left)
         enough = left - (1 - ENOUGH_CUT) * contamination
         found, share = _clearest(proposals, enough)
         weights = weights * passing(rows, found)
@@ -104,27 +243,6 @@ def _clearest(proposals: list[Proposal], enough: float) -> tuple[list[Cut], floa
     return [p.cut for p in chosen], max((p.share for p in chosen), default=0.0)
 
 
-def _moment(
-    rows: Rows | LazyRows, whitener: Array | None, weights: Array, ledger: Ledger
-) -> tuple[Array, float]:
-    """A released second moment, and the spectral norm of its noise."""
-    if whitener is not None:
-        rows = along(whitener.T, rows)
-    n, d, left = rows.n, rows.d, ledger.left
-    radius = private_radius(
-        Ball("l2", d).sizes(rows) * weights,
-        ledger,
-        "filter_radius",
-        SHARES["rough"] * left,
-        expected=sqrt(d),
-        octaves=FAR_OCTAVES,
-        noise=CLIPPED_SHARE * n,
-    )
-    share = SHARES["filter_moment"] * left
-    moment = private_moment(rows, weights, radius, ledger, "filter_moment", share)
-    return moment, moment_noise(d, ledger, share) * radius**2 / n
-
-
 def _lines(moment: Array, blur: float) -> tuple[list[Cut], float]:
     """Uncut lines from a second moment, and the variance along a typical one."""
     values, vectors = np.linalg.eigh(moment)
@@ -138,9 +256,15 @@ def _lines(moment: Array, blur: float) -> tuple[list[Cut], float]:
     return lines, typical
 
 
-def _n_directions(d: int) -> int:
-    return d if d <= ALL_DIRECTIONS else N_DIRECTIONS
-
-
 def _axes(directions: Array) -> list[Cut]:
     return [Cut(v[None] / np.linalg.norm(v), True) for v in directions]
+
+
+def rescaled(
+    rows: Rows, old: Units, ledger: Ledger, kept: Filtered, poison: float
+) -> Units:
+    """The scales again, without the poison that bent them, if the filter cut any."""
+    if kept.n_kept > (1 - RARE_SHARE) * rows.n:
+        return old
+    survey = Survey.of(rows, ledger, "kept_units", poison)
+    return replace(survey, weights=kept.weights).units(old.center, fixed=True)

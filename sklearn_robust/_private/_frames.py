@@ -71,7 +71,12 @@ class Table:
         given = _by_position(levels or {}, frame.columns if framed else [])
         if framed and len(frame) and frame.columns:
             columns = [*frame.iter_columns()]
-            labelled = [j for j, c in enumerate(columns) if j in given or _is_labels(c)]
+            kinds = [kind_of(column.to_native()) for column in columns]
+            labelled = {
+                j: kind == "objects"
+                for j, kind in enumerate(kinds)
+                if j in given or kind in ("objects", "text", "categories")
+            }
             if labelled or omit_nan or frame.implementation.is_pyarrow():
                 if estimator is not None:
                     validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -83,25 +88,26 @@ class Table:
 
     @classmethod
     def _of_columns(
-        cls, columns: list[Any], labelled: list[int], given: Any, omit_nan: bool
+        cls, columns: list[Any], labelled: dict[int, bool], given: Any, omit_nan: bool
     ) -> Self:
+        """`labelled` says, of each column of labels, whether it holds objects."""
         n, d = len(columns[0]), len(columns)
         require_memory(16 * n * d, "Reading X")
         array, values = np.empty((d, n)), {}
+        declared = {j: declared_levels(columns[j].to_native()) for j in labelled}
         for j, column in enumerate(columns):
             if j in labelled:
-                array[j], values[j] = _coded(column)
+                array[j], values[j] = _coded(column, declared[j], labelled[j])
             else:
                 array[j] = _numbers(column)
-        declared = (j for j in labelled if _declared(columns[j]) is not None)
         return cls(
             _checked(array.T, None, omit_nan),
             [column.name for column in columns],
             np.array([c.dtype == nw.Boolean for c in columns]),
             omit_nan,
             values,
-            frozenset(declared) - given.keys(),
-            frozenset(j for j in labelled if _holds_objects(columns[j])),
+            frozenset(j for j in labelled if declared[j] is not None) - given.keys(),
+            frozenset(j for j in labelled if labelled[j]),
             given,
         )
 
@@ -312,18 +318,6 @@ def _by_position(levels: Levels, names: list[Any]) -> dict[int, list[Any] | None
     return found
 
 
-def _holds_objects(column: Any) -> bool:
-    return kind_of(column.to_native()) == "objects"
-
-
-def _is_labels(column: Any) -> bool:
-    return kind_of(column.to_native()) in ("objects", "text", "categories")
-
-
-def _declared(column: Any) -> list[Any] | None:
-    return declared_levels(column.to_native())
-
-
 def as_objects(values: Iterable[Any]) -> Array:
     """A vector, even of tuples."""
     return np.fromiter(values, object)
@@ -361,13 +355,13 @@ def _numbers(column: Any) -> Array:
     return np.asarray(column.to_numpy(), float)
 
 
-def _coded(column: Any) -> tuple[Array, Array]:
+def _coded(column: Any, declared: Any, objects: bool) -> tuple[Array, Array]:
     """Each entry's position among some values, or NaN; and those values."""
-    native, declared = column.to_native(), _declared(column)
+    native = column.to_native()
     if declared is not None and hasattr(getattr(native, "cat", None), "codes"):
         codes = native.cat.codes.to_numpy()
         return np.where(codes < 0, np.nan, codes), as_objects(declared)
-    if _holds_objects(column):
+    if objects:
         # One for each row. Merging True with 1 would let one row respell the other.
         values = as_objects([_plain(entry) for entry in native.to_list()])
         codes = np.arange(len(values))

@@ -28,15 +28,12 @@ from ..privacy._internal import Ledger
 from ._clipping import Ball, along
 from ._moments import moment_noise, private_moment
 from ._radius import FAR_OCTAVES, private_radius
-from ._sample import CLEAR, CLIPPING_ERROR, TAIL
-from ._shares import SHARES
+from ._sample import CLIPPING_ERROR, TAIL
+from ._shares import CLEAR, LIKELY, SHARES
 
 # A tail like x⁻¹·⁵, as of wealth, holds about this many times what one doubling of the
 # radius lets in. No farther part of it could be seen through the noise.
 DOUBLINGS = 3.0
-# That length counts past this many deviations of its noise, which a short tail reaches
-# in one fit of fifteen. With more, intervals miss on tails that are only fairly long.
-UNSEEN = 1.5
 
 
 @dataclass(frozen=True)
@@ -103,15 +100,15 @@ def private_inference(
     ball, share = Ball("l2", rows.d), SHARES["radius"] * ledger.left
     price = TAIL * ledger.deviation(ball.sensitivity, ledger.left)
     sizes = ball.sizes(rows)
-    radius = _radius(sizes, rows.d, ledger, "newton", share / 2, price)
+    terms = sizes, ledger, "newton_radius", share / 2
+    radius = private_radius(*terms, sqrt(rows.d), price, FAR_OCTAVES)
     total, noise = ball.noisy_sum(rows, radius, ledger, "newton", ledger.left - share)
     lost = _clipped(sizes, radius, ledger, share)
     mean, noise = total * radius / n, noise * radius / n
 
     step = -mean @ axes
-    tilts = haze**2 * (step @ step) / (2 * values)  # from the noise in H
-    own = np.sqrt(noise**2 + lost**2 / rows.d + tilts + blur / n)
-    errors = [principal_root(moment / n) @ axes, own[:, None] * axes]
+    own = sqrt(noise**2 + lost**2 / rows.d + blur / n)
+    errors = [principal_root(moment / n) @ axes, own * axes]
     trusted = -james_stein(mean[~flat], noise**2) @ axes[~flat]
     return Inference(
         step, trusted, np.vstack([*errors, CLIPPING_ERROR * step]), axes, flat
@@ -125,19 +122,10 @@ def _moment(
 
     It takes a `part` of what is left. Noise has some `weight` in choosing the radius.
     """
-    choosing = SHARES["radius"] * part * ledger.left
-    share = part * ledger.left - choosing
-    noise, sizes = moment_noise(rows.d, ledger, share), Ball("l2", rows.d).sizes(rows)
-    radius = _radius(sizes, rows.d, ledger, name, choosing, weight * noise)
-    moment = private_moment(rows, np.ones(rows.n), radius, ledger, name, share)
-    return moment, noise / sqrt(2 * rows.d) * radius**2 / rows.n
-
-
-def _radius(
-    sizes: Array, d: int, ledger: Ledger, name: str, share: float, noise: float
-) -> float:
-    terms = sizes, ledger, f"{name}_radius", share
-    return private_radius(*terms, expected=sqrt(d), noise=noise, octaves=FAR_OCTAVES)
+    share = part * ledger.left
+    noise = weight * moment_noise(rows.d, ledger, share)
+    moment, norm = private_moment(rows, np.ones(rows.n), ledger, name, share, noise)
+    return moment, norm / sqrt(2 * rows.d)
 
 
 def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float:
@@ -148,5 +136,5 @@ def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float
     half, line = radius / 2, Ball("l2", 1)
     excess = Rows(sizes[:, None] - radius - half)
     total, noise = line.noisy_sum(excess, half, ledger, "newton_clipped", share)
-    shown = max(total.item() + excess.n - UNSEEN * noise, 0)
+    shown = max(total.item() + excess.n - LIKELY * noise, 0)
     return DOUBLINGS * shown * half / excess.n

@@ -14,12 +14,9 @@ from .._rows import find_classes, in_memory
 from .._sklearn import safe_indexing
 from .._typing import Array
 from ..privacy._internal import Cost, Ledger, histogram_sensitivity, threshold
-from ._shares import SHARES
+from ._shares import LIKELY, SHARES
 
 _GIVE = "Give the public labels as `classes`."
-# Noise alone leaves this many deviations of rows unexplained in one fit of fifteen. A
-# needless second look adds a sixth to a model's noise, and a missed one loses a class.
-UNEXPLAINED = 1.5
 
 
 def as_stored(y: Any) -> Any:
@@ -135,7 +132,9 @@ def private_levels(
         shown |= noisy
         noise = ledger.deviation(histogram_sensitivity(1), part * look)
         unexplained = counts.total() - sum(noisy.values())
-        if unexplained <= UNEXPLAINED * noise * sqrt(len(noisy)):
+        # A needless second look adds a sixth to a model's noise, and a missed one loses
+        # a class.
+        if unexplained <= LIKELY * noise * sqrt(len(noisy)):
             break
     # Read back from the release, so that no row's own object or dtype is kept.
     return [

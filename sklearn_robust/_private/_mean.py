@@ -15,9 +15,8 @@ from .._rows import LARGEST, IncompleteRows, Rows, Threads, as_rows, dense
 from .._typing import Array
 from ..privacy._internal import Ledger, count_sensitivity
 from ._clipping import Ball, Groups, Region, noisy_sum, standardized
-from ._cuts import Cut
-from ._ends import FEW_COLUMNS, MOST_CLIPPED, private_box, private_tails, tail_sum
-from ._filter import Filtered, private_filter
+from ._ends import FEW_COLUMNS, private_box, private_tails, tail_sum
+from ._filter import Cut, private_filter, rescaled
 from ._frames import Encoding
 from ._radius import (
     FAR_OCTAVES,
@@ -25,21 +24,13 @@ from ._radius import (
     private_radius,
     radius_price,
     theory_radius,
+    usable,
 )
-from ._shares import SHARES
+from ._shares import SHARES, SURE_COUNT
 from ._shuffled import Shuffled
-from ._spread import private_losses, private_squares
-from ._units import Survey, Units
+from ._spread import Placement, private_spread
+from ._units import RARE_SHARE, Survey, Units, observed_shares
 
-# An honest column's second mode holds less than the column's variance, and must stay.
-MEAN_MODE = 1.0
-# A count under this many deviations of its noise gives no mean.
-SURE_COUNT = 4.0
-# A release contradicts a guess by what it differs beyond this many deviations of noise.
-CONTRADICTION = 2.0
-# A smaller share of the rows is negligible: a column with no more other values passes
-# for constant, and a filter that cuts no more leaves the scales as they were.
-RARE_SHARE = 0.01
 # Past this many columns a ball is smaller than any box, and two choices a column are
 # too noisy and slow.
 MAX_BOXED = 16
@@ -93,69 +84,33 @@ def private_mean(
     if data.people:  # whose entries are cut to the bounds, and not just their means
         array = data.people.means(dense(array).clip(*settings.bounds) if cut else array)
     rows, sources = as_rows(array, threads, precise=True), data.sources
-    counts, count_noise = np.full(rows.d, float(rows.n)), 0.0
+    count_noise = 0.0
     if settings.omit_nan:
         rows, count_noise = counting_entries(rows, ledger)
-        counts = rows.observed * rows.n
-    observed = counts / rows.n
+    entries = np.full(rows.d, rows.n) * observed_shares(rows)
 
     poison = sources.epsilon if sources else settings.contamination
     bounds = settings.bounds
     scales = units = first_units(rows, ledger, settings, poison)
     center = units.center.clip(*bounds)
     screened = standardized(rows, center, scales.usual)
-    kept = private_filter(screened, ledger, 0 if sources else poison, MEAN_MODE)
+    kept = private_filter(screened, ledger, 0 if sources else poison)
     if settings.scale is None:
         scales = replace(scales, rms=rescaled(rows, units, ledger, kept, poison).rms)
     scales, known = widened(scales, bounds), np.isfinite(bounds)
     limits = in_scales(bounds, center, scales.rms)
 
     passed = Groups(kept.weights.astype(int) - 1, 1) if kept.cuts else None
-    counts = counts * (kept.n_kept / rows.n)
+    counts = entries * (kept.n_kept / rows.n)
     few = counts < SURE_COUNT * count_noise
     counts = np.maximum(counts, max(SURE_COUNT * count_noise, 1))
-    view, n_sources = (
-        standardized(rows, center, scales.rms),
-        len(sources.sizes) if sources else 0,
-    )
-    placed = place(view, scales, limits, ledger, settings, kept.weights, n_sources)
+    view = standardized(rows, center, scales.rms)
+    n_sources = len(sources.sizes) if sources else 0
+    placed = _place(view, scales, limits, ledger, settings, kept.weights, n_sources)
     region, unit = placed.region, scales.rms * placed.stretch
     view, limits = standardized(rows, center, unit), limits / placed.stretch
-
-    # Earlier releases give guesses, which stand unless these two contradict them.
-    squares = np.minimum(1 / observed / placed.stretch**2, region.reach**2)
-    bias, blur, total = placed.bias / observed, np.zeros((2, rows.d)), 0.0
-    measured, share = (
-        settings.radius == "auto" and not sources,
-        SHARES["rough"] * ledger.left,
-    )
-    lost = few | (unit == 0) | placed.faint | units.unsettled
-    if measured:
-        found, error = private_squares(view, region, ledger, share, passed)
-        # Too little would cost coverage, which bounds are to make certain.
-        least, most = found + error * known.any(axis=0), found + CONTRADICTION * error
-        squares, total = (
-            (squares * counts).clip(least, most) / counts,
-            sum(found / counts),
-        )
-    else:
-        squares = np.where(known.all(axis=0), region.reach**2, squares)
-    loose = known & (np.abs(limits) > region.untouched)
-    if loose.any() or (measured and not known.all()):
-        share = SHARES["clipped"] * ledger.left if loose.any() else share
-        taken, error, most = private_losses(view, region, limits, ledger, share, passed)
-        shown = np.maximum(taken - CONTRADICTION * error, 0) / counts
-        # The later doublings of a tail like x⁻ᵏ take some more.
-        assumed = np.maximum(bias, shown / (1 - 2 ** (1 - settings.moment)))
-        bias = np.where(known, taken.clip(0) / counts, assumed)
-        # A few rows at the bound may have missed the sample, and show in no release.
-        rare = taken.clip(0) + CONTRADICTION * (error + most)
-        blur = (
-            known * np.hypot(error, np.sqrt(rare * (most + 2 * region.reach))) / counts
-        )
-        lost |= (~known & (shown > MOST_CLIPPED * region.reach)).any(axis=0)
-    else:
-        bias = bias * ~known
+    given = passed, settings.moment, settings.radius == "auto" and not sources
+    spread = private_spread(view, placed, limits, counts, ledger, *given)
 
     groups = Groups(sources.codes, n_sources) if sources else passed
     terms = region.radius, region.sensitivity, ledger, "mean", ledger.left, groups
@@ -166,16 +121,17 @@ def private_mean(
         sums, deviation = pooled * counts, deviation * counts[0]
     mean = region.radius * sums.ravel() / counts
     noise = np.hypot(region.radius * deviation, mean * count_noise) / counts
-    variance = (squares - np.maximum(mean**2 - noise**2, 0)).clip(0)
-    spread = np.hypot(np.hypot(noise, np.sqrt(variance / counts)), blur)
-    lost = few | (lost & ~known) | np.isinf(bias)
-    constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * rows.n * observed)
+    variance = (spread.squares - np.maximum(mean**2 - noise**2, 0)).clip(0)
+    error = np.hypot(np.hypot(noise, np.sqrt(variance / counts)), spread.blur)
+    unseen = (unit == 0) | units.unsettled | spread.lost
+    lost = few | (unseen & ~known) | np.isinf(spread.bias)
+    constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * entries)
 
     problems = {
         "center": units.unsettled.any() or (units.seen is None and not units.rms.any()),
         "scale": units.shared and settings.scale is None and not known.all(),
         "filter": kept.blind,
-        "poison": total > placed.bulk**2,
+        "poison": spread.missed,
         "mean": deviation > rows.n / 2,
     }
     return PrivateMean(
@@ -183,8 +139,8 @@ def private_mean(
         bounds=bounds,
         location=np.nan_to_num(center + unit * mean).clip(*bounds),
         noise=unit * noise,
-        deviation=np.nan_to_num(unit * spread),
-        bias=np.where(lost, np.inf, unit * bias),
+        deviation=np.nan_to_num(unit * error),
+        bias=np.where(lost, np.inf, unit * spread.bias),
         unestimated=lost.any(axis=0) & ~constant,
         center=center,
         scale=scales.rms,
@@ -249,32 +205,7 @@ def in_scales(bounds: Array, center: Array, scale: Array) -> Array:
     return np.where(np.isfinite(bounds), limits, bounds)
 
 
-def rescaled(
-    rows: Rows, old: Units, ledger: Ledger, kept: Filtered, poison: float
-) -> Units:
-    """The scales again, without the poison that bent them, if the filter cut any."""
-    if kept.n_kept > (1 - RARE_SHARE) * rows.n:
-        return old
-    survey = Survey.of(rows, ledger, "kept_units", poison)
-    return replace(survey, weights=kept.weights).units(old.center, fixed=True)
-
-
-@dataclass(frozen=True)
-class Placement:
-    """A region in scales times `stretch`, and the `bias` of its lower and upper sides.
-
-    `bulk` is the radius of the rows that are not poison, if there may be any. Noise
-    made the scales of the `faint` columns.
-    """
-
-    region: Region
-    stretch: Array
-    bias: Array
-    bulk: float = np.inf
-    faint: Array | bool = False
-
-
-def place(
+def _place(
     view: Rows,
     scales: Units,
     bounds: Array,
@@ -304,9 +235,7 @@ def place(
     if box is not None:
         stretch = box.stretch
         reaches = np.abs(box.ends / stretch)
-        corner = float(
-            np.clip(np.linalg.norm(reaches.max(axis=0)), 1 / LARGEST, LARGEST)
-        )
+        corner = usable(np.linalg.norm(reaches.max(axis=0)))
         region = Region(ball, corner, box.ends / stretch)
         if box.outside.any():
             bias = private_tails(view, box, ledger, SHARES["tails"] * ledger.left)
@@ -325,7 +254,7 @@ def place(
     load = np.nan_to_num(scales.usual / scales.rms) ** 2 if box is None else 1
     pulled = tail_sum(outside / (k * log(2)), reach, reach, k) / n
     bias = bias + np.minimum(load, sqrt(ball.d)) * pulled
-    return Placement(region, stretch, bias, bulk, box is not None and box.faint)
+    return Placement(region, stretch, bias, bulk)
 
 
 def _radius(
@@ -341,23 +270,14 @@ def _radius(
     noise = sqrt(n_sums * ball.d) * ledger.deviation(ball.sensitivity, left)
     share = SHARES["clip_radius"] * left
     choose, bulk = partial(private_radius, sizes, ledger), np.inf
-    octaves: tuple[float, float] = (
-        NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
-    )
+    octaves = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
     if poison := settings.contamination:
         # At this price, the poison that is left can't buy a doubling.
-        bulk = expected = choose(
-            "bulk_radius",
-            SHARES["rough"] * left,
-            expected=expected,
-            octaves=octaves,
-            noise=poison * n / 2,
-        )
+        rough, price = SHARES["rough"] * left, poison * n / 2
+        bulk = expected = choose("bulk_radius", rough, expected, price, octaves)
         # From farther out, it would move the mean by over √ε of the bulk's radius.
         octaves = NEAR_OCTAVES[0], log2(1 / sqrt(poison))
-    radius = choose(
-        "clip_radius", share, expected=expected, octaves=octaves, noise=noise
-    )
+    radius = choose("clip_radius", share, expected, noise, octaves)
     return radius, radius_price(ledger, share, noise, n), bulk
 
 

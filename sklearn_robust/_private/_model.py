@@ -30,11 +30,9 @@ from .._typing import Array
 from ..privacy._internal import Ledger
 from ._calibration import Calibration
 from ._clipping import Ball
-from ._cuts import Cut
-from ._filter import private_filter
+from ._filter import Cut, private_filter, rescaled
 from ._gradient import Panel, PrivateGradient
 from ._inference import curvature_roots, private_inference
-from ._mean import rescaled
 from ._moments import MAX_MOMENT_WIDTH
 from ._plan import ModelSettings, n_steps, plan
 from ._quality import Quality, private_quality
@@ -54,9 +52,6 @@ from ._standardization import (
     within_bounds,
 )
 
-# Losing an honest mode costs a model less than it does a mean, so the filter may cut
-# one that holds only this much of a column's variance.
-MODEL_MODE = 0.3
 # A few far rows can't sway a private fit, and a log link would explode on them. So it
 # predicts no more than this many of the target's deviations over its mean.
 FARTHEST_PREDICTION = 20
@@ -110,23 +105,19 @@ def private_model(
     units = feature_units(rows, ledger, settings, poison)
     n_classes = loss.n_classes if isinstance(loss, Classification) else 0
     screen = Screen(units.center, units.usual, target.center, target.scale, n_classes)
-    kept = private_filter(
-        screen.screened(rows, y), ledger, 0 if sources else poison, MODEL_MODE
-    )
+    kept = private_filter(screen.screened(rows, y), ledger, 0 if sources else poison)
     if settings.scale is None:
         units = rescaled(rows, units, ledger, kept, poison)
-    center, scale = standardization(
-        within_bounds(rows, units, ledger, settings), settings
-    )
+    units = within_bounds(rows, units, ledger, settings)
+    center, scale = standardization(units, settings)
     scale = scale * used
     if isinstance(rows, IncompleteRows):
         X = filled(X, center)
         rows = replace(rows.with_nan, X=data.units(X))
     design = _design(rows, center, scale, settings.fit_intercept)
     if settings.precondition:
-        measured = units.seen is not None
-        whitener = private_whitener(design, kept.weights, ledger, measured)
-        design = design.whitened(whitener)
+        known = kept.weights, ledger, units.seen is not None
+        design = design.whitened(private_whitener(design, *known))
 
     # Start from the best constant, and descend.
     sample, panel = Sample(y, weights * kept.weights, kept.n_kept), None
@@ -170,27 +161,10 @@ def private_model(
         if not settings.penalised:
             point = point + found.trusted.reshape(point.shape)
 
-    # Set the level and the spread of the predictions right, and judge them.
     quality, largest = Quality(), _largest_raw(loss, target, settings)
     if not settings.bare:
-        raw = np.minimum(frame.start + frame.reach * oracle.predict(point), largest)
-        size = min(float(np.linalg.norm(point - start)), 1)
-        # Poison that the filter missed would sway a mean that is clipped so far out.
-        if settings.fit_intercept and not poison:
-            shift, constant = calibration.matched(raw, size)
-            point = point + _intercepts(design, shift / frame.reach)
-            start = _intercepts(design, (constant - frame.start) / frame.reach)
-            raw, size = (
-                raw + shift[:, None],
-                min(float(np.linalg.norm(point - start)), 1),
-            )
-        sample = sample.trusting(sources) if sources else sample
-        most = _longest_stretch(loss, settings, poison)
-        sizes = size, calibration.reach, calibration.level_loss, most
-        quality = private_quality(
-            raw, constant, *sizes, sample, oracle.loss, frame, ledger
-        )
-        point = start + quality.stretch * (point - start)
+        given = oracle, calibration, settings, largest, poison
+        point, quality = _judged(point, constant, *given)
 
     offsets, coef = np.hsplit(terms.of(point), [1])
     problems = {
@@ -207,6 +181,39 @@ def private_model(
         *(oracle.radius, n_iter, quality, largest, np.array([middles, errors])),
         [name for name, seen in problems.items() if seen],
     )
+
+
+def _judged(
+    point: Array,
+    constant: Array,
+    oracle: PrivateGradient,
+    calibration: Calibration,
+    settings: ModelSettings,
+    largest: float,
+    poison: float,
+) -> tuple[Array, Quality]:
+    """The point with its predictions' level and spread set right, and its quality."""
+    design, frame, sources = oracle.design, oracle.frame, oracle.sources
+
+    def from_constant() -> tuple[Array, float]:
+        start = _intercepts(design, (constant - frame.start) / frame.reach)
+        return start, min(float(np.linalg.norm(point - start)), 1)
+
+    raw = np.minimum(frame.start + frame.reach * oracle.predict(point), largest)
+    # Poison that the filter missed would sway a mean that is clipped so far out.
+    if settings.fit_intercept and not poison:
+        shift, constant = calibration.matched(raw, from_constant()[1])
+        point = point + _intercepts(design, shift / frame.reach)
+        raw = raw + shift[:, None]
+    start, size = from_constant()
+    sample = oracle.sample.trusting(sources) if sources else oracle.sample
+    # Poison, or a log link's far rows, would decide a stretch. One over 1 would undo a
+    # penalty, or a classifier's base rates.
+    rigid = poison or settings.papers or isinstance(oracle.loss, Tweedie)
+    most = 1 if settings.penalised or isinstance(oracle.loss, Classification) else 2
+    given = size, None if rigid else most, sample, oracle.loss, calibration
+    quality = private_quality(raw, constant, *given)
+    return start + quality.stretch * (point - start), quality
 
 
 @dataclass(frozen=True)
@@ -269,16 +276,6 @@ def _largest_raw(loss: Loss, target: Target, settings: ModelSettings) -> float:
     farthest = abs(target.center) + FARTHEST_PREDICTION * target.scale
     farthest = np.inf if settings.bare or target.lost else farthest
     return log(min(farthest, np.finfo(float).max / 2))
-
-
-def _longest_stretch(
-    loss: Loss, settings: ModelSettings, poison: float
-) -> float | None:
-    """None for no stretch, where poison or a log link's far rows would decide it."""
-    if poison or settings.papers or isinstance(loss, Tweedie):
-        return None
-    # A longer one would undo a penalty, or a classifier's base rates.
-    return 1 if settings.penalised or isinstance(loss, Classification) else 2
 
 
 def _penalty(

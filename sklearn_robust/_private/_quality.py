@@ -15,10 +15,11 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from .._sco import Classification, Frame, KnownLoss, Loss
+from .._sco import Classification, KnownLoss, Loss
 from .._typing import Array
-from ..privacy._internal import Ledger
-from ._sample import CLEAR, CLIPPING_ERROR, MARGIN, TAIL, Sample, believed
+from ._calibration import Calibration
+from ._sample import CLIPPING_ERROR, MARGIN, TAIL, Sample, believed
+from ._shares import CLEAR
 
 
 @dataclass(frozen=True)
@@ -38,20 +39,18 @@ def private_quality(
     raw: Array,
     constant: Array,
     size: float,
-    reach: float,
-    level_loss: float,
     most: float | None,
     sample: Sample,
     loss: Loss,
-    frame: Frame,
-    ledger: Ledger,
+    calibration: Calibration,
 ) -> Quality:
-    """Spend all that is left. In the rows that matter, p is about `size` times `reach`.
+    """Spend all that is left. Where it matters, p is about `size` times the reach.
 
     The stretch is at `most` some number. If that is None it is 1, unless the model is
-    clearly worse than the constant. The constant may be `level_loss` from the best one,
-    which none of the three means can show.
+    clearly worse than the constant. The constant may itself be off, which none of the
+    three means can show.
     """
+    frame, ledger, reach = calibration.frame, calibration.ledger, calibration.reach
 
     def mean(
         values: Array, name: str, *terms: float, positive: bool = False
@@ -92,5 +91,5 @@ def private_quality(
     # The slopes' two tails partly cancel.
     errors = TAIL * np.diag([noise / sqrt(2), haze, blur])
     value = d2(*found).item()
-    error = hypot(*d2(*found + errors) - value, TAIL * level_loss / rest)
+    error = hypot(*d2(*found + errors) - value, TAIL * calibration.level_loss / rest)
     return Quality(value, error, stretch, not stretch or bend - slope <= margin)

@@ -1,5 +1,7 @@
 """The clip radius, which trades the bias of clipping against the noise."""
 
+from typing import Any
+
 import numpy as np
 
 from .._rows import LARGEST
@@ -9,7 +11,7 @@ from ._clipping import Ball
 
 # Radii tried, in octaves from the one expected. A private scale puts the rows near it;
 # a given one may be off by any factor.
-RADIUS_STEP, NEAR_OCTAVES, FAR_OCTAVES = 1 / 4, (-2, 24), (-24, 48)
+RADIUS_STEP, NEAR_OCTAVES, FAR_OCTAVES = 1 / 4, (-2.0, 24.0), (-24.0, 48.0)
 # Doubling the radius must let in this many rows for each unit of noise that it adds to
 # the sum, which balances bias and noise in a tail like x⁻³; and for each of the
 # selection's own noise, so that it can't wander far past the last row.
@@ -26,7 +28,6 @@ def private_radius(
     ledger: Ledger,
     name: str,
     share: float,
-    *,
     expected: float,
     noise: float,
     octaves: tuple[float, float] = NEAR_OCTAVES,
@@ -40,7 +41,7 @@ def private_radius(
     radii = expected * 2**octave
     bins = np.bincount(np.searchsorted(radii, sizes), minlength=len(radii) + 1)
     inside = np.cumsum(bins)[:-1]
-    return _usable(
+    return usable(
         expected * 2 ** choose_octave(inside, octave, price, ledger, name, share)
     )
 
@@ -74,8 +75,9 @@ def theory_radius(
     cube = Ball("coordinate", ball.d)
     half_side = (n / ledger.deviation(cube.sensitivity, share)) ** (1 / moment)
     # The ball through the cube's corners has the same sensitivity and less bias.
-    return _usable(half_side * ball.usual_size)
+    return usable(half_side * ball.usual_size)
 
 
-def _usable(radius: float) -> float:
+def usable(radius: Any) -> float:
+    """A radius whose square neither overflows nor vanishes."""
     return float(np.clip(radius, 1 / LARGEST, LARGEST))

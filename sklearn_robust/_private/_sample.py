@@ -23,8 +23,6 @@ SLIGHT = 0.01
 TAIL = 3.0
 # Clipping puts a move of the model off by about this share of itself.
 CLIPPING_ERROR = 0.3
-# A release is clearly over or under a value by this many deviations of its noise.
-CLEAR = 2.0
 
 
 @dataclass(frozen=True)

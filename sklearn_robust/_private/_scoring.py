@@ -17,7 +17,8 @@ from .._rows import People, Rows
 from .._sco import predicted_labels
 from .._typing import Array
 from ..privacy._internal import Ledger, count_sensitivity
-from ._sample import CLEAR, MARGIN, Sample
+from ._sample import MARGIN, Sample
+from ._shares import CLEAR
 from ._units import Survey
 
 # A person's one vote is split among their rows in this many parts, so sums are exact.
@@ -75,10 +76,8 @@ def _lead(scores: Array, weights: Array) -> int:
 def private_selection(losses: Array, ledger: Ledger) -> Selection:
     """Spend all that is left on `losses`, which hold a row of them for each model."""
     count, n = losses.shape
-    sample, losses = (
-        Sample(np.empty(n), np.ones(n), n),
-        np.nan_to_num(losses, nan=np.inf),
-    )
+    sample = Sample(np.empty(n), np.ones(n), n)
+    losses = np.nan_to_num(losses, nan=np.inf)
     middle = np.median(losses / 2, axis=0)[None] * 2
     survey = Survey.of(Rows(middle.T), ledger, "score_units", 0.0)
     unit = survey.units(np.zeros(1), fixed=True).usual.item() or 1.0

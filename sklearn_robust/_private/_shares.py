@@ -1,6 +1,7 @@
-"""How a fit divides its cost. Each share is of what is left, unless it says otherwise.
+"""How a fit divides its cost, and when it believes a release.
 
-The last release of a fit gets all the rest.
+Each share is of what is left, unless it says otherwise. A fit's last release gets all
+the rest.
 """
 
 SHARES = {
@@ -16,7 +17,7 @@ SHARES = {
     # The most for all the looks at centres and scales.
     "units": 0.45,
     # Each round of the filter.
-    "filter_moment": 0.22,
+    "filter_moment": 0.25,
     "filter_histogram": 0.05,
     # A mean's ends, what lies beyond them, the radius of its rows, and what clipping
     # took if there are bounds to measure it by.
@@ -28,7 +29,7 @@ SHARES = {
     "histograms": 0.1,
     "quartiles": 0.45,
     # A model's preconditioner.
-    "gram": 0.12,
+    "gram": 0.135,
     # What a model's intervals take from descent and from judging it. Two looks at the
     # Hessian and the gradients' moment come first. The Newton step's noise is most of
     # the width, so it gets the rest.
@@ -39,3 +40,9 @@ SHARES = {
     # A search's trials. They need only be ranked, and the final fit is what is used.
     "trials": 0.4,
 }
+
+
+# In deviations of noise: what noise alone reaches in one fit of fifteen, which is for
+# signs that cost more to miss than to imagine; a clear difference; and a count that is
+# surely of some rows.
+LIKELY, CLEAR, SURE_COUNT = 1.5, 2.0, 4.0

@@ -1,7 +1,6 @@
 """A linear model's private centres and scales, and its private preconditioner."""
 
 from dataclasses import dataclass, replace
-from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,8 @@ from ._clipping import standardized
 from ._frames import Encoding, Table
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
 from ._plan import ModelSettings
-from ._radius import FAR_OCTAVES, NEAR_OCTAVES, private_radius
-from ._sample import CLEAR
-from ._shares import SHARES
+from ._radius import FAR_OCTAVES, NEAR_OCTAVES
+from ._shares import CLEAR, SHARES
 from ._units import Survey, Units, private_offset
 
 # A target in which no variation shows gets this scale, and a model that hardly moves.
@@ -236,24 +234,10 @@ def private_whitener(
     # In a ball of twice the rows' mean squared length.
     if not 1 < width <= MAX_MOMENT_WIDTH or noise * 2 * width / n > MAX_NOISE:
         return None
-
-    radius = private_radius(
-        design.lengths * weights,
-        ledger,
-        "gram_radius",
-        SHARES["radius"] * share,
-        expected=sqrt(width),
-        octaves=NEAR_OCTAVES if measured else FAR_OCTAVES,
-        noise=noise,
-    )
     features = Gradients(design, np.ones((1, n))).rows
-    gram = private_moment(features, weights, radius, ledger, "gram", share)
-    floor = noise * radius**2 / n
-    return _whitener(gram, floor, design.basis.intercept)
-
-
-def _whitener(gram: Array, floor: float, intercept: bool) -> Array:
-    if not intercept:
+    terms = "gram", share, noise, NEAR_OCTAVES if measured else FAR_OCTAVES
+    gram, floor = private_moment(features, weights, ledger, *terms)
+    if not design.basis.intercept:
         return inverse_root(gram, floor)
     mass = max(gram[0, 0], floor)
     mean = gram[0, 1:] / (mass + floor**2)

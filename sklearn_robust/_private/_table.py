@@ -18,15 +18,8 @@ from ..privacy._internal import Ledger, histogram_sensitivity
 from ._clipping import grid_steps, standardized
 from ._ends import MOST_CLIPPED, NEAR_BOUND, private_box
 from ._figures import Cells, Estimate, Figure, Histogram, Scale
-from ._mean import (
-    SURE_COUNT,
-    MeanSettings,
-    counting_entries,
-    first_units,
-    in_scales,
-    widened,
-)
-from ._shares import SHARES
+from ._mean import MeanSettings, counting_entries, first_units, in_scales, widened
+from ._shares import SHARES, SURE_COUNT
 
 # Finer cells take longer to draw noise for than the rest of the table does to make.
 MAX_CELLS = 256
@@ -284,7 +277,6 @@ def _pooled(rows: Rows, ledger: Ledger, settings: MeanSettings) -> list[Scale]:
         ends = NEAR_BOUND * units.usual * [[-1], [1]]
     else:
         ends = np.where(box.ends == limits, bounds - center, box.ends * units.rms)
-        lost = lost | box.faint
     ends = np.nan_to_num(center + ends).clip(*bounds)
     typical = units.usual if units.typical is None else units.typical
     typical = np.where(typical > 0, typical, units.usual)

@@ -41,7 +41,7 @@ from sklearn_robust import (
 from sklearn_robust._estimators import _private_base
 from sklearn_robust._private import (
     _clipping,
-    _cuts,
+    _filter,
     _gradient,
     _moments,
     _shuffled,
@@ -935,7 +935,7 @@ def test_a_row_that_moves_between_passes_is_still_clipped():
 
 def test_the_replay_audit_catches_a_faulty_histogram(monkeypatch):
     understated = _ledger.Sensitivity(1, 1)
-    monkeypatch.setattr(_cuts, "histogram_sensitivity", lambda _: understated)
+    monkeypatch.setattr(_filter, "histogram_sensitivity", lambda _: understated)
     with pytest.raises(AssertionError, match="leaks too much"):
         audit_mean({"rho": 30, "contamination": 0.1}, *opposed_rows(), monkeypatch)
 
