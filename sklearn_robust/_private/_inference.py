@@ -31,10 +31,6 @@ from ._radius import FAR_OCTAVES, private_radius
 from ._sample import CLIPPING_ERROR, TAIL
 from ._shares import CLEAR, LIKELY, SHARES
 
-# A tail like x⁻¹·⁵, as of wealth, holds about this many times what one doubling of the
-# radius lets in. No farther part of it could be seen through the noise.
-DOUBLINGS = 3.0
-
 
 @dataclass(frozen=True)
 class Inference:
@@ -107,8 +103,9 @@ def private_inference(
     mean, noise = total * radius / n, noise * radius / n
 
     step = -mean @ axes
-    own = sqrt(noise**2 + lost**2 / rows.d + blur / n)
-    errors = [principal_root(moment / n) @ axes, own * axes]
+    tilts = haze**2 * (step @ step) / (2 * values)  # from the noise in H
+    own = np.sqrt(noise**2 + lost**2 / rows.d + tilts + blur / n)
+    errors = [principal_root(moment / n) @ axes, own[:, None] * axes]
     trusted = -james_stein(mean[~flat], noise**2) @ axes[~flat]
     return Inference(
         step, trusted, np.vstack([*errors, CLIPPING_ERROR * step]), axes, flat
@@ -137,4 +134,4 @@ def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float
     excess = Rows(sizes[:, None] - radius - half)
     total, noise = line.noisy_sum(excess, half, ledger, "newton_clipped", share)
     shown = max(total.item() + excess.n - LIKELY * noise, 0)
-    return DOUBLINGS * shown * half / excess.n
+    return TAIL * shown * half / excess.n

@@ -18,8 +18,8 @@ MARGIN = 2.0
 # Noise of this share of the rows, or of the target's scale, is slight. A choice of
 # radius is paid to have no more, and clipping is not tightened to have less.
 SLIGHT = 0.01
-# A radius leaves out about as many rows as its noise would hide, and in a long tail
-# they hold this many deviations of that noise.
+# A tail like x⁻¹·⁵, as of wealth, holds about this many times what one more doubling of
+# a radius would let in. That is about as much as the radius's noise would hide.
 TAIL = 3.0
 # Clipping puts a move of the model off by about this share of itself.
 CLIPPING_ERROR = 0.3

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
 import numpy as np
 import opendp.prelude as dp
@@ -78,17 +79,32 @@ def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch)
     assert_allclose(spent.epsilon, 5)
 
 
-@pytest.mark.xfail(
-    reason="noise fakes a scale for it in 1% to 3% of fits",
-    raises=PrivacyWarning,
-    strict=True,
-)
+@cache
+def constant_column_fits(delta):
+    models = (
+        PrivateHeavyTailedMean(5.0, delta=delta, random_state=s) for s in range(100)
+    )
+    return [model.fit(X * [1, 0]) for model in models]
+
+
 @pytest.mark.filterwarnings("ignore:With `random_state` set")
 @pytest.mark.parametrize("delta", [1e-6, 0])
-def test_a_constant_column_never_warns(delta):
-    for seed in range(100):
-        model = PrivateHeavyTailedMean(5.0, delta=delta, random_state=seed)
-        assert abs(model.fit(X * [1, 0]).location_[1]) < 0.01
+def test_a_constant_column_never_warns_and_any_noise_in_it_is_stated(delta):
+    for model in constant_column_fits(delta):
+        assert abs(model.location_[1]) <= 3 * model.noise_scale_[1]
+
+
+FAKE_SCALE = pytest.mark.xfail(
+    reason="noise fakes a scale for it in 1% to 3% of fits",
+    raises=AssertionError,
+    strict=True,
+)
+
+
+@pytest.mark.filterwarnings("ignore:With `random_state` set")
+@pytest.mark.parametrize("delta", [pytest.param(1e-6, marks=FAKE_SCALE), 0])
+def test_a_constant_column_keeps_its_value(delta):
+    assert all(abs(model.location_[1]) < 0.01 for model in constant_column_fits(delta))
 
 
 @pytest.mark.parametrize("pure", [True, False])

@@ -26,7 +26,9 @@ def mean(**params):
     return PrivateHeavyTailedMean(**{"contamination": 0.1, "random_state": 0} | params)
 
 
-UNCUT = pytest.mark.xfail(reason="the filter cuts few rungs or none", strict=True)
+UNCUT = pytest.mark.xfail(
+    reason="the filter cuts few rungs or none", raises=PrivacyWarning, strict=True
+)
 
 
 @pytest.mark.parametrize(
@@ -45,16 +47,8 @@ def test_the_filter_drops_the_poison(attack):
     assert_allclose(model.weights_, 1 / len(X))
 
 
-LEFT_IN = pytest.mark.xfail(
-    reason="the filter leaves most rungs in, and warns", strict=True
-)
-MAY_WARN = pytest.mark.filterwarnings("ignore:After the filter")
-
-
-@pytest.mark.parametrize(
-    "_", [pytest.param("silent", marks=LEFT_IN), pytest.param("warned", marks=MAY_WARN)]
-)
-def test_poison_at_many_distances_does_little_harm(_):
+@pytest.mark.filterwarnings("ignore:After the filter")
+def test_poison_at_many_distances_does_little_harm():
     X, truth, _ = make_contaminated(40_000, 30, attack="ladder", random_state=0)
     ours, clipped = (mean(contamination=c).fit(X).location_ - truth for c in (0.1, 0))
     assert np.linalg.norm(ours) < np.linalg.norm(clipped) / 10

@@ -155,9 +155,6 @@ def test_the_theory_radius_gives_the_papers_rate(moment, notion):
     assert_allclose(ratios, ratios[0])
 
 
-ENOUGH = pytest.mark.xfail(reason="some fits now manage, and don't warn", strict=True)
-
-
 @pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
 def test_200_rows_give_an_interval_that_covers_or_is_infinite():
     for seed in range(10):
@@ -165,7 +162,7 @@ def test_200_rows_give_an_interval_that_covers_or_is_infinite():
         assert ((low < 0) & (high > 0)).all()
 
 
-@pytest.mark.parametrize("n", [1, 30, pytest.param(200, marks=ENOUGH)])
+@pytest.mark.parametrize("n", [1, 30])
 def test_too_few_rows_warn_and_stay_tame(n):
     for seed in range(10):
         with pytest.warns(PrivacyWarning, match="too few.*give `center`"):

@@ -210,11 +210,6 @@ def test_missing_entries_are_omitted(n):
         fit(np.nan_to_num(X, nan=np.inf), nan_policy="omit")
 
 
-TOO_WIDE = pytest.mark.xfail(
-    reason="the allowance for bias takes the tail for a long one", strict=True
-)
-
-
 @pytest.mark.parametrize("n", [1500, 20000])
 def test_intervals_with_missing_entries_are_narrow(n):
     X = np.column_stack([2000 + 9 * NORMAL[:n, 0], np.exp(NORMAL[:n, 1])])
@@ -362,7 +357,11 @@ def test_means_by_group_cover_for_the_cost_of_one_fit():
     assert (list(frame.key), set(frame.column)) == (keys, {"cost"})
 
 
-@TOO_WIDE
+@pytest.mark.xfail(
+    reason="the allowance for bias takes the tail for a long one",
+    raises=AssertionError,
+    strict=True,
+)
 def test_intervals_by_group_are_narrow():
     rng, means = np.random.default_rng(0), np.array([10, 30, 20])
     for seed in range(40):

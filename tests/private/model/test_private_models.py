@@ -383,7 +383,9 @@ def levels(seed):
     return model.predict(X).sum() / spending.sum(), rate / 0.02
 
 
-NOISY_LEVEL = pytest.mark.xfail(reason="one fit's total has 7% of noise", strict=True)
+NOISY_LEVEL = pytest.mark.xfail(
+    reason="one fit's total has 7% of noise", raises=AssertionError, strict=True
+)
 
 
 @MAY_BE_WEAK
@@ -490,7 +492,11 @@ def test_bad_weights_cost_nothing(params):
     assert budget.n_fits == 0
 
 
-@pytest.mark.xfail(reason="columns of one size share a scale in silence", strict=True)
+@pytest.mark.xfail(
+    reason="columns of one size share a scale in silence",
+    raises=pytest.fail.Exception,
+    strict=True,
+)
 def test_sharing_a_scale_gives_a_warning():
     rng = np.random.default_rng(0)
     X = 50 * rng.standard_normal((1500, 60)) + 100 * rng.standard_normal((1500, 1))

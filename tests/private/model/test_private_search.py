@@ -629,7 +629,11 @@ def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
     assert abs(np.ptp(found.scores) - worse) < 4 * found.noise.max() < 0.015
 
 
-@pytest.mark.xfail(reason="a trial's gap is not that of a whole fit", strict=True)
+@pytest.mark.xfail(
+    reason="a trial's gap is not that of a whole fit",
+    raises=AssertionError,
+    strict=True,
+)
 def test_classifiers_that_differ_in_few_rows_get_their_true_gap():
     grid = {"alpha": [0, 0.3]}
     labels = np.where(X @ [1, -1, 0.5] > 0.3, "yes", "no")
