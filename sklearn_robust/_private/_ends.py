@@ -19,9 +19,8 @@ from ._units import Units, observed_shares
 
 # With no more than this, a ball adds nothing to a box, and the ends are its only radii.
 FEW_COLUMNS = 2
-# No end is looked for if a doubling would have to let in over this share of the rows.
-MAX_END_PRICE = 0.15
-# Ends that leave out over this share of the rows have missed them.
+# Ends that leave out over this share of the rows have missed them, and none is looked
+# for if a doubling would have to let in as many.
 MOST_CLIPPED = 0.25
 # A public bound within this many usual distances of the centre is not worth improving.
 NEAR_BOUND = 3.0
@@ -64,7 +63,7 @@ def private_box(
     sought = limits > NEAR_BOUND * usual
     each = share / max(int(sought.sum()), 1)
     price = radius_price(ledger, each, 0, view.n) if share else np.inf
-    if not (sought.any() and price <= MAX_END_PRICE * view.n):
+    if not (sought.any() and price <= MOST_CLIPPED * view.n):
         known = np.isfinite(limits).all() and limits.any()
         ends, index = limits * [[-1], [1]], np.full_like(limits, k)
         return Box(ends, limits, 0 * limits, index) if known else None
