@@ -100,6 +100,10 @@ class Octaves:
         single = self.shares[..., np.diff(STARTS) == 1]
         return (single[..., 1:] + single[..., :-1]).max(axis=(1, 2))
 
+    def tied(self, total: Array | float) -> Array:
+        """Whether most of a `total` share may be in one bin, as tied entries are."""
+        return self.shares.max(axis=(1, 2)) + self.noise > total / 2
+
     @property
     def rough(self) -> Array:
         """Whether the highest bin that shows is a wide one."""
@@ -228,7 +232,7 @@ class Units:
     `usual` is the RMS of its untied entries: in that unit a rare category lies 1 out,
     and is no outlier. If they were measured, `seen` counts those that showed, `typical`
     is their geometric mean, and up to about `blind` entries in a bin may not show. A
-    column is `unsettled` if the cost ran out before its centre reached its rows.
+    column is `unsettled` if its centre did not reach its rows, or lost sight of them.
     """
 
     center: Array
@@ -359,7 +363,7 @@ class Survey:
 
             # What shows in a wide bin is looked at again, in single octaves.
             rough = pending & found.rough
-            move, needed = self._moves(found, cheap)
+            move, needed = self._moves(found, center, cheap)
             move *= pending & ~rough & (not fixed)
             far = np.where(pending, rough | (needed & (move != 0)), far)
             target, pending = np.nan_to_num(center + move), rough | (move != 0)
@@ -368,16 +372,22 @@ class Survey:
         mean, rms, typical = found.moments(total)
         rms, seen = rms * np.sqrt(total), found.seen
         usual = np.nan_to_num(rms / np.sqrt(np.clip(seen, 1 / rows.n, 1)))
+        # A centre that has closed in on a tied value sees only that, or only noise.
+        closed = (usual > 0) & (usual < sqrt(RESOLUTION) * np.abs(center))
+        far |= closed & (found.tied(total) | (seen < SURE * found.noise))
         blind = PEAK * found.noise * rows.n
         return Units(
             center, mean, rms, usual, far, seen * rows.n, typical, blind, found.sides
         )
 
-    def _moves(self, found: Octaves, cheap: bool) -> tuple[Array, Array]:
+    def _moves(self, found: Octaves, center: Array, cheap: bool) -> tuple[Array, Array]:
         """How far to move each centre, and whether it is far from its rows."""
         total = observed_shares(self.rows)
         median, rms = found.median(total), found.moments(total)[1]
         needed = found.fullest > (CONCENTRATED - self.poison) * total
+        # A centre that closes in on a tied value loses sight of the other rows. If
+        # noise stopped it on the way, the last gap would pass for the column's scale.
+        needed |= found.tied(total) & (rms < NEAR * np.abs(center))
         # Any median is a better centre than zero, but few are worth a costly look.
         useful = np.abs(median) > (NEAR + 2 * SURE * found.noise) * rms
         # Rounding to two bits lands exactly on a tied value, such as a dummy's 1.

@@ -87,6 +87,14 @@ def test_a_minority_that_noise_hides_gives_no_confident_miss(X, params):
     assert np.mean((low <= truth) & (truth <= high)) >= 0.85
 
 
+@QUIET
+def test_a_column_that_is_mostly_one_odd_number_gives_no_confident_miss():
+    X = NORMAL[:600].copy()
+    X[:, 0] = np.where(np.arange(600) % 7, 37.3, 50 + 20 * X[:, 0])
+    low, high = np.transpose([fit(X, s).confidence_interval()[0] for s in range(30)])
+    assert np.mean((low <= X[:, 0].mean()) & (X[:, 0].mean() <= high)) >= 0.9
+
+
 def test_the_summary_shows_an_interval_beside_a_large_offset():
     fitted = fit(1.7e9 + 1000 * NORMAL[:, :1])
     printed = [float(x) for x in repr(fitted.summary()).splitlines()[1].split()[2:]]
