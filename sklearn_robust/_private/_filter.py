@@ -21,7 +21,7 @@ from ..privacy._internal import Ledger, count_sensitivity, histogram_sensitivity
 from ..sdp._internal import dual_response
 from ._clipping import along
 from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
-from ._shares import SHARES, SURE_COUNT
+from ._shares import SHARES
 from ._units import RARE_SHARE, Survey, Units
 
 # Rounds end after this many, or once this share of the poison allowed has been cut.
@@ -36,6 +36,8 @@ ALL_DIRECTIONS, N_DIRECTIONS = 10, 4
 # Bins are even in asinh(x / KNEE), for x in typical standard deviations: 0.12 wide near
 # the middle, and 4% wide far out. The outermost take all that lies beyond.
 KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
+# A bin counts if it, or the run of bins around it, tops this many deviations of noise.
+SURE_BIN = 4.25
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
 # Densities are averaged over this many bins, and a rise must top this many deviations.
@@ -107,9 +109,8 @@ def _cut_lines(
     share = SHARES["filter_histogram"] * ledger.left
     counts, noise = ledger.noisy("filter_histogram", counts, sensitivity, share)
 
-    # A bin counts if it, or the run of bins around it, surely holds rows.
     runs = uniform_filter1d(counts, WINDOW, axis=1) * sqrt(WINDOW)
-    shows = np.maximum(counts, runs) > ledger.as_rare_as(SURE_COUNT) * noise
+    shows = np.maximum(counts, runs) > ledger.as_rare_as(SURE_BIN) * noise
     proposals = []
     grid = np.sinh((np.arange(N_BINS + 1) - N_BINS / 2) * BIN_WIDTH)
     for j, (line, seen) in enumerate(zip(lines, counts.clip(0) * shows, strict=True)):
@@ -179,7 +180,7 @@ def _can_see(n: int, d: int, contamination: float, ledger: Ledger) -> bool:
     blur = moment_noise(d, ledger, SHARES["filter_moment"] * ledger.left) * d / n
     sensitivity = histogram_sensitivity(_n_directions(d) + 2)
     noise = ledger.deviation(sensitivity, SHARES["filter_histogram"] * ledger.left)
-    least = VISIBLE_POISON * ledger.as_rare_as(SURE_COUNT) / SURE_COUNT * noise
+    least = VISIBLE_POISON * ledger.as_rare_as(SURE_BIN) / SURE_BIN * noise
     in_moment = d <= MAX_MOMENT_WIDTH and blur <= max(contamination * d, 1)
     return in_moment and bool(contamination * n >= least)
 
