@@ -58,17 +58,29 @@ def _off_grid(table: Table, rows: Rows) -> Array:
     """The rows with a cell between or beside a dummy's values, given in steps."""
     between = partial(map_entries, function=lambda y: np.abs(y - y.round()) > WHOLE)
 
-    def counts(Y: Block, masses: Array) -> Array:
-        levels = [
-            map_entries(Y, lambda y, k=k: abs(abs(y) - k) <= WHOLE) for k in (1, 2)
-        ]
-        return np.stack([masses @ cells for cells in (between(Y), *levels)])
+    def at(level: float, Y: Block) -> Block:
+        return map_entries(Y, lambda y: abs(abs(y) - level) <= WHOLE)
 
-    off, ones, twos = rows.sum_blocks(counts, table.masses)
-    # Poison could have set the step, unless the ones outnumber the others without it.
-    dummies = (ones > table.bad + off) & (twos == 0)
-    dummies &= off <= count_plausible(table.bad)
+    def counts(Y: Block, w: Array) -> Array:
+        return np.stack([w @ between(Y), w @ at(1, Y), w @ at(2, Y) + w @ at(1 / 2, Y)])
+
+    weights = table.masses * np.stack([np.ones(rows.n), _oddness(table)])
+    (off, odd_off), (ones, odd_ones), (others, _) = rows.sum_blocks(counts, weights)
+    # A column with a level at twice another is a count.
+    dummies = (ones >= FEW) & (others == 0) & (off <= count_plausible(table.bad))
+    # Poison may have set the step, unless the ones outnumber the rest without it.
+    # Otherwise the honest rows are those that look the more ordinary in other ways.
+    dummies &= (ones > table.bad + off) | (odd_off * ones > odd_ones * off)
     return rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies)) > 0
+
+
+def _oddness(table: Table) -> Array:
+    """How far out each row lies, on a log scale, in its target and untied columns."""
+    problem = table.problem
+    norms = problem.rows.divided_by(np.where(table.steps, np.inf, 1)).norms()
+    if table.target is not None:
+        norms = np.hypot(norms, (problem.y - table.target.center) / table.target.scale)
+    return np.log1p(norms)
 
 
 def is_elsewhere(table: Table, group: Array, change: Array) -> Array:
