@@ -185,7 +185,8 @@ class Region:
         if self.ends is None:
             return whole
         # The ball's own allowance for rounding is ample.
-        widths = whole.l2 / 2 / self.radius * (self.ends[1] - self.ends[0])
+        allowance = Ball("l2", self.ball.d).sensitivity.l2 / 2
+        widths = allowance / self.radius * (self.ends[1] - self.ends[0])
         l1, l2 = float(widths.sum()), float(np.linalg.norm(widths))
         return Sensitivity(min(l1, whole.l1), min(l2, whole.l2))
 

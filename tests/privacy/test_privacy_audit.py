@@ -226,6 +226,16 @@ def test_no_release_reveals_more_than_was_charged(notion, path, monkeypatch):
         assert max(used) > 0.999  # the noise is no larger than it must be
 
 
+@pytest.mark.parametrize("clip", ["l2", "coordinate"])
+@pytest.mark.parametrize("notion", NOTIONS, ids=str)
+def test_opposite_corners_of_a_box_use_all_that_is_charged(notion, clip, monkeypatch):
+    high = np.array([1, 2, 3, 0.5])
+    params = {**GIVEN, "clip_radius": 10.0, "bounds": (-high, high), "clip": clip}
+    X = np.random.default_rng(0).standard_normal((500, 4))
+    pair = np.vstack([1e9 * high, X]), np.vstack([-1e9 * high, X])
+    assert 0.999 < audit_mean(notion | params, *pair, monkeypatch) <= 1
+
+
 ROUTES = {
     "center": ({"rho": 0.5}, (300, 40)),
     "units_entries": ({"rho": 0.5, "scale": 1}, (200, 50)),
