@@ -86,7 +86,7 @@ precondition : bool, default=True
 fit_intercept : bool, default=True
     Without an intercept, nothing is centred, and `center` is ignored.
 inference : bool, default=False
-    Whether to spend about half of the cost on the intervals that `summary` gives.
+    Whether to spend over half of the cost on the intervals that `summary` gives.
 $running""",
     "model_attributes": """
 coef_names_ : ndarray of shape (n_terms,)
