@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from math import sqrt
 
 import numpy as np
+from scipy.linalg import svd
 from scipy.optimize import brentq, minimize
 
 from .._rows import Block, Rows
@@ -188,7 +189,11 @@ def _whitened_basis(
         # Squaring lost half the digits of the thin directions, so measure them again.
         rough = principal_whitener(np.maximum(values, least), vectors)
         factor = principal_root(_moment(problem, weights, rough / spreads))
-        _, sizes, axes = np.linalg.svd(factor @ np.linalg.inv(rough).T)
+        factor = factor @ np.linalg.inv(rough).T
+        try:
+            _, sizes, axes = np.linalg.svd(factor)
+        except np.linalg.LinAlgError:  # the quick driver can fail on many equal values
+            _, sizes, axes = svd(factor, lapack_driver="gesvd")
         values, vectors, least = sizes**2, axes.T, EXACTLY_COLLINEAR * sizes[0] ** 2
     # Unit scale in a collinear direction leaves the model there as it is.
     whitener = principal_whitener(np.where(values > least, values, 1), vectors)

@@ -55,7 +55,7 @@ class Normal:
             mean, covariance = Rows(filled).mean_and_covariance(masses)
             covariance += conditional.reshape(d, d) / n
             # One row's worth of ridge, or EM would crawl toward any exact relation.
-            ridge = covariance.diagonal() / n
+            ridge = covariance.diagonal() / n + SINGULAR
             earlier, whitening = whitening, Whitening.of(mean, covariance, ridge, n)
             if converged := whitening.change_from(earlier) < EM_TOL * sqrt(d / n):
                 break

@@ -88,7 +88,7 @@ def robust_model(
         outcome = reweight(loop)
         fit, n_iter, reason = loop.fit(outcome.masses), loop.n_iter, outcome.stop_reason
         shares, inliers = outcome.masses / rest.masses, loop.inliers > 0
-        verdicts[:, judged] = shares, inliers, ~inliers, loop.influential()
+        verdicts[:, judged] = shares, inliers, ~inliers, loop.influential(columns.skew)
         n_apart = round(outcome.apart * len(places) / table.total)
     else:
         fit = solve(table.problem, table.masses, start, rough=False)

@@ -42,6 +42,8 @@ MAX_GROUPS = 8
 # A group among this many times as many other rows is just the rarer outcome there.
 # Categories make gaps of their own, as around the women who died on the Titanic.
 ODDS, CATEGORY_ODDS = 4.0, 2.0
+# An even column has no more skew than this, which is what poison can give a normal one.
+EVEN_SKEW = 0.6
 # Fits that may be tried on the way from the trimmed rows to the inliers.
 CHECKPOINTS = 10
 
@@ -153,15 +155,18 @@ class Reweighting:
             fit = solve(self.table.problem, masses, fit, rough=False)
         return replace(fit, model=self._limit.nearest(fit.model))
 
-    def influential(self) -> Array:
-        """The inliers with a far feature, if they harm the others' fit.
+    def influential(self, skews: Array) -> Array:
+        """The inliers that are far out in an even column, if they harm the others' fit.
 
-        They may be slips of a unit, or an honest tail along which the trend bends.
+        They may be slips of a unit, or an honest tail along which the trend bends. A
+        column's ties or skew would foretell the latter.
         """
-        far = (self._distances > 1) & (self.inliers > 0)
-        return far & (
-            far.any() and has_intervals(self._fit) and self._harms(Group(far))
-        )
+        even = (skews < EVEN_SKEW) & (self.table.steps == 0) & has_intervals(self._fit)
+        if not even.any():
+            return np.zeros(len(self.inliers), bool)
+        bulk = replace(self._bulk, reach=np.where(even, self._bulk.reach, np.inf))
+        far = (bulk.distances(self.table) > 1) & (self.inliers > 0)
+        return far & (far.any() and self._harms(Group(far)))
 
     @cached_property
     def _limit(self) -> ShiftLimit:

@@ -82,8 +82,10 @@ def inference(
         if (counted != inliers).any():
             other = solve(problem, weights * counted, fit, rough=False)
             found.append(_usual(problem, other, weights * counted, groups))
-    fits, errors, freedoms = zip(*found, strict=True)
-    return Inference(np.stack(fits), np.stack(errors), freedoms[0])
+    fits, errors, freedoms = map(np.array, zip(*found, strict=True))
+    # A term that only another fit leaves free is not in doubt for that.
+    fits, errors = (np.where(np.isinf(errors), a[0], a) for a in (fits, errors))
+    return Inference(fits, errors, int(freedoms[0]))
 
 
 def _usual(

@@ -470,3 +470,10 @@ def test_explain_gives_a_dropped_labels_deviance():
     model = classifier().fit(A, b)
     deviances = -2 * np.log(model.predict_proba(planted)[:, 2])
     assert_allclose(model.explain(A, b)[-100:, -1], deviances)
+
+
+def test_a_wide_table_with_many_constant_columns_is_fitted():
+    rng = np.random.default_rng(140)
+    X = np.where(rng.random(64) < 0.4, 7, rng.lognormal(5, 1.2, (40, 64)))
+    y = rng.normal(size=40)
+    assert_allclose(regressor().fit(X, y).predict(X), y, atol=1e-6)
