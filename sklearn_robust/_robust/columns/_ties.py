@@ -67,7 +67,8 @@ class Ties:
         listed = (levels.sum() > 0) & (cells.sum(~level) < FEW) & (center % 1 == 0)
         listed &= (np.abs(lowest - 1) > WHOLE) & ~smeared
         last = (levels.ratios >= TIERS) | (levels.beyond <= 0)
-        top = np.where(listed, levels.least(levels.size, last), 0)
+        top = step * (2 * levels.sum() > count)  # a tier too, if most cells are levels
+        top = np.where(listed, levels.least(levels.size, last), top)
 
         room = np.where(listed, np.inf, (step / cells.quantile(1 / 4)).clip(1, ROOM))
         variance = cells.sum(steps**2) / n - (cells.sum(steps) / n) ** 2

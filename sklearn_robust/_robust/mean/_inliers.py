@@ -152,7 +152,13 @@ class Inliers:
         self.inliers, self.mass = masses, float(masses.sum())
         self.drawn = self.sample[masses[self.sample] > 0]
         self.bulk = self._bulk()
-        self.inlier_spectrum = self.spectrum_of(masses, self.backend.width, self.noise)
+        spectrum = self.spectrum_of(masses, self.backend.width, self.noise)
+        self.inlier_spectrum, squares = spectrum, self.pruned.norms**2
+        if self.assumed.sigma is None:
+            # Once the bad rows are out, the trace is the better estimate.
+            trace = masses @ squares / self.mass - spectrum.mean @ spectrum.mean
+            variance = max(float(trace), spectrum.top) / self.pruned.rows.d
+            self.bulk = min(self.bulk, variance)
         for stale in "inlier_columns", "look_normal", "projection":
             vars(self).pop(stale, None)
 
@@ -178,10 +184,14 @@ class Inliers:
     @cached_property
     def look_normal(self) -> bool:
         """Whether the inliers' norms are as nearly equal as normal rows' are."""
+        d, unit = self.pruned.rows.d, self.pruned.unit
+        # Rows of dummies have equal norms too, so floors must be a small part.
+        floors = np.sum(self.assumed.floor) / unit
+        if d < MANY_COLUMNS or 4 * floors > d * self.bulk * unit:
+            return False
         norms = self.pruned.norms[self.drawn]
         deviation = np.median(np.abs(norms - np.median(norms))) / ndtri(0.75)
-        even = deviation <= NORMAL_NORMS * sqrt(self.bulk / 2)
-        return bool(even and self.pruned.rows.d >= MANY_COLUMNS)
+        return bool(deviation <= NORMAL_NORMS * sqrt(self.bulk / 2))
 
     @property
     def within_noise(self) -> bool:

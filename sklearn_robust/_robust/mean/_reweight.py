@@ -221,14 +221,12 @@ class Reweighting(Inliers):
         masses, mean = self.inliers[group.rows], self.inlier_spectrum.mean
         offset = (rows.combine(masses / masses.sum()) - mean) / (1 - share)
         length = float(np.linalg.norm(offset))
-        variance = max(group.variance, share * (1 - share) * length**2)
-        if lumpy and variance * unit**2 <= TAIL_ALLOWANCE:
-            return True
-        if not (self.floor and length):
-            return False
-        # A rare category may move the mean as far as ε would with its floor's variance.
-        line = offset[None] / length
+        line = offset[None] / (length or 1)
         floor = np.sum(self.assumed.floor * self.backend.lift(line) ** 2) / unit**2
+        variance = max(group.variance, share * (1 - share) * length**2)
+        if variance <= TAIL_ALLOWANCE * (unit**-2 if lumpy else floor):
+            return True
+        # A rare category may move the mean as far as ε would with its floor's variance.
         # If near, its median decides, or its tail would take its ordinary cells along.
         middle = abs(np.median(rows.project(line)) - line[0] @ (mean - share * offset))
         length = middle if middle < min(length, FAR * sqrt(floor)) else length
