@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from ..._rows import Rows
 from ..._typing import Array
 from ._counts import APART_SLACK
-from ._tails import FEW, GAP, Tails
+from ._tails import ALARM, FEW, GAP, Tails
 
 # A sample with fewer cells than this off a tie says too little, so all rows are read.
 # A value that so many cells would show twice is one of the column's *levels*.
@@ -56,6 +56,7 @@ class Ties:
         So that poison just off a tie can't make honest cells look far, none is far that
         is within a few times the `unit`. `nines` marks the tails that end in a code.
         """
+        every, cells = cells, _innermost(cells, most, unit, nines.any(axis=0))
         count = cells.sum()
         level = cells.mass >= 2 * np.maximum(count / ENOUGH, 1)[cells.tail]
         lowest = cells.least(cells.size, level | (np.abs(cells.size - 1) <= WHOLE))
@@ -66,9 +67,8 @@ class Ties:
         levels = cells.where(level)
         listed = (levels.sum() > 0) & (cells.sum(~level) < FEW) & (center % 1 == 0)
         listed &= (np.abs(lowest - 1) > WHOLE) & ~smeared
-        last = (levels.ratios >= TIERS) | (levels.beyond <= 0)
         top = step * (2 * levels.sum() > count)  # a tier too, if most cells are levels
-        top = np.where(listed, levels.least(levels.size, last), top)
+        top = np.where(listed, levels.quantile(1), top)
 
         room = np.where(listed, np.inf, (step / cells.quantile(1 / 4)).clip(1, ROOM))
         variance = cells.sum(steps**2) / n - (cells.sum(steps) / n) ** 2
@@ -84,12 +84,24 @@ class Ties:
         nearest = (step > 0) * TIERS * np.maximum(tier, unit)
 
         shoulder = np.maximum(step, top)
-        shoulder[cells.sum(cells.size > shoulder[cells.tail]) == 0] = np.inf
+        shoulder[every.sum(every.size > shoulder[every.tail]) == 0] = np.inf
         return cls(step, step * np.sqrt(variance), start, nearest, shoulder)
 
     @classmethod
     def none(cls, d: int) -> Self:
         return cls(zero := np.zeros(d), zero, zero, zero, zero + np.inf)
+
+
+def _innermost(cells: Tails, most: float, unit: Array, coded: Array) -> Tails:
+    """The cells before the first wide gap, as codes can outnumber a rare category."""
+    ratios = cells.ratios
+    wide = (ratios >= TIERS) & (cells.within * np.log(ratios) >= -np.log(ALARM))
+    wide &= (cells.size * ratios >= TIERS * unit[cells.tail]) & (cells.beyond <= most)
+    # But a level that outnumbers the bad rows is a category, if it can be one.
+    largest = (MAX_CATEGORY * unit * ~coded)[cells.tail]
+    category = (APART_SLACK * cells.mass > most) & (cells.size <= largest)
+    gaps = wide & ~(np.roll(category, -1) & (cells.mass < FEW))
+    return cells.where(cells.size <= cells.least(cells.size, gaps)[cells.tail])
 
 
 def _steps(
