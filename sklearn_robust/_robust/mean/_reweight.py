@@ -254,8 +254,10 @@ class Reweighting(Inliers):
             return None
         if self.max_shift >= 1 and not self.assumed.bounded and self._within_limits():
             return None
-        self._trimmed = self._trim()
-        return self._trimmed.masses, self._trimmed.scores
+        trimmed = self._trimmed = self._trim()
+        # Partly trimmed rows score alike at the optimum, so they rank by their shares.
+        shares = (trimmed.masses / self.pruned.rows.masses).round(2)
+        return trimmed.masses, np.lexsort((trimmed.scores, -shares)).argsort()
 
     def _within_limits(self) -> bool:
         """Whether a rough solve on a sample puts the inliers within the limits.
