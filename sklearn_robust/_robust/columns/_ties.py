@@ -56,7 +56,7 @@ class Ties:
         So that poison just off a tie can't make honest cells look far, none is far that
         is within a few times the `unit`. `nines` marks the tails that end in a code.
         """
-        every, cells = cells, _innermost(cells, most, unit, nines.any(axis=0))
+        every, cells = cells, _innermost(cells, most, unit, nines[0] | nines[1])
         count = cells.sum()
         level = cells.mass >= 2 * np.maximum(count / ENOUGH, 1)[cells.tail]
         lowest = cells.least(cells.size, level | (np.abs(cells.size - 1) <= WHOLE))
