@@ -71,7 +71,9 @@ def _off_grid(table: Table, rows: Rows) -> Array:
     # Poison may have set the step, unless the ones outnumber the rest without it.
     # Otherwise the honest rows are those that look the more ordinary in other ways.
     dummies &= (ones > table.bad + off) | (odd_off * ones > odd_ones * off)
-    return rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies)) > 0
+    # Where that errs, honest cells are off the grid too, but in few columns.
+    odd = rows.map_rows(lambda Y: between(Y) @ (1.0 * dummies))
+    return odd > table.quantile(odd, 1 - count_plausible(table.bad) / table.total)
 
 
 def _oddness(table: Table) -> Array:
