@@ -15,7 +15,7 @@ from ..._rows import Rows
 from ..._typing import Array, silent
 from ...sdp._internal import highest_kept, new_directions
 from ..columns import Columns
-from ..loop import core_groups
+from ..loop import MAX_CORE_COLUMNS, column_core, core_groups
 from ..mean import prune
 from ._axes import OVERSAMPLES, ROUNDING, AxisFinder
 from ._reweight import Reweighting, Room, Settings, Weighting
@@ -120,8 +120,12 @@ def _weighting(table: Array, near: Array, room: Room, settings: Settings) -> Wei
     scale = np.hypot(bulk, np.sqrt(room.ridge.diagonal()))
     scale[scale == 0] = 1
     rows = Rows(table / scale, threads=raw.threads, caps=raw.caps)
+    # A narrow table's own columns show which groups are categories, and its axes don't.
     top = replace(rows, X=rows.X[:, : min(rows.d - 1, OVERSAMPLES)])
-    core = [*core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near)]
+    if raw.d < MAX_CORE_COLUMNS:
+        core = [*column_core(raw, room.columns, settings.rng)]
+    else:
+        core = [*core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near)]
     room = replace(room, ridge=room.ridge / scale / scale[:, None])
     return Reweighting(rows, raw.masses * near, room, settings, core).run()
 

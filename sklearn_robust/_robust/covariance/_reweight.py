@@ -10,8 +10,9 @@ weight only where the tail along some line is over its limit (`_lines`).
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
+from itertools import chain
 from math import log, sqrt
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..._typing import Array, Progress, silent
 from ..._whitening import Whitening, auto_shrinkage, shrunk, symmetric_roots
 from ...sdp._internal import Spectrum, highest_kept
 from ..columns import FEW, Columns, good_mass
-from ..loop import EXACT, FAR, Allowance, Group, Path, Tail, reweight
+from ..loop import EXACT, FAR, MAX_CORE_COLUMNS, Allowance, Group, Path, Tail, reweight
 from ..mean import MANY_COLUMNS, kish_ratio, row_labels
 from ._lines import POISON_SKEW, chance, heavy_lines, loads, while_normal
 from ._outer import NORMAL_VARIANCE, OuterProducts
@@ -33,6 +34,8 @@ ROOT_SPREAD = 0.4
 # A gap is evidence against tails that fall as these powers. The first has a fourth
 # moment, which a covariance needs. The second is for columns with no ties or skew.
 HEAVY_INDEX, LIGHT_INDEX = 4.0, 8.0
+# A lump in one column lies this many scales out, where a few rows double its variance.
+LUMP = 4.0
 # The filter takes some good rows along. Rows that it can't make normal in these steps,
 # for this many times ε, have tails of their own.
 FILTER_STEPS, FILTER_SLACK = 8, 1.5
@@ -76,6 +79,30 @@ class Room:
         """Whether no column is tied, or more skewed than poison and chance make one."""
         skewed = self.columns.skew.max() > 2 * log(POISON_SKEW)
         return not (skewed or self.columns.floor.any())
+
+    @cached_property
+    def lumps(self) -> list[Group]:
+        """Groups past a gap in one untied column, on a side to which it is not skewed.
+
+        Zeros that stand for missing values are such. They may be too near for any other
+        test, and yet double their column's variance.
+        """
+        columns, raw, found = self.columns, self.raw, list[Group]()
+        untied = (columns.grain == 0) & columns.varies
+        if raw.d >= MAX_CORE_COLUMNS or not untied.any():
+            return found
+        rows = replace(columns.filled(raw), precise=True).about(columns.center)
+        lines = rows.divided_by(columns.scale).project(np.eye(raw.d)[untied])
+        for side in chain(lines, -lines):
+            if side.max() < LUMP:
+                continue
+            low, high = (highest_kept(side, raw.mass * k / 6, raw.caps) for k in (1, 5))
+            if high > -(POISON_SKEW**2) * low:
+                continue
+            counts = raw.masses / raw.masses.mean()
+            cuts = Tail(side, raw.masses, counts, ROOT_SPREAD, HEAVY_INDEX).cuts()
+            found += [Group(side > c) for c in cuts if np.median(side[side > c]) > LUMP]
+        return found
 
     def excused(self, group: Array) -> Array:
         """The rows of a group that make up most of a category, and are not far out."""
@@ -143,8 +170,8 @@ class Reweighting:
         return Weighting(masses, n, self.n_iter, n_apart, reason)
 
     def groups(self) -> Iterator[Group]:
-        """The core's, and then those at either end of the top direction."""
-        yield from self.core
+        """The core's, the columns', and those at either end of the top direction."""
+        yield from chain(self.core, self.room.lumps)
         view, rows = self.view, self.inliers > 0
         if view.spectrum.top <= view.edge or self.n_iter >= self.settings.max_iter:
             return

@@ -126,3 +126,37 @@ def test_whole_sample_weights_are_repeated_rows(fit):
 def test_bad_input_names_its_cause(fit, rows, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         fit(rows)
+
+
+def ordinary_table(seed, n=2000):
+    """A size, a skewed income, a dummy, a rare refund and a price with a rare tier."""
+    rng = np.random.default_rng(seed)
+    refunds = (rng.random(n) < 0.07) * rng.lognormal(3, 0.7, n)
+    prices = rng.choice([10, 20, 50, 200], n, p=[0.5, 0.3, 0.17, 0.03])
+    others = rng.normal(32, 6, n), rng.lognormal(10, 0.5, n), rng.random(n) < 0.5
+    return np.column_stack([*others, refunds, prices, rng.normal(prices, 10)])
+
+
+def variances(kind, table):
+    fitted = kind(random_state=0).fit(table)
+    matrix = fitted.get_covariance() if kind is RobustPCA else fitted.covariance_
+    return matrix.diagonal()
+
+
+@pytest.mark.parametrize("kind", [RobustCovariance, RobustPCA])
+@pytest.mark.parametrize("seed", range(3))
+def test_zeros_for_missing_values_go_and_a_rare_amount_stays(kind, seed):
+    table = ordinary_table(seed)
+    clean = table.var(axis=0)
+    table[:100, 0] = 0
+    assert_allclose(variances(kind, table)[[0, 3]], clean[[0, 3]], rtol=0.3)
+
+
+@pytest.mark.parametrize("kind", [RobustCovariance, RobustPCA])
+def test_a_missing_entry_beside_mostly_zero_columns(kind):
+    rng = np.random.default_rng(0)
+    table = (rng.random((1000, 2)) < 0.1) * rng.lognormal(3, 1, (1000, 2))
+    plain = table.mean(axis=0)
+    table[0, 0] = np.nan
+    fitted = kind(nan_policy="omit", random_state=0).fit(table)
+    assert_allclose(location(fitted), plain, rtol=0.05)
