@@ -26,8 +26,8 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
     """Robust mean and covariance, in place of :class:`~sklearn.covariance.MinCovDet`.
 
     It removes any group that stands apart, and trims a tail that holds too much of the
-    variance along some line. Most clean tables give the sample covariance. There may be
-    up to 1024 columns, and their units don't matter.
+    variance along some line. Clean rows with light tails give the sample covariance.
+    There may be up to 1024 columns, in any units.
 
     Parameters
     ----------
