@@ -77,8 +77,8 @@ def robust_model(
     table, flips, start = tuned(table, n, auto=alpha is None)
     problem = replace(problem, alphas=table.problem.alphas)
 
-    # Each row's share of its weight, and whether it is an inlier, apart or influential.
-    verdicts = np.zeros((4, len(table.masses)))
+    # The masks are of the inliers, the rows apart, and the influential ones.
+    kept, masks = np.zeros(len(table.masses)), np.zeros((3, len(table.masses)), bool)
     if table.bad:
         judged = without_odd_cells(table, scale)
         rest = table.take(np.flatnonzero(judged))
@@ -87,21 +87,28 @@ def robust_model(
         )
         outcome = reweight(loop)
         fit, n_iter, reason = loop.fit(outcome.masses), loop.n_iter, outcome.stop_reason
-        shares, inliers = outcome.masses / rest.masses, loop.inliers > 0
-        verdicts[:, judged] = shares, inliers, ~inliers, loop.influential(columns.skew)
+        kept[judged], inliers = outcome.masses / rest.masses, loop.inliers > 0
+        masks[:, judged] = inliers, ~inliers, loop.influential(columns.skew)
+        del loop  # which holds several vectors, while the intervals need more
         n_apart = round(outcome.apart * len(places) / table.total)
     else:
         fit = solve(table.problem, table.masses, start, rough=False)
-        verdicts[:2], n_iter, n_apart, reason = 1, 1, 0, "no_bad_rows_allowed"
+        kept[:], masks[0], n_iter, n_apart, reason = (
+            1,
+            True,
+            1,
+            0,
+            "no_bad_rows_allowed",
+        )
 
     shares, weights = np.zeros(raw.n), weights / weights.max()
-    shares[used], masks = verdicts[0, places], verdicts[1:, places] > 0
+    shares[used], masks = kept[places], masks[:, places]
     groups = None if groups is None else groups[used]
     found = inference(problem, fit, weights[used], shares[used], masks, groups)
     weights = shares * weights / (shares @ weights)
     location = problem.rows.where(shares[used] > 0).mean(weights[shares > 0])
     reason = reason if fit.converged else "not_converged"
-    lost = not (usable.all() and verdicts[0].all())
+    lost = not (usable.all() and kept.all())
     for stage in columns, target or columns:
         reason = stage.stop_reason(reason, rows_lost=lost)
     coef, intercept = _in_user_units(problem, fit.model)
