@@ -27,7 +27,7 @@ from ..loop import (
 )
 from ._give_back import ShiftLimit, chance_excess
 from ._groups import HARMLESS, is_elsewhere, is_harmless
-from ._leverage import Bulk, mallows_shares
+from ._leverage import FAR, Bulk, mallows_shares
 from ._sandwich import has_intervals
 from ._sever import misleading
 from ._table import SAMPLE_ENTRIES, Table
@@ -162,7 +162,8 @@ class Reweighting:
         column's ties or skew would foretell the latter.
         """
         even = (skews < EVEN_SKEW) & (self.table.steps == 0) & has_intervals(self._fit)
-        if not even.any():
+        # Any large table has rows at the edge of its bulk, which need no refit.
+        if not even.any() or self._distances[self.inliers > 0].max() < FAR:
             return np.zeros(len(self.inliers), bool)
         bulk = replace(self._bulk, reach=np.where(even, self._bulk.reach, np.inf))
         far = (bulk.distances(self.table) > 1) & (self.inliers > 0)
