@@ -153,7 +153,7 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
 
     def _fit_rows(self, raw: Rows, columns: Columns, settings: Settings) -> Weighting:
         found = robust_scatter(raw, columns, settings)
-        n = found.weighting.n
+        n = found.weighting.masses.sum()  # equal rows count, as dummies make many
         location, scale, matrix = found.location, found.scale, found.covariance
         with np.errstate(over="ignore", invalid="ignore"):
             if self.assume_centered:

@@ -54,10 +54,9 @@ class Settings:
 
 @dataclass(frozen=True)
 class Weighting:
-    """The rows' `masses`, their effective number `n`, and how the loop ended."""
+    """The rows' `masses`, and how the loop ended."""
 
     masses: Array
-    n: float
     n_iter: int
     n_apart: int
     stop_reason: str
@@ -166,8 +165,7 @@ class Reweighting:
         if reason != "too_many_outliers":
             reason = self._reason or reason
         n_apart = round(outcome.apart * rows.n / rows.mass)
-        n = self.ess_ratio * masses.sum()
-        return Weighting(masses, n, self.n_iter, n_apart, reason)
+        return Weighting(masses, self.n_iter, n_apart, reason)
 
     def groups(self) -> Iterator[Group]:
         """The core's, the columns', and those at either end of the top direction."""

@@ -246,3 +246,10 @@ def test_the_audit_measures_the_whitened_covariance():
     clean = np.linalg.cholesky(np.cov(X.T, bias=True))
     assert found.clean_error < 1e-6
     assert_allclose(found.error, error(poisoned, clean), rtol=1e-5)
+
+
+def test_the_equal_rows_of_dummies_are_not_taken_for_few_rows():
+    rng = np.random.default_rng(0)
+    first = rng.random(2000) < 0.4
+    X = np.column_stack([first, first ^ (rng.random(2000) < 0.2)])
+    assert_allclose(fit(X).covariance_, np.cov(X.T, bias=True))
