@@ -2,6 +2,7 @@
 
 from ._box import Box
 from ._bulk import (
+    POISON_SKEW,
     Z_SCORE,
     column_medians,
     mean_and_deviation,

@@ -121,10 +121,10 @@ def _weighting(table: Array, near: Array, room: Room, settings: Settings) -> Wei
     scale[scale == 0] = 1
     rows = Rows(table / scale, threads=raw.threads, caps=raw.caps)
     # A narrow table's own columns show which groups are categories, and its axes don't.
-    top = replace(rows, X=rows.X[:, : min(rows.d - 1, OVERSAMPLES)])
     if raw.d < MAX_CORE_COLUMNS:
         core = [*column_core(raw, room.columns, settings.rng)]
     else:
+        top = replace(rows, X=rows.X[:, : min(rows.d - 1, OVERSAMPLES)])
         core = [*core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near)]
     room = replace(room, ridge=room.ridge / scale / scale[:, None])
     return Reweighting(rows, raw.masses * near, room, settings, core).run()

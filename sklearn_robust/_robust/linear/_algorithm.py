@@ -93,13 +93,8 @@ def robust_model(
         n_apart = round(outcome.apart * len(places) / table.total)
     else:
         fit = solve(table.problem, table.masses, start, rough=False)
-        kept[:], masks[0], n_iter, n_apart, reason = (
-            1,
-            True,
-            1,
-            0,
-            "no_bad_rows_allowed",
-        )
+        kept[:], masks[0] = 1, True
+        n_iter, n_apart, reason = 1, 0, "no_bad_rows_allowed"
 
     shares, weights = np.zeros(raw.n), weights / weights.max()
     shares[used], masks = kept[places], masks[:, places]

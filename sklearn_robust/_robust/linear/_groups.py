@@ -64,10 +64,12 @@ def _off_grid(table: Table, rows: Rows) -> Array:
     def counts(Y: Block, w: Array) -> Array:
         return np.stack([w @ between(Y), w @ at(1, Y), w @ at(2, Y) + w @ at(1 / 2, Y)])
 
-    weights = table.masses * np.stack([np.ones(rows.n), _oddness(table)])
-    (off, odd_off), (ones, odd_ones), (others, _) = rows.sum_blocks(counts, weights)
+    off, ones, others = rows.sum_blocks(counts, table.masses)
     # A column with a level at twice another is a count.
     dummies = (ones >= FEW) & (others == 0) & (off <= count_plausible(table.bad))
+    if not off[dummies].any():
+        return np.zeros(rows.n, bool)
+    odd_off, odd_ones, _ = rows.sum_blocks(counts, table.masses * _oddness(table))
     # Poison may have set the step, unless the ones outnumber the rest without it.
     # Otherwise the honest rows are those that look the more ordinary in other ways.
     dummies &= (ones > table.bad + off) | (odd_off * ones > odd_ones * off)

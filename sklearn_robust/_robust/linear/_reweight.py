@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._sco import Fit, Huber, Quantile, SquaredError, solve
 from ..._typing import Array, Progress
-from ..columns import in_emptied_columns
+from ..columns import POISON_SKEW, in_emptied_columns
 from ..loop import (
     DOMINANCE,
     MAX_CORE_COLUMNS,
@@ -27,7 +27,7 @@ from ..loop import (
 )
 from ._give_back import ShiftLimit, chance_excess
 from ._groups import HARMLESS, is_elsewhere, is_harmless
-from ._leverage import FAR, Bulk, mallows_shares
+from ._leverage import Bulk, mallows_shares
 from ._sandwich import has_intervals
 from ._sever import misleading
 from ._table import SAMPLE_ENTRIES, Table
@@ -42,8 +42,6 @@ MAX_GROUPS = 8
 # A group among this many times as many other rows is just the rarer outcome there.
 # Categories make gaps of their own, as around the women who died on the Titanic.
 ODDS, CATEGORY_ODDS = 4.0, 2.0
-# An even column has no more skew than this, which is what poison can give a normal one.
-EVEN_SKEW = 0.6
 # Fits that may be tried on the way from the trimmed rows to the inliers.
 CHECKPOINTS = 10
 
@@ -161,9 +159,10 @@ class Reweighting:
         They may be slips of a unit, or an honest tail along which the trend bends. A
         column's ties or skew would foretell the latter.
         """
-        even = (skews < EVEN_SKEW) & (self.table.steps == 0) & has_intervals(self._fit)
-        # Any large table has rows at the edge of its bulk, which need no refit.
-        if not even.any() or self._distances[self.inliers > 0].max() < FAR:
+        even = (
+            (skews < POISON_SKEW) & (self.table.steps == 0) & has_intervals(self._fit)
+        )
+        if not even.any():
             return np.zeros(len(self.inliers), bool)
         bulk = replace(self._bulk, reach=np.where(even, self._bulk.reach, np.inf))
         far = (bulk.distances(self.table) > 1) & (self.inliers > 0)

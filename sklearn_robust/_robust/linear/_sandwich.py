@@ -71,10 +71,8 @@ def inference(
     if problem.alphas.any() or not np.array_equal(shares, inliers):
         problem = replace(problem, alphas=0 * problem.alphas)
         fit = solve(problem, weights * inliers, fit, rough=False)
-    found, others = (
-        [_usual(problem, fit, weights * inliers, groups)],
-        [inliers & ~influential],
-    )
+    found = [_usual(problem, fit, weights * inliers, groups)]
+    others = [inliers & ~influential]
     # A class's tail is its surprising labels, and a group is removed for its place.
     if apart.any() and not isinstance(fit.loss, Classification):
         others.append(inliers | doubtful(_residuals(problem, fit), inliers, apart))

@@ -308,9 +308,12 @@ def test_refusals():
         classifier().fit(np.ones((9000, 2)), np.arange(9000) % 3000)
 
 
-@pytest.mark.parametrize("factor", [2, 2.5])
+@pytest.mark.parametrize("factor", [1.6, 2, 2.5])
 @pytest.mark.parametrize("column", ["bmi", "bp"])
-def test_an_interval_allows_for_slips_that_pass_for_a_tail(column, factor):
+def test_an_interval_allows_for_slips_that_pass_for_a_tail(column, factor, request):
+    if (column, factor) == ("bp", 1.6):
+        reason = "slips about four deviations out are too near to be doubted"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
     rows, targets = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     clean = sm.OLS(targets, sm.add_constant(rows)).fit().params[column]
     rows.loc[:19, column] *= factor
