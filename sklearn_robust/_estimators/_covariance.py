@@ -235,7 +235,7 @@ class RobustCovariance(ScatterEstimator, EmpiricalCovariance):
     def _distances(self, rows: Rows) -> Array:
         origin = np.zeros(len(self._whitener))
         lengths = distances_on_observed(
-            rows.about(self.location_), self._whitener, origin
+            rows.centered(self.location_), self._whitener, origin
         )
         with np.errstate(over="ignore"):
             return np.where(np.isnan(lengths), np.inf, lengths**2)

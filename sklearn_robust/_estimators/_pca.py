@@ -270,9 +270,9 @@ class RobustPCA(ScatterEstimator, PCA):
     def _centered(self, rows: Rows, variances: Array) -> tuple[Rows, Array | float]:
         """The rows with any missing entries imputed, and the log-density of those."""
         if not isinstance(rows, IncompleteRows):
-            return rows.about(self.mean_), 0.0
+            return rows.centered(self.mean_), 0.0
         X, logs = low_rank_completion(rows.X, self.mean_, self.components_, variances)
-        return Rows(X, threads=rows.threads).about(self.mean_), logs
+        return Rows(X, threads=rows.threads).centered(self.mean_), logs
 
     def __sklearn_tags__(self) -> Tags:
         tags = super(PCA, self).__sklearn_tags__()

@@ -199,7 +199,7 @@ class RobustLinearModel(Reporting, ABC):
         require_memory(
             EXPLAINED_BYTES * len(dropped) * array.shape[1], "The explanation"
         )
-        rows = as_rows(array, precise=True).about(self.location_)
+        rows = as_rows(array, precise=True).centered(self.location_)
         parts = distance_parts(rows, self.weights_ * self.support_, dropped)
         if y is None:
             return framed_like(X, parts, dropped)

@@ -139,7 +139,7 @@ class RobustCenterer(Centerer, RobustEstimator):
             plain /= 1 if found.metric.observed is None else found.metric.observed
         elif lost.any():  # only those rows need be read
             weights = (raw.masses * (1 - found.result.shares))[lost] / raw.mass
-            plain += rows.where(lost).about(plain).combine(weights)
+            plain += rows.where(lost).centered(plain).combine(weights)
         known = sampling(
             found.result, found.rows, found.metric, found.unfilled, doubted
         )

@@ -168,7 +168,7 @@ class RobustMeanSubGaussian(RobustCenterer):
         # Constant and repeated columns only make the same sphere look flat.
         kept = np.flatnonzero(result.weights)
         sample = raw.take(kept[:: 1 + len(kept) // COLUMN_SAMPLE])
-        n_distinct = sample.about(raw.row(kept[0])).distinct_columns()
+        n_distinct = sample.centered(raw.row(kept[0])).distinct_columns()
         if result.spread <= limit * sqrt(raw.d / n_distinct):
             return None
         return (

@@ -124,7 +124,7 @@ def noisy_sum(
 def standardized(rows: Rows, center: Array, scale: Array) -> Rows:
     """The view in which rows are clipped. A column of scale zero is zero in it."""
     center = np.where(scale > 0, center, 0)  # an overflow times 0 is NaN
-    return rows.about(center).divided_by(np.where(scale > 0, scale, np.inf))
+    return rows.centered(center).divided_by(np.where(scale > 0, scale, np.inf))
 
 
 def along(axes: Array, rows: Rows | LazyRows) -> LazyRows:

@@ -203,7 +203,7 @@ class Screen:
 
     def features(self, raw: Rows) -> Rows:
         """The rows, centred, scaled and safe to square."""
-        return standardized(raw, self.center, self.scale).within(LARGEST)
+        return standardized(raw, self.center, self.scale).clipped(LARGEST)
 
     def screened(self, raw: Rows, y: Array) -> LazyRows:
         """A classifier's gradients at zero, or a regression's rows with their targets.

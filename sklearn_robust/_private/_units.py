@@ -359,7 +359,7 @@ class Survey:
             drawn = np.arange(min(size, rows.n))  # the rows are in a secret order
             center, found.expected = target, expected
             terms = ledger, self.name, share, self.weights[drawn], self.poison
-            found.measure(rows.about(center).take(drawn), pending, most, *terms)
+            found.measure(rows.centered(center).take(drawn), pending, most, *terms)
 
             # What shows in a wide bin is looked at again, in single octaves.
             rough = pending & found.rough

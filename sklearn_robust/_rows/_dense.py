@@ -50,7 +50,7 @@ class Rows(Blocks):
     Products run in the dtype of the blocks and are summed in float64.
     """
 
-    def about(self, center: Array) -> Self:
+    def centered(self, center: Array) -> Self:
         """The view centred on a point in the units of X."""
         return replace(self, center=center.astype(self.exact_dtype, copy=False))
 
@@ -60,7 +60,7 @@ class Rows(Blocks):
             scale = scale if self.scale is None else self.scale * scale
         return replace(self, scale=scale)
 
-    def within(self, limit: float) -> Self:
+    def clipped(self, limit: float) -> Self:
         """The view with its entries cut to ±`limit`."""
         return replace(self, limit=limit)
 
@@ -71,7 +71,7 @@ class Rows(Blocks):
         unit = max(length, float(np.finfo(self.dtype).tiny))  # so it has an inverse
         return self.divided_by(unit), unit
 
-    def fast(self, length: float) -> Self:
+    def in_float32(self, length: float) -> Self:
         """The view in float32, for a search that needs only about six digits.
 
         `length` is a typical row's, and must be safe to square.

@@ -37,7 +37,7 @@ class IncompleteRows(Rows):
     def mean(self, weights: Array) -> Array:
         assert self.center is not None
         held = self.observed_under(weights)
-        total = self.raw().about(self.center).combine(weights)
+        total = self.raw().centered(self.center).combine(weights)
         return self.center + total / np.where(held > 0, held, 1)
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:

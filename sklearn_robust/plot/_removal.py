@@ -78,7 +78,7 @@ class RemovalDisplay:
         rows, weights = training_rows(estimator, X), to_host(estimator.weights_)
         shares, near = weights / weights.max(), to_host(estimator.location_)
         deviation = mean_and_deviation(rows.where(shares >= SUPPORT_SHARE), near)[1]
-        view = rows.about(near)
+        view = rows.centered(near)
         moves = view.mean(np.full(rows.n, 1 / rows.n)) - view.mean(weights)
         numbered = np.array([f"x{j}" for j in range(rows.d)])
         return cls(

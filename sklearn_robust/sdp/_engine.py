@@ -13,9 +13,9 @@ import numpy as np
 from .._rows import Rows
 from .._typing import Array
 from ._backends import Backend, GramBackend, make_backend
-from ._game import density_factor, play
+from ._game import density_factor, solve_game
 from ._krylov import BLOCK_WIDTH, FEW_DIRECTIONS, new_directions
-from ._simplex import best_response, highest_kept, trimmed_mean
+from ._simplex import best_response, order_statistic, trimmed_mean
 
 # Rounding in float32, which is twice as fast, is far under a gap of this size.
 SINGLE_PRECISION_TOL = 1e-3
@@ -53,7 +53,7 @@ class Subspace:
             self._known = np.vstack([self._known, added], dtype=self._dtype)
         return self._known
 
-    def about(self, center: Array) -> Array:
+    def centered(self, center: Array) -> Array:
         """Move the coordinates' origin, in place, as they can take much room."""
         Z, move = self.coordinates, center.copy()
         move[: len(self._origin)] -= self._origin
@@ -96,7 +96,7 @@ class Engine:
     def solve(self, keep: float, tol: float, max_iter: int) -> Certificate:
         """Weights and a density whose values are within `tol`, if `max_iter` allows."""
         keep = round(keep, 9)  # 0.55 × 40 must not ask for a sliver of a 23rd row
-        needed = highest_kept(self._norms, keep, self._rows.caps)
+        needed = order_statistic(self._norms, keep, self._rows.caps)
         rows, unit = self._rows.in_safe_unit(needed)
         spare = SPARE_SHARE * tol
         # No good solution uses remote rows, and they would ruin every sum of squares.
@@ -148,7 +148,7 @@ class Engine:
                 backend = GramBackend(rows, self._rng)
             # Directions are still missing, so a game need close only part of the gap.
             gap = max(tol, (1 - max(lower, 0) / upper) / 2) / 2
-            game = play(
+            game = solve_game(
                 subspace.coordinates,
                 keep,
                 rows.caps,

@@ -117,7 +117,7 @@ class Game:
         return threshold
 
 
-def play(
+def solve_game(
     Z: Array,
     keep: float,
     caps: Array | None = None,

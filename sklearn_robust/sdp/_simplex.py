@@ -44,7 +44,7 @@ def trimmed_mean(
     return float(total / keep), float(lowest[last])
 
 
-def highest_kept(scores: Array, keep: float, caps: Array | None = None) -> float:
+def order_statistic(scores: Array, keep: float, caps: Array | None = None) -> float:
     """The quantile of the scores that has a mass of `keep` at or under it."""
     if caps is None:
         last = ceil(keep) - 1

@@ -46,7 +46,7 @@ def test_products_match_numpy(shape, order, subset, kind, threads, monkeypatch):
     X[~kept] = 1e308
     rows = Rows(X, center, scale, threads=threads).where(kept)
     if kind != "exact":
-        rows = rows.fast(10.0 if kind == "rounded first" else 0.01)
+        rows = rows.in_float32(10.0 if kind == "rounded first" else 0.01)
     Y = (X[kept] - center) / scale
     V, w = rng.standard_normal((4, rows.d)), rng.random(rows.n).round(1)
 
@@ -85,7 +85,7 @@ def test_every_kind_joins_and_merges_its_blocks(hold, monkeypatch):
     X[:, -3:], center[-3:] = X[:, :3], center[:3]
     Y, V, w = X[index] - center, rng.standard_normal((3, 40)), rng.random(90)
     with config_context(array_api_dispatch=True):
-        rows = as_rows(hold(X)).about(center).take(index)
+        rows = as_rows(hold(X)).centered(center).take(index)
         assert_allclose(rows.toarray(), Y)
         assert_allclose(rows.norms(), np.linalg.norm(Y, axis=1))
         assert_allclose(rows.project(V), V @ Y.T)
@@ -95,7 +95,7 @@ def test_every_kind_joins_and_merges_its_blocks(hold, monkeypatch):
         assert_allclose(rows.extremes(), [-Y.min(axis=0), Y.max(axis=0)])
         assert rows.distinct_columns() == 37
         X[10, 0] = 1e300
-        assert_allclose(as_rows(hold(X)).about(center).norms()[10], 1e300)
+        assert_allclose(as_rows(hold(X)).centered(center).norms()[10], 1e300)
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -114,7 +114,7 @@ def test_fast_products_suit_any_dtype_and_width(dtype, k):
     rng = np.random.default_rng(0)
     X, center = rng.normal(3, 9, (500, 30)).astype(dtype), np.full(30, 3.0)
     index, V = np.arange(20, 500), rng.standard_normal((k, 30))
-    rows = Rows(X).about(center).take(index).fast(50.0)
+    rows = Rows(X).centered(center).take(index).in_float32(50.0)
     Y, w = X[index] - center, np.full(480, 1 / 480)
     assert_allclose(rows.project(V), V @ Y.T, atol=1e-3)
     assert_allclose(rows.moment_times(w, V), V @ (Y.T * w) @ Y, atol=1e-3)

@@ -80,9 +80,9 @@ def column_medians(rows: Rows, epsilon: float, rng: np.random.Generator) -> Arra
 
 def mean_and_deviation(rows: Rows, near: Array) -> tuple[Array, Array]:
     """Each column's plain mean and standard deviation, given a point among the rows."""
-    extents = rows.about(near).extents()
+    extents = rows.centered(near).extents()
     # Dividing by the extents first keeps the squares from overflowing.
-    view = rows.about(near).divided_by(np.where(extents > 0, extents, np.inf))
+    view = rows.centered(near).divided_by(np.where(extents > 0, extents, np.inf))
     sums = view.sum_blocks(lambda Y: np.stack([Y.sum(axis=0), (Y * Y).sum(axis=0)]))
     mean, square = sums / rows.n
     return near + extents * mean, extents * np.sqrt(np.maximum(square - mean**2, 0))

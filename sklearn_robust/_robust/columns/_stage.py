@@ -114,7 +114,10 @@ class Columns:
 
     def emptying(self, raw: Rows, marked: Array, least: float = 0) -> Array:
         """The `marked` rows that are in a category which consists mostly of such."""
-        rows, steps = self.filled(raw).about(self.center), 2 * self.grain * self.scale
+        rows, steps = (
+            self.filled(raw).centered(self.center),
+            2 * self.grain * self.scale,
+        )
         return in_emptied_columns(rows, steps, raw.masses, marked, least)
 
     def filled(self, raw: Rows) -> Rows:
@@ -135,7 +138,7 @@ class Columns:
         if hard or not marked.any():
             return self.filled(raw)
         rows = exactly_about(_filled(raw, self.wild, np.nan), self.center)
-        rows = rows.divided_by(self.scale).within(PREDICTING_REACH)
+        rows = rows.divided_by(self.scale).clipped(PREDICTING_REACH)
         sample = rows.sample(max(PREDICTING_ROWS, ROWS_PER_COLUMN * raw.d), rng)
         Y = sample.toarray()
         white = Normal.fit(Y, np.ones(len(Y))).whitening

@@ -201,7 +201,7 @@ def is_nines(values: Array) -> Array:
 def exactly_about(rows: Rows, center: Array) -> Rows:
     """The view about a point in float64, with NaN for any missing entry."""
     rows = rows.with_nan if isinstance(rows, IncompleteRows) else rows
-    return replace(rows, precise=True).about(center)
+    return replace(rows, precise=True).centered(center)
 
 
 def _usual_sizes(starts: Array, Y: Block) -> Array:

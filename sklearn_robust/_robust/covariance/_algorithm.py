@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._rows import LARGEST, IncompleteRows, Rows, omitting_nan, require_memory
 from ..._typing import Array
-from ...sdp._internal import highest_kept
+from ...sdp._internal import order_statistic
 from ..columns import (
     MAX_INCOMPLETE_COLUMNS,
     Columns,
@@ -89,7 +89,7 @@ def _with_draws(
     """
     Y, noise = rows.X, settings.rng.standard_normal(rows.X.shape)
     norms, keep = rows.norms(), max(1 - 2 * settings.epsilon, 0.5) * rows.mass
-    masses = inliers * (norms <= highest_kept(norms, keep, rows.caps))
+    masses = inliers * (norms <= order_statistic(norms, keep, rows.caps))
     normal = Normal.fit(Y, masses)
     for _ in range(MAX_DRAWS):
         white = normal.whitening
@@ -110,5 +110,5 @@ def materialized(rows: Rows) -> Rows:
         return IncompleteRows(
             **vars(materialized(rows.with_nan)), observed=rows.observed
         )
-    Y = replace(rows, precise=True).within(LARGEST).toarray()
+    Y = replace(rows, precise=True).clipped(LARGEST).toarray()
     return Rows(Y, threads=rows.threads, caps=rows.caps)

@@ -13,7 +13,7 @@ from sklearn.utils.extmath import svd_flip
 
 from ..._rows import Rows
 from ..._typing import Array, silent
-from ...sdp._internal import highest_kept, new_directions
+from ...sdp._internal import new_directions, order_statistic
 from ..columns import Columns
 from ..loop import MAX_CORE_COLUMNS, column_core, core_groups
 from ..mean import prune
@@ -49,7 +49,7 @@ def robust_components(
 
     `wanted` is their number, the share of the variance that they explain, or "mle".
     """
-    centered = rows.about(columns.center)
+    centered = rows.centered(columns.center)
     floors = columns.scale * np.sqrt(columns.floor)
     pruned = prune(centered, settings.epsilon, floors.max())
     near, view = pruned.near, centered.where(pruned.near)
@@ -115,8 +115,8 @@ def _covariance_in(basis: Array, deviations: Array) -> Array:
 def _weighting(table: Array, near: Array, room: Room, settings: Settings) -> Weighting:
     """The covariance's for some coordinates, once each is in a scale of its own."""
     raw, settings = room.raw, replace(settings, progress=silent)
-    table = table - [highest_kept(z, raw.mass / 2, raw.caps) for z in table.T]
-    bulk = [highest_kept(z, raw.mass / 2, raw.caps) for z in np.abs(table.T)]
+    table = table - [order_statistic(z, raw.mass / 2, raw.caps) for z in table.T]
+    bulk = [order_statistic(z, raw.mass / 2, raw.caps) for z in np.abs(table.T)]
     scale = np.hypot(bulk, np.sqrt(room.ridge.diagonal()))
     scale[scale == 0] = 1
     rows = Rows(table / scale, threads=raw.threads, caps=raw.caps)

@@ -20,7 +20,7 @@ import numpy as np
 from ..._rows import Rows, map_entries
 from ..._typing import Array, Progress, silent
 from ..._whitening import Whitening, auto_shrinkage, shrunk, symmetric_roots
-from ...sdp._internal import Spectrum, highest_kept
+from ...sdp._internal import Spectrum, order_statistic
 from ..columns import FEW, Columns, good_mass
 from ..loop import EXACT, FAR, MAX_CORE_COLUMNS, Allowance, Group, Path, Tail, reweight
 from ..mean import MANY_COLUMNS, kish_ratio, row_labels
@@ -90,12 +90,14 @@ class Room:
         untied = (columns.grain == 0) & columns.varies
         if raw.d >= MAX_CORE_COLUMNS or not untied.any():
             return found
-        rows = replace(columns.filled(raw), precise=True).about(columns.center)
+        rows = replace(columns.filled(raw), precise=True).centered(columns.center)
         lines = rows.divided_by(columns.scale).project(np.eye(raw.d)[untied])
         for side in chain(lines, -lines):
             if side.max() < LUMP:
                 continue
-            low, high = (highest_kept(side, raw.mass * k / 6, raw.caps) for k in (1, 5))
+            low, high = (
+                order_statistic(side, raw.mass * k / 6, raw.caps) for k in (1, 5)
+            )
             if high > -(POISON_SKEW**2) * low:
                 continue
             counts = raw.masses / raw.masses.mean()
@@ -108,7 +110,7 @@ class Room:
         columns = self.columns
         if (found := columns.emptying(self.raw, group, FEW)).any():
             rows = columns.filled(self.raw.where(found))
-            rows = rows.about(columns.center).divided_by(columns.scale)
+            rows = rows.centered(columns.center).divided_by(columns.scale)
             far = partial(map_entries, function=lambda y: np.abs(y) > FAR)
             found[found] = rows.map_rows(lambda Y: far(Y).sum(axis=1)) == 0
         return found
@@ -206,7 +208,7 @@ class Reweighting:
 
     def _lowest(self, scores: Array, least: float = 0.0) -> Array:
         """The inliers' masses, less the 2ε that score highest and over the `least`."""
-        cut = highest_kept(scores, self.allowance.floor, self.rows.caps)
+        cut = order_statistic(scores, self.allowance.floor, self.rows.caps)
         return self.inliers * (scores <= max(cut, least))
 
     def _within_limits(self) -> View:

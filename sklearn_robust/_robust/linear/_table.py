@@ -9,7 +9,7 @@ import numpy as np
 from ..._rows import LARGEST, Rows
 from ..._sco import Classification, Fit, Huber, KnownLoss, Problem, Tweedie, solve
 from ..._typing import Array
-from ...sdp._internal import highest_kept
+from ...sdp._internal import order_statistic
 from ..columns import Columns
 
 # The trimmed fit needs only a sample of about this many entries.
@@ -55,7 +55,7 @@ class Table:
 
     def quantile(self, values: Array, share: float) -> float:
         """The least value with this share of the mass at or under it."""
-        return highest_kept(values, share * self.total, self.caps)
+        return order_statistic(values, share * self.total, self.caps)
 
     def without_highest(self, scores: Array, mass: float) -> Array:
         """Each row's share of full weight once a mass is trimmed. Ties share alike."""
@@ -154,7 +154,7 @@ def standardized(
     with np.errstate(over="ignore"):
         alphas = alpha * (frame.reach / frame.slope) / unit / unit
     alphas = np.append(np.zeros(int(intercept)), np.minimum(alphas, LARGEST))
-    rows = replace(raw, caps=None).about(center).divided_by(scale).within(LARGEST)
+    rows = replace(raw, caps=None).centered(center).divided_by(scale).clipped(LARGEST)
     return Problem(rows, y, loss, frame, intercept, alphas)
 
 

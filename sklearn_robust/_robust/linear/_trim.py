@@ -18,7 +18,7 @@ import numpy as np
 
 from ..._sco import Basis, Design, Fit
 from ..._typing import Array, Progress
-from ...sdp._internal import highest_kept
+from ...sdp._internal import order_statistic
 from ._leverage import Bulk
 from ._table import Table
 
@@ -109,7 +109,9 @@ def trimmed_shares(table: Table, scores: Array) -> Array:
     scores = scores.copy()
     for index in table.strata:
         own = scores[index]
-        middle = highest_kept(own, table.masses[index].sum() / 2, table.masses[index])
+        middle = order_statistic(
+            own, table.masses[index].sum() / 2, table.masses[index]
+        )
         scores[index] = own * (own > middle)
     return np.maximum(table.without_highest(scores, table.bad), scores == 0)
 

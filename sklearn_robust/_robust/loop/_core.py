@@ -126,7 +126,7 @@ def core_groups(
     )
     if m > MAX_CORE_COLUMNS or judged.sum() <= 2 * m:
         return
-    rows = rows.where(judged).within(REMOTE)
+    rows = rows.where(judged).clipped(REMOTE)
     extra = [] if target is None else [target[judged].clip(-REMOTE, REMOTE)]
 
     def table(Y: Block, *y: Array) -> Block:
@@ -171,7 +171,9 @@ def column_core(
         if isinstance(raw, IncompleteRows):
             judged &= raw.missing_shares() == 0
         rows = (
-            replace(raw, precise=True).about(columns.center).divided_by(columns.scale)
+            replace(raw, precise=True)
+            .centered(columns.center)
+            .divided_by(columns.scale)
         )
         yield from core_groups(rows, tied, rng, judged=judged, most=most)
 

@@ -15,7 +15,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import ndtri, rel_entr
 
 from ..._typing import Array
-from ...sdp._internal import highest_kept
+from ...sdp._internal import order_statistic
 
 # The log-likelihood ratio that counts as evidence. A flat density, the worst honest
 # case, reaches it in under one test in a thousand.
@@ -70,8 +70,8 @@ class Tail:
         """The distances beyond which a group stands apart, the clearest first."""
         caps = None if np.ptp(self.masses) == 0 else self.masses
         half = (len(self.masses) if caps is None else caps.sum()) / 2
-        middle = highest_kept(self.distances, half, caps)
-        deviation = highest_kept(np.abs(self.distances - middle), half, caps)
+        middle = order_statistic(self.distances, half, caps)
+        deviation = order_statistic(np.abs(self.distances - middle), half, caps)
         unit = KNEE * max(deviation / ndtri(0.75), self.least_spread)
         far = np.flatnonzero(self.distances > middle)  # indexes faster than a mask
         if not (unit and len(far)):

@@ -21,7 +21,7 @@ from scipy.special import entr
 
 from ..._rows import IncompleteRows, Rows
 from ..._typing import Array, Progress, silent
-from ...sdp._internal import GramBackend, highest_kept, make_backend
+from ...sdp._internal import GramBackend, make_backend, order_statistic
 from ..columns import Box
 from ..loop import FAR, Group, Outcome, reweight
 from ._inliers import prune
@@ -56,7 +56,7 @@ class RobustMean:
         near, rows = self.loop.pruned.near, self.loop.pruned.rows
         if metric.whitener is None and not wild.nnz:
             return rows.mean(self.weights[near])
-        rows, weights = raw.where(near).about(metric.center), self.weights[near]
+        rows, weights = raw.where(near).centered(metric.center), self.weights[near]
         held = held_share(rows, wild[near], weights)
         return metric.center + rows.combine(weights) / np.where(held > 0, held, 1)
 
@@ -148,7 +148,7 @@ def _clipped(loop: Reweighting, outcome: Outcome) -> Outcome:
     # The rows' coordinates in their own span, so this reads no column again.
     Z = loop.backend.rows.X - loop.spectrum(outcome.masses).mean
     norms = np.linalg.norm(Z, axis=1)
-    radius = highest_kept(norms, pruned.keep, pruned.rows.caps)
+    radius = order_statistic(norms, pruned.keep, pruned.rows.caps)
     shares = radius / np.maximum(norms, radius)
     # Clipping has spent one of the two ε that the weights may drop.
     short = replace(pruned, norms=norms * shares, floor=pruned.keep, clipped=True)

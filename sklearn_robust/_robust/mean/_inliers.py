@@ -18,8 +18,8 @@ from ..._typing import Array
 from ...sdp._internal import (
     Backend,
     Spectrum,
-    highest_kept,
     make_backend,
+    order_statistic,
     trimmed_mean,
 )
 from ..columns import good_mass
@@ -85,8 +85,8 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
     if not np.isfinite(norms).all():
         rows.check_finite()
     # When most rows are one point, the others are not all outliers unless ε says so.
-    typical = highest_kept(norms, allowance.floor, rows.caps)
-    typical = typical or highest_kept(norms, good, rows.caps)
+    typical = order_statistic(norms, allowance.floor, rows.caps)
+    typical = typical or order_statistic(norms, good, rows.caps)
     if not np.isfinite(typical):
         raise ValueError("The distances between the rows of X overflow. Rescale X.")
 
@@ -97,7 +97,7 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
         cuts = Tail(norms, rows.masses, rows.masses * (rows.n / total), typical).cuts()
         tail &= (norms < cuts.min(initial=np.inf)) & (reach > 0)
     view, unit = rows.where(near).in_safe_unit(typical or float(norms[near].max()))
-    view = view.fast(typical / unit)
+    view = view.in_float32(typical / unit)
     norms = norms[near] / unit
     return Pruned(total, allowance.bad, allowance.floor, view, norms, near, tail, unit)
 
@@ -228,7 +228,7 @@ class Inliers:
                 variances = norms**2 * counts / (sums * chdtri(counts, 0.5))
         kept = (self.inliers > 0) & ~np.isnan(variances)
         caps = None if rows.caps is None else self.inliers[kept]
-        median = highest_kept(variances[kept], self.inliers[kept].sum() / 2, caps)
+        median = order_statistic(variances[kept], self.inliers[kept].sum() / 2, caps)
         # If most rows are one point, the trimmed mean square stands in.
         return median or trimmed_mean(norms**2, self.pruned.keep, rows.caps)[0] / rows.d
 

@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite
 from ..._rows import IncompleteRows, Rows, check_vector, map_entries, require_memory
 from ..._typing import Array
 from ..._whitening import SINGULAR, principal_whitener
-from ...sdp._internal import MAX_DENSE_SIDE, highest_kept
+from ...sdp._internal import MAX_DENSE_SIDE, order_statistic
 from ..columns import Box, Columns, column_medians, good_mass, scale_sample_size
 
 # The share of trusted rows that sets the threshold; the rest give the covariance.
@@ -103,7 +103,7 @@ class Metric:
 
     def view(self, raw: Rows) -> Rows:
         """Rows in these coordinates. Only whitening makes a copy."""
-        rows = replace(raw.about(self.center), scale=self._divisor)
+        rows = replace(raw.centered(self.center), scale=self._divisor)
         if self.whitener is None:
             return rows
         if isinstance(raw, IncompleteRows):
@@ -142,8 +142,8 @@ def few_and_wide(rows: Rows) -> bool:
 
 def are_uneven(rows: Rows, norms: Array) -> bool:
     """Whether most rows differ in length, as those of unlike clients do."""
-    median = highest_kept(norms, rows.mass / 2, rows.caps)
-    spread = highest_kept(np.abs(norms - median), rows.mass / 2, rows.caps)
+    median = order_statistic(norms, rows.mass / 2, rows.caps)
+    spread = order_statistic(np.abs(norms - median), rows.mass / 2, rows.caps)
     return spread > UNEVEN * median
 
 
@@ -162,7 +162,7 @@ def widened(metric: Metric, raw: Rows, epsilon: float) -> Metric:
         norms = rows.norms()
         if not are_uneven(rows, norms):
             break
-        radius = highest_kept(norms, good_mass(rows, epsilon), rows.caps)
+        radius = order_statistic(norms, good_mass(rows, epsilon), rows.caps)
         roots = np.sqrt(rows.masses) * np.fmin(radius / norms, 1) * np.isfinite(norms)
         aligned = (rows.kernel() / norms / norms[:, None]) ** 2
         roots /= np.nan_to_num(aligned, posinf=0).sum(axis=1).clip(1)

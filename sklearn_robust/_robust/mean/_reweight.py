@@ -30,9 +30,9 @@ from ...sdp._internal import (
     density_factor,
     dual_response,
     dual_scores,
-    highest_kept,
-    play,
+    order_statistic,
     second_moment,
+    solve_game,
     trimmed_mean,
 )
 from ..columns import Z_SCORE
@@ -164,7 +164,7 @@ class Reweighting(Inliers):
             yield factor, False
 
         keep = (1 - PROBE_SHARE * epsilon) * n
-        game = play(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        game = solve_game(Z, keep, tol=2 * ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         for factor in _factors(density_factor(game.density), Z, epsilon):
             yield factor, False
 
@@ -270,7 +270,7 @@ class Reweighting(Inliers):
         margin = sampled * Z_SCORE * sqrt(epsilon / n)  # a sample may hold more poison
         keep = max((1 - epsilon - margin) * n, 1)
         Z = about(Z, Z @ np.full(n, 1 / n, Z.dtype))
-        game = play(Z, keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
+        game = solve_game(Z, keep, tol=ROUGH_GAP, max_iter=MAX_GAME_LENGTH)
         scores = dual_scores(density_factor(game.density), about(Z, Z @ game.weights))
         shift, variance = self._limits(value := trimmed_mean(scores, keep)[0])
         # Normal rows that trimming could bring down to noise have a tighter limit.
@@ -319,10 +319,10 @@ class Reweighting(Inliers):
         while True:
             Z = self._subspace.coordinates
             center = np.append(center, modes(Z[len(center) :].take(self.sample, 1)))
-            free |= self._contenders(Z := self._subspace.about(center), scores)
+            free |= self._contenders(Z := self._subspace.centered(center), scores)
             game, masses = self._solve(Z, free, gap / 2, game, masses)
             center = center + Z @ (masses / keep).astype(Z.dtype)
-            Z = self._subspace.about(center)
+            Z = self._subspace.centered(center)
             scores = dual_scores(density_factor(game.density), Z)
             value = max(trimmed_mean(scores, keep, rows.caps)[0], level)
             spectrum = self._spectrum(masses, value / 2)
@@ -344,7 +344,7 @@ class Reweighting(Inliers):
         if rows.n <= 2 * SAMPLE_SIZE or not 0 < safe < rows.mass:
             return True
         both = np.einsum("ij,ij->j", Z, Z), Z[0] ** 2 if scores is None else scores
-        return np.any([s >= highest_kept(s, safe, rows.caps) for s in both], axis=0)
+        return np.any([s >= order_statistic(s, safe, rows.caps) for s in both], axis=0)
 
     def _solve(
         self, Z: Array, free: Array, tol: float, start: Game | None, masses: Array
@@ -355,7 +355,7 @@ class Reweighting(Inliers):
         keep = self.pruned.keep - held.sum()
         if start is not None:
             start.weights = masses[free] / keep
-        game = play(
+        game = solve_game(
             Z.compress(free, axis=1),
             keep,
             rows.where(free).caps,
@@ -441,7 +441,9 @@ class Reweighting(Inliers):
 
     def _coordinates(self) -> Array:
         """The rows in the subspace, about the trimmed mean."""
-        return self._subspace.about(self._subspace.basis @ self._trimmed.spectrum.mean)
+        return self._subspace.centered(
+            self._subspace.basis @ self._trimmed.spectrum.mean
+        )
 
     def _report(self, message: str) -> None:
         self.n_iter += 1

@@ -67,7 +67,7 @@ def error_bounds(
         tail = raw.where(pruned.tail)
         share = sqrt(tail.mass / pruned.good)
         sigma = hypot(sigma, share * metric.view(tail).norms().max())
-        extents = tail.about(metric.center).extents()
+        extents = tail.centered(metric.center).extents()
         column_sigma = np.hypot(column_sigma, share * extents)
 
     bound = partial(error_bound, kept, pruned.good, pruned.total)
@@ -122,7 +122,7 @@ def _column_deviations(
 ) -> Array:
     rows = loop.pruned.rows
     if metric.whitener is not None:
-        rows = raw.where(loop.pruned.near).about(metric.center)
+        rows = raw.where(loop.pruned.near).centered(metric.center)
         rows = rows.divided_by(metric.column_stretch).divided_by(loop.pruned.unit)
         variances = column_moments(rows, masses, None)[1]
     else:
@@ -156,7 +156,7 @@ def sampling(
         sums += inliers.sum() * np.stack([mean, mean, variance + mean**2])
         unread = counted & ~inliers
     if unread.any():
-        rows = replace(raw.where(unread), precise=True).about(metric.center)
+        rows = replace(raw.where(unread), precise=True).centered(metric.center)
         sums += rows.divided_by(unit).column_sums(
             lambda Y, w: np.stack([w @ Y, w**2 @ Y, w**2 @ (Y * Y)])
         )
@@ -197,6 +197,6 @@ def least_second_moment(raw: Rows, point: Array) -> float:
     # One seed for all, so that candidates differ by their points alone.
     rng = np.random.default_rng(0)
     scale = screen(raw, TRIMMED_SHARE, rng).scale
-    engine = Engine(raw.about(point).divided_by(scale), "auto", rng)
+    engine = Engine(raw.centered(point).divided_by(scale), "auto", rng)
     found = engine.solve(max((1 - TRIMMED_SHARE) * raw.mass, 1), TOL, MAX_ITER)
     return found.upper * found.unit * found.unit

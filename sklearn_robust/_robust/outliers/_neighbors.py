@@ -72,7 +72,7 @@ def offsets(near: Neighbors, Y: Array) -> Array:
 
 
 def _clipped(rows: Rows, unit: float) -> Rows:
-    return replace(rows, precise=True).divided_by(unit).within(CLIP)
+    return replace(rows, precise=True).divided_by(unit).clipped(CLIP)
 
 
 def _nearest(landmarks: Array) -> slice:

@@ -79,7 +79,7 @@ class Profile:
         if not ordinary.all():
             bad = view(raw.where(~ordinary).sample(PROFILE_SAMPLE, rng))
             # Long rows count alike, and a remote one need only be safe to square.
-            bad = bad.divided_by(sum(lines[0])).within(SINGULAR**-0.5)
+            bad = bad.divided_by(sum(lines[0])).clipped(SINGULAR**-0.5)
             weights = bad.norms().clip(1) ** -2
             directions = main_axes(bad, weights, _room(raw), rng)[0]
             lines += [center_and_spread(z, usual) for z in sample.project(directions)]

@@ -65,10 +65,10 @@ def worst_over_thin_tails():
 @pytest.mark.parametrize("stand_in", ["one iteration", "by distance"])
 def test_the_solver_matters(stand_in, monkeypatch):
     assert worst_over_thin_tails() < 0.42
-    play, trim = _reweight.play, _reweight.Reweighting._trim
+    solve_game, trim = _reweight.solve_game, _reweight.Reweighting._trim
 
     def one_iteration(*args, **kwargs):
-        return play(*args, **kwargs | {"max_iter": 1})
+        return solve_game(*args, **kwargs | {"max_iter": 1})
 
     def by_distance(loop, *args):
         norms = loop.pruned.norms
@@ -77,7 +77,7 @@ def test_the_solver_matters(stand_in, monkeypatch):
         return replace(trim(loop, *args), masses=masses, spectrum=trimmed, scores=norms)
 
     if stand_in == "one iteration":
-        monkeypatch.setattr(_reweight, "play", one_iteration)
+        monkeypatch.setattr(_reweight, "solve_game", one_iteration)
     else:
         monkeypatch.setattr(_reweight.Reweighting, "_trim", by_distance)
     assert worst_over_thin_tails() > 0.42

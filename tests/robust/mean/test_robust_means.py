@@ -115,9 +115,11 @@ def test_objective_is_the_top_eigenvalue(shape, tails):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_solver_decides_which_rows_may_go(robust, monkeypatch):
     X = make_contaminated(1000, 50, random_state=0)[0]
-    play = _reweight.play
+    solve_game = _reweight.solve_game
     # A solver that may drop nothing must leave the planted rows in.
-    monkeypatch.setattr(_reweight, "play", lambda Z, _, **kw: play(Z, Z.shape[1], **kw))
+    monkeypatch.setattr(
+        _reweight, "solve_game", lambda Z, _, **kw: solve_game(Z, Z.shape[1], **kw)
+    )
     assert robust().fit(X).support_.all()
 
 
