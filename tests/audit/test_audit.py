@@ -111,6 +111,7 @@ def test_a_frame_is_passed_on_as_one(library):
     assert_allclose(found.error, worst_case(median, X, random_state=0).error)
 
 
+@pytest.mark.slow
 def test_a_pipeline_may_choose_columns_by_name():
     columns = make_column_transformer(("passthrough", ["b"]))
     model = make_pipeline(columns, LinearRegression())

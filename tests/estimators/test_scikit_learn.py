@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from marks import sweep
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -63,19 +64,29 @@ def expected_failures(estimator):
     return dict.fromkeys(["check_outliers_train", "check_outliers_fit_predict"], reason)
 
 
+CHECKED = [
+    *ESTIMATORS,
+    *WRAPPERS,
+    *FILTERS,
+    RobustPCA(),
+    *OMITTING,
+    PrivateSearchCV(PrivateSCORegressor(max_iter=2), {"alpha": [0, 1]}),
+    RobustOutlierDetector(contamination=0.1),
+]
+ONE_OF_EACH = [*{type(estimator): estimator for estimator in CHECKED[::-1]}.values()]
+
+
+@checks.parametrize_with_checks(ONE_OF_EACH, expected_failed_checks=expected_failures)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
 @checks.parametrize_with_checks(
-    [
-        *ESTIMATORS,
-        *WRAPPERS,
-        *OMITTING,
-        *FILTERS,
-        RobustPCA(),
-        PrivateSearchCV(PrivateSCORegressor(max_iter=2), {"alpha": [0, 1]}),
-        RobustOutlierDetector(contamination=0.1),
-    ],
+    [estimator for estimator in CHECKED if estimator not in ONE_OF_EACH],
     expected_failed_checks=expected_failures,
 )
-def test_estimator_checks(estimator, check):
+def test_estimator_checks_with_other_settings(estimator, check):
     check(estimator)
 
 
@@ -90,7 +101,7 @@ def test_checks_that_are_not_run_by_default(estimator, check):
     check(type(estimator).__name__, estimator)
 
 
-@pytest.mark.parametrize("estimator", [*MEANS, *FILTERS, SCALER, RobustPCA()], ids=repr)
+@sweep("estimator", [*MEANS, *FILTERS, SCALER, RobustPCA()], ids=repr, every=3)
 @pytest.mark.parametrize(
     "check",
     [

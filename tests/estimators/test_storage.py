@@ -147,6 +147,7 @@ def test_what_a_release_stored_still_works(path):
         assert [name for name in names if not hasattr(refitted, name)] == []
 
 
+@pytest.mark.slow
 def test_a_pickle_of_0_1_0_loads_before_the_package_is_imported():
     path = Path(__file__).parents[1] / "stored" / "0.1.0.pkl"
     code = f"import pickle; pickle.load(open({str(path)!r}, 'rb'))"

@@ -125,6 +125,7 @@ def test_the_ledger_refuses_to_overspend_or_to_release_nan():
         ledger.noisy("b", np.zeros(1), unit, 0.6)
 
 
+@pytest.mark.slow
 def test_opendp_is_imported_lazily():
     code = "import sys, sklearn_robust; sys.exit('opendp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -210,6 +211,7 @@ def test_grid_search_pays_for_every_fit():
     )
 
 
+@pytest.mark.slow
 def test_worker_processes_are_refused():
     budget = PrivacyBudget(rho=10)
     with pytest.raises(BudgetExceededError, match="worker process"):

@@ -3,6 +3,8 @@
 import os
 import signal
 import tracemalloc
+from functools import cache
+from itertools import product
 
 import array_api_strict
 import dask
@@ -110,13 +112,24 @@ def results(estimator, X, y):
     return [np.asarray(to_host(value), dtype=float) for value in found]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@cache
+def dense_results(estimator, shape):
+    return results(estimator, *table(*shape))
+
+
+def kinds_and_cases():
+    """Each kind with one estimator, and one kind of each library with all of them."""
+    for kind, case in product(KINDS, CASES):
+        quick = case is CASES[1] or kind in ("csr", "dask, uneven", "array API")
+        yield pytest.param(*case, kind, marks=[] if quick else pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
-    ("estimator", "shape"), CASES, ids=lambda value: str(value)[:22]
+    ("estimator", "shape", "kind"), [*kinds_and_cases()], ids=lambda v: str(v)[:22]
 )
 def test_every_kind_gives_the_dense_result(estimator, shape, kind, tmp_path):
     X, y = table(*shape)
-    expected = results(estimator, X, y)
+    expected = dense_results(estimator, shape)
     with config_context(array_api_dispatch=True):
         found = results(estimator, KINDS[kind](X, tmp_path), y)
     assert_allclose(found[0] - expected[0], 0, atol=1e-5)
@@ -158,6 +171,7 @@ def test_every_kind_has_the_same_wild_cells(estimator, share, kind, tmp_path):
     assert_array_equal(estimator.outlying_cells_.toarray(), wild)
 
 
+@pytest.mark.slow
 def test_wild_cells_leave_a_large_file_in_place(tmp_path):
     X = np.random.default_rng(0).standard_normal((150_000, 200), dtype=np.float32)
     X[::7, 3] = -999

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.linear_model import LinearRegression
@@ -31,9 +32,10 @@ UNCUT = pytest.mark.xfail(
 )
 
 
-@pytest.mark.parametrize(
+@sweep(
     "attack",
     ["far", "shell", "shift", "point", "decoy", pytest.param("ladder", marks=UNCUT)],
+    every=3,
 )
 def test_the_filter_drops_the_poison(attack):
     X, truth, good = make_contaminated(
@@ -85,7 +87,7 @@ def linear_rows(n=40_000):
     return X, X @ [1, -1, 0.5, 0] + 0.7 * rng.standard_normal(n)
 
 
-@pytest.mark.parametrize("offset", [0.5, 2, 4])
+@sweep("offset", [0.5, 2, 4])
 @pytest.mark.parametrize("loss", ["squared_error", "huber"])
 def test_regression_survives_leverage_poison(loss, offset):
     X, y = linear_rows()
@@ -182,7 +184,7 @@ def test_bad_sources_cost_nothing(sources, message):
     assert budget.n_fits == 0
 
 
-@pytest.mark.parametrize("seed", range(3))
+@sweep("seed", range(3))
 def test_a_group_is_not_cut_again_where_it_overlaps_honest_rows(seed):
     X, _, good = make_contaminated(100_000, 20, attack="shell", random_state=seed)
     dropped = mean(random_state=seed).fit(X).row_weights(X) == 0

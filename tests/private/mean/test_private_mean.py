@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
@@ -126,7 +127,7 @@ def test_the_radius_makes_up_for_a_poor_scale(scale):
 
 
 @pytest.mark.parametrize("delta", [0, 1e-6])
-@pytest.mark.parametrize("epsilon", [1e4, 1e6, 1e12])
+@sweep("epsilon", [1e4, 1e6, 1e12])
 def test_a_huge_epsilon_gives_the_sample_mean(epsilon, delta):
     assert typical_errors(np.exp(NORMAL), epsilon=epsilon, delta=delta).max() < 0.02
 

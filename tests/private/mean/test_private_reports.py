@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 from sklearn import config_context
@@ -432,13 +433,13 @@ def test_a_budget_splits_what_is_left(limit):
 
 
 @QUIET
-@pytest.mark.parametrize("seed", range(6))
+@sweep("seed", range(6))
 def test_a_ladder_that_the_filter_misses_does_little_harm(seed):
     X, truth, _ = make_contaminated(40_000, 50, attack="ladder", random_state=seed)
     assert np.linalg.norm(fit(X, seed, contamination=0.1).location_ - truth) < 1
 
 
-@pytest.mark.parametrize("seed", range(6))
+@sweep("seed", range(6))
 def test_a_ladder_that_the_filter_misses_gives_a_warning(seed):
     X = make_contaminated(40_000, 50, attack="ladder", random_state=seed)[0]
     with pytest.warns(PrivacyWarning, match="variance is still far over"):

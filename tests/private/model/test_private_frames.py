@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
 
@@ -246,7 +247,7 @@ def test_a_refused_frame_costs_nothing(params, gaps, message):
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(6000) // 2 % 2999])
-@pytest.mark.parametrize("hold", [pd.DataFrame, as_polars, pa.table])
+@sweep("hold", [pd.DataFrame, as_polars, pa.table])
 def test_a_search_selects_levels_once(hold, groups):
     frame, y = survey(gaps=0.02)
     model = PrivateSCORegressor(nan_policy="omit")

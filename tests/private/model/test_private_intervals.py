@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from statsmodels.discrete.discrete_model import Logit, MNLogit, Poisson
@@ -96,6 +97,7 @@ def test_intervals_cover_and_are_narrow(classify):
     assert np.median(widths) < 3
 
 
+@pytest.mark.slow
 def test_intervals_cover_where_a_few_rows_decide_the_coefficients():
     rng, slopes = np.random.default_rng(0), np.array([1, 2, 0, 1])
     A, covered = add_constant(rng.exponential(size=(20_000, 3))), []
@@ -149,7 +151,7 @@ def test_intervals_that_cannot_be_given_cost_nothing(params):
     assert budget.n_fits == 0
 
 
-@pytest.mark.parametrize("n", [1000, 10_000])
+@sweep("n", [1000, 10_000])
 def test_quality_is_within_its_stated_error_on_a_skewed_target(n):
     gaps, errors = [], []
     for seed in range(20):
@@ -170,6 +172,7 @@ def test_a_model_of_noise_is_shrunk_to_near_the_mean():
     assert np.percentile(scores, 10) > -0.05
 
 
+@pytest.mark.slow
 def test_a_strong_predictor_and_a_rare_term_get_finite_intervals():
     rng, slopes, finite, covered = np.random.default_rng(0), [0, 8, 1, 0, 1], [], []
     for seed in range(10):

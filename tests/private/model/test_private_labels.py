@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.pipeline import make_pipeline
@@ -91,9 +92,10 @@ def test_selection_is_charged_to_the_fit_and_its_delta():
     assert spent.rho < rho_from_epsilon(1, 1e-6)
 
 
-@pytest.mark.parametrize(
+@sweep(
     ("size", "shown", "looks"),
     [(0, 0, 1.07), (50, 0, 1.35), (160, 1, 2), (400, 1, 1.08)],
+    every=2,
 )
 def test_a_rare_class_gets_a_second_look(size, shown, looks):
     y = np.where(np.arange(2000) < size, 2, Y[:2000]).tolist()

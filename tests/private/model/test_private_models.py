@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.optimize import minimize
@@ -146,8 +147,10 @@ def table(n=20_000, seed=0):
 
 
 @pytest.mark.parametrize("delta", [1e-6, 0])
-@pytest.mark.parametrize(
-    ("unit", "offset"), [(1, 0), (1e3, 1.7e9), (1e-9, 0), (1e-150, 0), (1e150, 1e151)]
+@sweep(
+    ("unit", "offset"),
+    [(1, 0), (1e3, 1.7e9), (1e-9, 0), (1e-150, 0), (1e150, 1e151)],
+    every=4,
 )
 def test_accuracy_does_not_depend_on_units(unit, offset, delta):
     X, y = table()
@@ -188,9 +191,7 @@ def test_one_huge_row_does_no_harm(loss, fit_intercept):
 
 @pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
 @pytest.mark.parametrize("delta", [1e-6, 0])
-@pytest.mark.parametrize(
-    ("n", "epsilon"), [(30, 1), (300, 1), (3000, 0.1), (3000, 1e-4)]
-)
+@sweep(("n", "epsilon"), [(30, 1), (300, 1), (3000, 0.1), (3000, 1e-4)], every=2)
 def test_a_useless_budget_gives_a_tame_model(n, epsilon, delta):
     X, y = table(n)
     X = np.column_stack([1000 * X, X[:, 1] > 0, X[:, 1] > 0.5])
@@ -213,7 +214,7 @@ def test_too_few_rows_give_a_warning():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
-@pytest.mark.parametrize("n", [600, 1200])
+@sweep("n", [600, 1200])
 def test_a_column_that_is_mostly_one_odd_number_gives_a_tame_model(n):
     scores = []
     for seed in range(100, 125):
@@ -236,7 +237,7 @@ def test_many_columns_of_one_scale_need_few_rows():
     assert len(set(model.scale_)) == 1
 
 
-@pytest.mark.parametrize("epsilon", [100, 1e4])
+@sweep("epsilon", [100, 1e4])
 def test_a_rare_class_does_not_make_descent_diverge(epsilon):
     X, y = table()
     labels = y < np.quantile(y, 0.02)
@@ -403,6 +404,7 @@ NOISY_LEVEL = pytest.mark.xfail(
 )
 
 
+@pytest.mark.slow
 @MAY_BE_WEAK
 @pytest.mark.parametrize(
     "summary", [np.median, pytest.param(np.max, marks=NOISY_LEVEL)]

@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from joblib import parallel_config
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -71,7 +72,7 @@ def search(estimator=REGRESSOR, grid=ALPHAS, **params):
     return PrivateSearchCV(estimator, grid, **{"random_state": 0} | params)
 
 
-@pytest.mark.parametrize(
+@sweep(
     ("estimator", "y", "scoring"),
     [
         (REGRESSOR, Y, "neg_mean_squared_error"),
@@ -81,6 +82,7 @@ def search(estimator=REGRESSOR, grid=ALPHAS, **params):
         (CLASSIFIER, LABELS, "neg_log_loss"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
+    every=3,
 )
 @pytest.mark.filterwarnings("ignore:This model may be no better")
 def test_with_no_noise_the_scores_are_scikit_learns(estimator, y, scoring):
@@ -93,7 +95,7 @@ def test_with_no_noise_the_scores_are_scikit_learns(estimator, y, scoring):
     assert fitted.cv_results_["rank_test_score"][fitted.best_index_] == 1
 
 
-@pytest.mark.parametrize("unit", [1, 1e-100, 1e100])
+@sweep("unit", [1, 1e-100, 1e100])
 @pytest.mark.parametrize("notion", [{}, {"epsilon": 3, "delta": 0}], ids=str)
 def test_the_choice_is_near_the_best_in_any_unit(notion, unit):
     grid = {"clip_radius": [0.01, "auto", 1e4, 1e6], "fit_intercept": [False, True]}
@@ -132,7 +134,7 @@ def test_a_raw_frame_through_a_safe_pipeline():
     assert fitted.predict_proba(frame).shape == (N, 2)
 
 
-@pytest.mark.parametrize(
+@sweep(
     "hold",
     [
         sparse.coo_array,
@@ -629,6 +631,7 @@ def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
     assert abs(np.ptp(found.scores) - worse) < 4 * found.noise.max() < 0.015
 
 
+@pytest.mark.slow
 @pytest.mark.xfail(
     reason="a trial's gap is not that of a whole fit",
     raises=AssertionError,

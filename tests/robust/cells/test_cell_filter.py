@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.linear_model import LinearRegression
@@ -138,7 +139,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("impute", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@sweep("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", KINDS)
 def test_kinds_of_input(kind, dtype, impute):
     X = messy().astype(dtype)

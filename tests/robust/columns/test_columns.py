@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -353,7 +354,7 @@ def test_correlations_survive_wild_cells():
 
 
 @pytest.mark.parametrize("rate", [0.03, 0.07, 0.12, 0.19])
-@pytest.mark.parametrize("seed", range(5))
+@sweep("seed", range(5))
 @pytest.mark.parametrize(
     ("column", "value"), [(0, 0), (3, 1e6), (3, 1500), (0, -999), (3, -999)]
 )

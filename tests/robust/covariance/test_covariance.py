@@ -5,6 +5,7 @@ from math import ceil
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 from sklearn.covariance import OAS, EmpiricalCovariance
@@ -45,9 +46,10 @@ def test_the_view_multiplies_as_the_outer_products_would():
     assert 0.9 * top < view.spectrum(w).top <= top * (1 + 1e-9)
 
 
-@pytest.mark.parametrize(
+@sweep(
     "attack",
     ["shell", "two-sided", "many", "ladder", "far", "decoy", "inliers", 2, 5, 10, 1e4],
+    every=6,
 )
 def test_error_is_near_the_oracles(attack):
     assert np.median([error_over_oracles(attack, seed) for seed in range(5)]) < 1.1

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.stats import multivariate_normal
@@ -63,7 +64,7 @@ def test_no_epsilon_is_plain_pca_in_mixed_units():
     assert_same(RobustPCA(5, 0).fit(X), PCA(5, svd_solver="full").fit(X), X)
 
 
-@pytest.mark.parametrize("shape", [(3000, 100), (1000, 600)])
+@sweep("shape", [(3000, 100), (1000, 600)])
 @pytest.mark.parametrize("attack", ["cluster", "turn", "spike", "many", "remote"])
 def test_poison_costs_little_of_the_variance(attack, shape):
     X, rng, m = spiked(*shape, 5), np.random.default_rng(1), shape[0] // 10

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -56,7 +57,7 @@ def test_tiny_tables(fit, shape, max_shift):
     assert np.isfinite(fitted.score(rows))
 
 
-@pytest.mark.parametrize(
+@sweep(
     "change",
     [
         *(lambda X: X * 1e-150, lambda X: X * 1e150, lambda X: X + 1e9),
@@ -65,6 +66,7 @@ def test_tiny_tables(fit, shape, max_shift):
         *(partial(pd.DataFrame, dtype="Float64"), pl.DataFrame),
         partial(da.from_array, chunks=(400, 20)),
     ],
+    every=3,
 )
 def test_units_and_containers_change_no_weight(fit, change):
     assert_allclose(fit(change(X)).weights_, fit(X).weights_)

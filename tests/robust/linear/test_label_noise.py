@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -53,9 +54,7 @@ def test_the_default_penalty_is_about_the_best(data):
 
 
 @pytest.mark.parametrize("share", [0.1, 0.2])
-@pytest.mark.parametrize(
-    "data", [embeddings, digits, lambda: embeddings(k=2, spread=0.5)]
-)
+@sweep("data", [embeddings, digits, lambda: embeddings(k=2, spread=0.5)])
 def test_random_flips_are_found(data, share):
     X, y, *test = data()
     labels, wrong = flipped(y, share)
@@ -64,6 +63,7 @@ def test_random_flips_are_found(data, share):
     assert model.score(*test) > cross_validated(X, labels, *test) - 0.02
 
 
+@pytest.mark.slow
 def test_flips_are_the_same_for_the_hinge_and_in_any_container():
     X, y, *_ = embeddings()
     labels, _ = flipped(y, 0.1)
@@ -121,7 +121,7 @@ def test_a_clump_of_documents_of_the_usual_length_is_removed():
 
 
 @pytest.mark.parametrize("alpha", [0.01, "auto"])
-@pytest.mark.parametrize("seed", range(4))
+@sweep("seed", range(4))
 def test_errors_that_an_overfitted_model_gains_from_losing_are_no_group(seed, alpha):
     X = np.random.default_rng(seed).standard_normal((500, 200))
     model = RobustSCOClassifier(alpha=alpha, random_state=0)

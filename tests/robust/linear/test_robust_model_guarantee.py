@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model as linear
 from sklearn.exceptions import ConvergenceWarning
@@ -36,6 +37,7 @@ def test_a_lower_max_shift_gives_a_tail_less_pull():
     assert [m.stop_reason_ for m in models[:2]] == ["shift_limited"] * 2
 
 
+@pytest.mark.slow
 def test_the_attack_that_ruins_huber_does_little():
     X, y = linear_rows(300, 3)
     found = worst_case(linear.HuberRegressor(), X, y, epsilon=0.095, random_state=0)
@@ -101,7 +103,7 @@ def test_a_clean_wide_table_loses_no_row():
     assert classifier().fit(X, X[:, 0] > 0).support_.all()
 
 
-@pytest.mark.parametrize("copies", [4, 40])
+@sweep("copies", [4, 40])
 def test_copies_of_a_table_give_the_fit_of_one(copies):
     X = np.random.default_rng(0).standard_normal((500, 200))
     y = X[:, 0] + X[::-1, 1] > 0

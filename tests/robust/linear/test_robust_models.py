@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model as linear
@@ -121,7 +122,7 @@ def assert_matches_clean_fit(model, X, y, tolerance=0.01):
 
 
 @pytest.mark.parametrize("d", [3, 40])
-@pytest.mark.parametrize("offset", [0.5, 1, 2, 4])
+@sweep("offset", [0.5, 1, 2, 4], every=3)
 @pytest.mark.parametrize("loss", ["squared_error", "huber"])
 def test_leverage_poison_is_removed(loss, offset, d):
     X, y = linear_rows(d=d)
@@ -410,6 +411,7 @@ def test_negative_counts_are_refused():
         regressor(loss="gamma").fit(X, COUNTS)
 
 
+@pytest.mark.slow
 def test_reweighted_protects_any_estimator_in_a_search():
     X, y = linear_rows()
     A, b = add_leverage_poison(X, y, 0.08, offset=4, random_state=0)

@@ -47,6 +47,7 @@ def test_other_losses_match_statsmodels(model, y, family):
     assert_allclose(model.fit(X, y).summary().std_error, theirs.bse, rtol=0.02)
 
 
+@pytest.mark.slow
 def test_three_classes_match_the_bootstrap():
     model, rng = classifier(0), np.random.default_rng(0)
     table = model.fit(X, THREE).summary()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.covariance import MinCovDet
 from sklearn.exceptions import ConvergenceWarning
@@ -37,7 +38,7 @@ def two_lines(n, share, noise, seed=0):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("epsilon", [0.42, 0.49])
 @pytest.mark.parametrize("noise", [0, 0.5, 3])
-@pytest.mark.parametrize("n", [20, 60, 400, 5000])
+@sweep("n", [20, 60, 400, 5000], every=2)
 def test_two_rows_in_five_on_another_line(kind, epsilon, noise, n):
     table, bad = two_lines(n, 0.4, noise)
     fitted = fit(kind, table, epsilon)
@@ -80,7 +81,7 @@ def test_regression_does_as_well_as_ransac(d, leverage):
 @pytest.mark.parametrize(
     ("n", "d", "k"), [(30, 2, 10), (100, 5, 20), (100, 5, 40), (1000, 5, 450)]
 )
-@pytest.mark.parametrize("seed", range(3))
+@sweep("seed", range(3))
 def test_the_covariance_does_as_well_as_the_mcd(n, d, k, seed):
     rng = RNG(seed)
     X = rng.standard_normal((n, d))

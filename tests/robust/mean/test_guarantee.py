@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
@@ -241,7 +242,7 @@ def test_epsilon_is_a_share_of_the_weight():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(30))
+@sweep("seed", range(30), every=4)
 def test_a_tied_majority_gives_a_finite_fit(seed):
     rng = np.random.default_rng(seed)
     n, d = rng.choice([12, 200, 40000]), rng.choice([1, 3, 10])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -155,7 +156,7 @@ CONTAINERS = {
 }
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
+@sweep("container", CONTAINERS, every=6)
 def test_containers(robust, shell, container):
     X = np.round(shell[0] * 10 + 100)
     held = CONTAINERS[container](X.copy())

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from rows.test_kinds_of_input import KINDS, table
 from scipy import stats
@@ -103,6 +104,7 @@ def test_an_interval_allows_for_a_group_only_if_it_is_near(distance, counted):
     assert_allclose(estimator.confidence_interval()[0, 1], expected, atol=5e-3)
 
 
+@pytest.mark.slow
 def test_intervals_cover_skewed_and_rare_amounts_beside_codes():
     rng, covered = np.random.default_rng(0), []
     truth = [0.05 * np.exp(4), 0.05, 4, np.exp(4.5)]
@@ -117,7 +119,7 @@ def test_intervals_cover_skewed_and_rare_amounts_beside_codes():
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("kind", KINDS)
+@sweep("kind", KINDS, every=4)
 def test_every_kind_of_input_gives_the_dense_summary(kind, weighted, tmp_path):
     X = table(600, 6)[0]
     X[100:110, 2] = -999

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -25,7 +26,7 @@ def top_variance(X, weights):
     return np.linalg.eigvalsh(np.atleast_2d(np.cov(X.T, aweights=weights, ddof=0)))[-1]
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@sweep("shape", SHAPES)
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_error_is_near_the_oracles(robust, attack, shape):
     X, mean, is_good = make_contaminated(*shape, 0.1, attack=attack, random_state=1)
@@ -172,7 +173,7 @@ def test_running_out_of_rounds_warns():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("seed", range(60))
+@sweep("seed", range(60), every=4)
 def test_weights_are_capped_and_the_error_bound_holds(seed):
     rng = np.random.default_rng(seed)
     n, d = rng.integers(5, 400), rng.choice([1, 2, 10, 60])

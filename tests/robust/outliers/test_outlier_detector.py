@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from imblearn.pipeline import make_pipeline
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.ensemble import IsolationForest
@@ -15,7 +16,7 @@ from sklearn_robust import RobustOutlierDetector
 from sklearn_robust.datasets import make_contaminated
 
 
-@pytest.mark.parametrize("attack", ["far", "shell", "many", "ladder", "decoy"])
+@sweep("attack", ["far", "shell", "many", "ladder", "decoy"])
 @pytest.mark.parametrize("share", [0.08, 0.15])
 def test_flags_the_bad_rows_old_and_new(attack, share):
     X, _, is_good = make_contaminated(8000, 200, share, attack=attack, random_state=0)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from marks import sweep
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
@@ -77,7 +78,7 @@ COLUMNS = {
 }
 
 
-@pytest.mark.parametrize("frame_of", [pd.DataFrame, pl.from_pandas])
+@sweep("frame_of", [pd.DataFrame, pl.from_pandas])
 @pytest.mark.parametrize("kind", COLUMNS)
 def test_the_weigher_sees_each_kind_of_column(kind, frame_of):
     # The poison is within the target's range, so only the column can show it.
