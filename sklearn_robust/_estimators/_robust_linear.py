@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._random import make_rng
-from .._robust.columns import fenced
+from .._robust.columns import Imputer
 from .._robust.linear import RobustModel, robust_model
 from .._robust.mean import SUPPORT_SHARE
 from .._robust.outliers import distance_parts
@@ -61,12 +61,14 @@ class RobustLinearModel(Reporting, ABC):
     n_jobs: int | None
     random_state: Seed
     _inference: dict[str, Any] | None = None
-    _limits: tuple[Array, Array] | None = None
+    _imputer: dict[str, Any] | None = None
 
     def _rows_to_predict(self, X: ArrayLike) -> Rows:
-        """A cell that would have been wild in the fit counts as its column's median."""
+        """With the cells imputed that lie past a gap which the fit found."""
         rows = as_rows(check_rows(X, self), precise=True)
-        return rows if self._limits is None else fenced(rows, *self._limits)
+        if self._imputer is None:
+            return rows
+        return Imputer(**self._imputer).fenced(rows, self._fences)
 
     @staticmethod
     def _weights(sample_weight: ArrayLike | None, X: Any) -> Array:
@@ -110,7 +112,8 @@ class RobustLinearModel(Reporting, ABC):
         self.weights_ = model.weights
         self.support_ = model.shares >= SUPPORT_SHARE
         self.outlying_cells_ = model.columns.wild
-        self._limits = model.columns.center, model.columns.fences
+        self._imputer = vars(model.imputer) if model.imputer else None
+        self._fences = model.columns.fences
         self.location_ = model.location
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason

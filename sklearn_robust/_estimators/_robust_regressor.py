@@ -65,7 +65,7 @@ default="squared_error"
     outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
         True at the wild cells of X, such as codes of −999. Their rows are dropped if
         they are at most an `epsilon` share, and otherwise the cells are imputed.
-        Predictions take such a cell for its column's median.
+        Predictions impute any new cell that lies past the same gap.
     location_ : ndarray of shape (n_features,)
         The weighted mean of the rows, ``weights_ @ X``.
     n_iter_ : int

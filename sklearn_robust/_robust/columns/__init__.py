@@ -8,6 +8,7 @@ from ._bulk import (
     mean_and_deviation,
     scale_sample_size,
 )
+from ._cells import Imputer, past_fences
 from ._counts import APART_SLACK, count_good, count_plausible, good_mass
 from ._missing import (
     MAX_INCOMPLETE_COLUMNS,
@@ -16,7 +17,7 @@ from ._missing import (
     distances_on_observed,
     missing_logdets,
 )
-from ._stage import Columns, Doubted, fenced, in_emptied_columns, past_fences, screen
+from ._stage import Columns, Doubted, in_emptied_columns, screen
 from ._survey import is_nines
 from ._tails import FEW
 from ._ties import TIERS, WHOLE

@@ -14,22 +14,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from ..._rows import LARGEST, Block, IncompleteRows, Rows, dense, map_entries
+from ..._rows import Rows, map_entries
 from ..._typing import Array
-from ..._whitening import ROWS_PER_COLUMN
 from ._box import Box
-from ._missing import MAX_INCOMPLETE_COLUMNS, Normal, completed
+from ._cells import Imputer, filled, in_places_of, past_fences
 from ._survey import SIGNS, WIDTH, Survey, exactly_about, is_nines
 from ._tails import FEW, GAP
 from ._ties import TIERS
 
-# Wild cells are predicted from a sample of this many rows. Its cells are cut to this
-# many scales, so that far rows neither bend the predictions nor get far ones.
-PREDICTING_ROWS, PREDICTING_REACH = 2048, 8.0
 # Real columns are lumpy, so a cell may be honest out to this many spans, which is twice
-# as far as the nearest that can be wild.
+# as far as the nearest that can be wild. After a last level, it may be two gaps on.
 LUMP_REACH = 2 * GAP * WIDTH
 
 
@@ -122,38 +117,21 @@ class Columns:
 
     def filled(self, raw: Rows) -> Rows:
         """The view with its wild cells at the centre."""
-        return _filled(raw, self.wild, self.center) if self.counts(raw).any() else raw
+        return filled(raw, self.wild, self.center) if self.counts(raw).any() else raw
 
     def imputed(
         self, raw: Rows, rng: np.random.Generator, *, drawn: bool = False
     ) -> Rows:
         """The view with its wild cells at what each row's other columns predict.
 
-        A cell at the centre would break its row's correlations. A very wide table has
-        to make do with that, as does one with missing entries. Cells that are
-        `drawn` about that prediction keep their columns' variances.
+        Cells that are `drawn` about that prediction keep their columns' variances.
         """
-        marked, cells = self.counts(raw) > 0, self.wild_in(raw).tocoo()
-        hard = raw.d > MAX_INCOMPLETE_COLUMNS or isinstance(raw, IncompleteRows)
-        if hard or not marked.any():
-            return self.filled(raw)
-        rows = exactly_about(_filled(raw, self.wild, np.nan), self.center)
-        rows = rows.divided_by(self.scale).clipped(PREDICTING_REACH)
-        sample = rows.sample(max(PREDICTING_ROWS, ROWS_PER_COLUMN * raw.d), rng)
-        Y = sample.toarray()
-        white = Normal.fit(Y, np.ones(len(Y))).whitening
+        if not self.counts(raw).any():
+            return raw
+        return self.imputer(raw, rng).imputed(raw, self.wild, rng if drawn else None)
 
-        def predict(block: Block) -> Array:
-            Y = dense(block)
-            found = completed(Y, white.matrix, white.mean @ white.matrix)[np.isnan(Y)]
-            return found.clip(-PREDICTING_REACH, PREDICTING_REACH)
-
-        offsets = rows.where(marked).map_rows(predict)
-        if drawn:
-            deviations = 1 / np.linalg.norm(white.matrix, axis=0)
-            offsets += deviations[cells.col] * rng.standard_normal(cells.nnz)
-        offsets *= (self.scale * self.varies)[cells.col]
-        return raw.patched(_in_places_of(raw, cells, self.center[cells.col] + offsets))
+    def imputer(self, raw: Rows, rng: np.random.Generator) -> Imputer:
+        return Imputer(self.center, self.scale, self.varies).fitted(raw, self.wild, rng)
 
     def doubted(self, raw: Rows) -> Doubted:
         """The wild cells that are plausible, within the bounds, and no usual code."""
@@ -189,8 +167,8 @@ def screen(
     """
     given = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
     fences = given
-    wild = _in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
-    survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+    wild = in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
+    survey = Survey.of(filled(raw, wild, np.nan), epsilon, rng)
     spans = survey.bulk.span
     codes, glaring = np.broadcast_to(np.nan, raw.d), False
     if not survey.most:
@@ -198,15 +176,16 @@ def screen(
             glaring = bool(np.isfinite(replace(survey, most=1).fences(unit)).any())
     elif np.isfinite(found := survey.fences(unit)).any():
         fences = SIGNS * np.fmin(SIGNS * fences, SIGNS * found)
-        wild = _in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
+        wild = in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
         codes, coded = survey.inner_codes(fences)
-        wild += _in_places_of(raw, coded)
-        survey = Survey.of(_filled(raw, wild, np.nan), epsilon, rng)
+        wild += in_places_of(raw, coded)
+        survey = Survey.of(filled(raw, wild, np.nan), epsilon, rng)
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
     scale, grain, floor = _scales(survey, raw.dtype, with_ties=unit is None)
     box = Box.of(survey, scale, epsilon) if unit is None else None
-    plausible = spans * (LUMP_REACH if unit is None else 0)
+    plausible = np.maximum(LUMP_REACH * spans, GAP**2 * survey.last_levels(fences))
+    plausible *= unit is None
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
     plausible[survey.bulk.quartile <= survey.rounding] = np.inf
     plausible[grain > 0] = 2 * (grain * scale)[grain > 0] * TIERS**2
@@ -234,24 +213,6 @@ def in_emptied_columns(
     return marked & (emptied.any() and rows.map_rows(lambda Y: off(Y) @ emptied) > 0)
 
 
-def past_fences(raw: Rows, center: Array, fences: Array) -> Any:
-    """The cells outside the fences in COO form, by how many times as far they lie."""
-    if np.isinf(fences).all():
-        return sparse.coo_array((raw.n, raw.d))
-    center = center.clip(*fences)
-    cells = exactly_about(raw, center).cells_outside(*(fences - center))
-    with np.errstate(all="ignore"):
-        ratios = cells.data / (fences - center)[1 * (cells.data > 0), cells.col]
-    cells.data = np.abs(ratios).clip(np.nextafter(1, 2), LARGEST)
-    return cells
-
-
-def fenced(raw: Rows, center: Array, fences: Array) -> Rows:
-    """New rows, with the cells outside some fences at the centre."""
-    wild = _in_places_of(raw, past_fences(raw, center, fences))
-    return _filled(raw, wild, center)
-
-
 def _scales(
     survey: Survey, dtype: Any, *, with_ties: bool
 ) -> tuple[Array, Array, Array]:
@@ -275,15 +236,3 @@ def _scales(
     least = scale[own].min() if own.any() else 1
     scale = np.where(own, scale, least).clip(np.finfo(dtype).tiny)
     return scale, grain / scale, floor * own
-
-
-def _in_places_of(raw: Rows, cells: Any, values: Array | bool = True) -> Any:
-    """Values at a view's cells, in a CSR array of the shape of X."""
-    rows = cells.row if raw.index is None else raw.index[cells.row]
-    data = np.full(len(rows), values)
-    return sparse.csr_array((data, (rows, cells.col)), raw.X.shape)
-
-
-def _filled(raw: Rows, wild: Any, values: Array | float) -> Rows:
-    data = np.broadcast_to(values, raw.d)[wild.indices]
-    return raw.patched(sparse.csr_array((data, wild.indices, wild.indptr), wild.shape))

@@ -105,6 +105,19 @@ class Survey:
             gaps = self._gaps(self._shared(unit), 0)
         return self.bulk.center + SIGNS * np.minimum(gaps, self._codes(gaps < np.inf))
 
+    def last_levels(self, fences: Array) -> Array:
+        """How far a fenced column reaches, if it ends in a repeated value, or zero.
+
+        Such values belong to whole groups of rows, as the size of a town does. A few
+        more groups make many cells, so a gap before those is weaker evidence.
+        """
+        fenced = np.isfinite(fences).any(axis=0) & (self.reaches > self.rounding)
+        if not fenced.any():
+            return np.zeros(self.rows.d)
+        starts = np.where(fenced, self.reaches - self.rounding, np.inf)
+        counts = _tails(self.rows, starts).sum().reshape(starts.shape)
+        return np.max(self.reaches * (counts >= RECURRING), axis=0)
+
     def _codes(self, wild: Array) -> Array:
         """How far out each tail's code lies, given the tails that have `wild` cells.
 

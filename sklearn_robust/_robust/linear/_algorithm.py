@@ -1,8 +1,7 @@
 """A linear model that survives poison: trim first, then give back.
 
-The model minimises Σ wᵢ ℓ(yᵢ, βᵀxᵢ) + ½α‖β‖². The weights w come from the robust mean's
-loop on the gradients, after section 1.2 of Cheng, Diakonikolas and Ge,
-"High-Dimensional Robust Mean Estimation in Nearly-Linear Time".
+The model minimises Σ wᵢ ℓ(yᵢ, βᵀxᵢ) + ½α‖β‖², with weights w that no bad row's gradient
+can dominate.
 
 The column stage comes first. A row with a wild target goes, and wild features are
 imputed. Rows with odd cells in tied columns go if they do harm (`_groups`). The rest is
@@ -16,7 +15,7 @@ import numpy as np
 from ..._rows import Rows
 from ..._sco import Classification, KnownLoss, Problem, solve
 from ..._typing import Array, Progress
-from ..columns import Columns, is_nines, screen
+from ..columns import Columns, Imputer, is_nines, screen
 from ..loop import reweight
 from ._flips import tuned
 from ._groups import without_odd_cells
@@ -29,7 +28,8 @@ from ._table import Table, as_counts, merged, standardized
 class RobustModel:
     """A model in the user's units, and each row's share of its full weight in it.
 
-    It has no `inference` if it is too large for that.
+    It has no `inference` if it is too large for that, and no `imputer` for new rows if
+    no cell was wild.
     """
 
     coef: Array
@@ -39,6 +39,7 @@ class RobustModel:
     shares: Array
     weights: Array
     columns: Columns
+    imputer: Imputer | None
     n_iter: int
     n_apart: int
     stop_reason: str
@@ -106,6 +107,7 @@ def robust_model(
     lost = not (usable.all() and kept.all())
     for stage in columns, target or columns:
         reason = stage.stop_reason(reason, rows_lost=lost)
+    imputer = columns.imputer(raw.weighted(weights), rng) if columns.wild.nnz else None
     coef, intercept = _in_user_units(problem, fit.model)
     return RobustModel(
         coef,
@@ -115,6 +117,7 @@ def robust_model(
         shares,
         weights,
         columns,
+        imputer,
         n_iter,
         n_apart,
         reason,

@@ -9,10 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.decomposition import PCA
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from statsmodels.datasets import fair, randhie
+from statsmodels.datasets import anes96, fair, randhie
 
 from sklearn_robust import (
     Reweighted,
@@ -491,13 +493,34 @@ def test_a_site_that_records_no_value_keeps_its_rows(model):
     assert_allclose(mean(X).location_[1:], X[:, 1:].mean(axis=0), atol=0.01)
 
 
-def test_predictions_take_a_wild_cell_for_the_median():
+def test_predictions_impute_a_wild_cell():
     X, y = with_an_amount()
     coded, wild = spoiled(X, 0.03, -999)
-    model, medians = regression(coded, y), np.median(X, axis=0)
-    expected = np.where(wild, medians, X) @ model.coef_ + model.intercept_
-    assert_allclose(model.predict(coded), expected, atol=0.1)
+    model = regression(coded, y)
+    imputed = IterativeImputer(LinearRegression()).fit_transform(
+        np.where(wild, np.nan, X)
+    )
+    assert_allclose(model.predict(coded), model.predict(imputed), atol=0.2)
     assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_)
+
+
+@pytest.mark.parametrize("held", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wild_cell_among_collinear_shares_spoils_no_prediction(seed, held):
+    rng = RNG(seed)
+    X = rng.dirichlet([4, 4, 4], 500).round(3)
+    y = X @ [3, 1, 0] + rng.standard_normal(500)
+    coded = X.copy()
+    coded[:10, 0] = -999
+    model = regression(held(coded), y)
+    assert_allclose(model.predict(held(coded)), model.predict(X), atol=0.5)
+
+
+def test_the_interval_reaches_the_largest_cities():
+    sizes = anes96.load_pandas().data[["popul", "age"]]
+    model = mean(sizes)
+    assert model.summary().lower[0] < sizes.popul.mean() < model.summary().upper[0]
+    assert abs(model.location_[0] - sizes.popul.mean()) < model.column_error_bounds_[0]
 
 
 @pytest.mark.parametrize(
