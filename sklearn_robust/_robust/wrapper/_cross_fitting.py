@@ -1,9 +1,10 @@
 """Giving weight back to rows that are unusual only to a linear model.
 
 A non-linear regressor predicts such rows from the others, which it can't do for errors
-and scattered poison. With them back, it must beat the best linear fit, which a linear
-regressor can't. It must also beat a constant on the rows that kept their weight,
-which limits what a cluster of poison gains by posing as structure.
+and scattered poison. Nor can it reach bad rows that lie among good ones without missing
+those by as much. With the rows back, it must beat the best linear fit, which a linear
+regressor can't. It must also beat a constant on the rows that kept their weight, which
+limits what a cluster of poison gains by posing as structure.
 """
 
 from collections.abc import Iterable
@@ -94,7 +95,7 @@ def explained(
 
     try:
         own = losses(wrapped.held_out(full, full, seed))
-        back = (weights < full) & (own < EXPLAINED**2 * linear_losses(weighers))
+        back = _mended(own, linear_losses(weighers), weights, full)
         if not back.any():
             return back
         raised = np.where(back, full, weights)
@@ -106,3 +107,13 @@ def explained(
     inner = weights * (own <= np.quantile(own[weights > 0], 1 - EDGE_SHARE))
     harmless = inner @ own < inner @ losses(center)
     return back & (harmless and raised @ own < raised @ plain)
+
+
+def _mended(own: Array, linear: Array, weights: Array, full: Array) -> Array:
+    """The cut rows whose `own` loss is far below the `linear` one, if few rows pay."""
+    mended = (weights < full) & (own < EXPLAINED**2 * linear)
+    if not mended.any():
+        return mended
+    large = own > EXPLAINED**2 * np.median(linear[mended])
+    broken = large & (linear < EXPLAINED**2 * own)
+    return mended & (2 * weights @ broken < full @ mended)

@@ -235,6 +235,14 @@ def test_scattered_poison_is_not_given_back_with_them():
     assert model.score(X, PEAKED) > 0.95
 
 
+@pytest.mark.parametrize("error", [5, 30])
+def test_bad_targets_among_the_good_ones_of_one_region_stay_out(error):
+    bad = (X[:, 0] > 1.2) & (np.arange(N) % 2 == 0)
+    model = wrapped(TREES).fit(X, Y + error * Y.std() * bad)
+    assert model.support_[bad].mean() < 0.1
+    assert model.score(X, Y) > 0.9
+
+
 def test_poison_that_a_deep_tree_predicts_by_chance_stays_out():
     model = wrapped(DecisionTreeRegressor(random_state=0))
     assert not model.fit(X, np.where(np.arange(N) < 70, 1e3, Y)).support_[:70].any()
