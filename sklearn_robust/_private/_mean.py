@@ -123,6 +123,11 @@ def private_mean(
     noise = np.hypot(region.radius * deviation, mean * count_noise) / counts
     variance = (spread.squares - np.maximum(mean**2 - noise**2, 0)).clip(0)
     error = np.hypot(np.hypot(noise, np.sqrt(variance / counts)), spread.blur)
+    # A constant column keeps its value, even if noise gave it a scale.
+    faked = units.faked(unit * mean * counts, rows.n) & (
+        np.abs(mean) < SURE_COUNT * noise
+    )
+    mean, bias = mean * ~faked, spread.bias + np.abs(mean) * faked
     unseen = (unit == 0) | units.unsettled | spread.lost
     lost = few | (unseen & ~known) | np.isinf(spread.bias)
     constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * entries)
@@ -140,7 +145,7 @@ def private_mean(
         location=np.nan_to_num(center + unit * mean).clip(*bounds),
         noise=unit * noise,
         deviation=np.nan_to_num(unit * error),
-        bias=np.where(lost, np.inf, unit * spread.bias),
+        bias=np.where(lost, np.inf, unit * bias),
         unestimated=lost.any(axis=0) & ~constant,
         center=center,
         scale=scales.rms,

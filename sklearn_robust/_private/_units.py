@@ -104,6 +104,11 @@ class Octaves:
         """Whether most of a `total` share may be in one bin, as tied entries are."""
         return self.shares.max(axis=(1, 2)) + self.noise > total / 2
 
+    def closed_in(self, center: Array) -> Array:
+        """Whether all that shows is so near its centre that it may be a tied value."""
+        farthest = np.ldexp(1.0, self.octave_of(self.top))
+        return (self.seen > 0) & (farthest < sqrt(RESOLUTION) * np.abs(center))
+
     @property
     def rough(self) -> Array:
         """Whether the highest bin that shows is a wide one."""
@@ -246,6 +251,13 @@ class Units:
     sides: Array | None = None
     shared: bool = False
 
+    def faked(self, sums: Array, n: int) -> Array:
+        """Whether noise may have made all that showed, and some `sums` then lack it."""
+        if self.seen is None or self.typical is None:
+            return np.zeros(len(sums), dtype=bool)
+        faint = self.seen < np.minimum(AIMED_ROWS * self.blind / PEAK, n / 4)
+        return faint & (np.abs(sums) < self.seen * self.typical / 2)
+
     @classmethod
     def given(cls, center: Array, scale: Array) -> Self:
         """Units that cost nothing."""
@@ -333,12 +345,15 @@ class Survey:
         found, far = Octaves.empty(rows.d), np.zeros(rows.d, dtype=bool)
         pending, target, expected = self.columns, center, found.expected
         cheap = self._aimed(entries, AIMED_ROWS) <= SHARES["rough"]
-        retried, most = False, entries
+        retried, most = ~self.columns, entries
         for look in range(MAX_LOOKS):
-            retry = not (pending.any() or retried)
-            if retry:
-                faint = found.seen < (PEAK + SURE) * found.noise
-                pending, retried = self.columns & faint, True
+            if retry := not pending.any():
+                closed = found.closed_in(center)
+                least = np.where(
+                    closed, CONCENTRATED * total, (PEAK + SURE) * found.noise
+                )
+                pending = ~retried & (found.seen < least)
+            retried = np.where(pending, retry, retried)
             if not pending.any():
                 break
             if look:
@@ -372,9 +387,7 @@ class Survey:
         mean, rms, typical = found.moments(total)
         rms, seen = rms * np.sqrt(total), found.seen
         usual = np.nan_to_num(rms / np.sqrt(np.clip(seen, 1 / rows.n, 1)))
-        # A centre that has closed in on a tied value sees only that, or only noise.
-        closed = (usual > 0) & (usual < sqrt(RESOLUTION) * np.abs(center))
-        far |= closed & (found.tied(total) | (seen < SURE * found.noise))
+        far |= found.closed_in(center) & (found.tied(total) | (seen < total / 2))
         blind = PEAK * found.noise * rows.n
         return Units(
             center, mean, rms, usual, far, seen * rows.n, typical, blind, found.sides

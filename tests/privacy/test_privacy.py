@@ -94,17 +94,10 @@ def test_a_constant_column_never_warns_and_any_noise_in_it_is_stated(delta):
         assert abs(model.location_[1]) <= 3 * model.noise_scale_[1]
 
 
-FAKE_SCALE = pytest.mark.xfail(
-    reason="noise fakes a scale for it in 1% to 3% of fits",
-    raises=AssertionError,
-    strict=True,
-)
-
-
 @pytest.mark.filterwarnings("ignore:With `random_state` set")
-@pytest.mark.parametrize("delta", [pytest.param(1e-6, marks=FAKE_SCALE), 0])
+@pytest.mark.parametrize("delta", [1e-6, 0])
 def test_a_constant_column_keeps_its_value(delta):
-    assert all(abs(model.location_[1]) < 0.01 for model in constant_column_fits(delta))
+    assert all(model.location_[1] == 0 for model in constant_column_fits(delta))
 
 
 @pytest.mark.parametrize("pure", [True, False])
