@@ -47,10 +47,9 @@ def private_radius(
 
 
 def octaves_to_try(span: tuple[float, float], price: float, n: int) -> Array:
-    """Those of a span, but none so low that the price saved would outweigh n rows."""
-    return np.arange(
-        max(span[0], -(n // (2 * INNER_PRICE * price))), span[1], RADIUS_STEP
-    )
+    """Those of a span, but none so far out that the price would outweigh n rows."""
+    farthest = n // (2 * INNER_PRICE * price)
+    return np.arange(max(span[0], -farthest), min(span[1], farthest), RADIUS_STEP)
 
 
 def radius_price(ledger: Ledger, share: float, noise: float, n: int) -> float:
