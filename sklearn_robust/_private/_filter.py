@@ -26,9 +26,6 @@ from ._units import RARE_SHARE, Survey, Units
 
 # Rounds end after this many, or once this share of the poison allowed has been cut.
 MAX_ROUNDS, ENOUGH_CUT = 3, 0.85
-# The moment's radius is priced as if by noise of this share of the rows. That keeps it
-# near the good rows, and clipped poison still shows its direction.
-CLIPPED_SHARE = 0.05
 # Beside the dual's score and the norm, every eigenvector gets a line if the columns are
 # this few, and otherwise this many of the top ones do.
 ALL_DIRECTIONS, N_DIRECTIONS = 10, 4
@@ -37,11 +34,12 @@ ALL_DIRECTIONS, N_DIRECTIONS = 10, 4
 # the middle, and 4% wide far out. The outermost take all that lies beyond.
 KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
 # A bin counts if it, or the run of bins around it, tops this many deviations of noise.
+# So must a rise.
 SURE_BIN = 4.25
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
-# Densities are averaged over this many bins, and a rise must top this many deviations.
-WINDOW, SURE_RISE = 5, 3.0
+# Densities are averaged over this many bins.
+WINDOW = 5
 # A valley is a gap if the density beyond it is this many times its own.
 GAP_DEPTH = 5.0
 # Nothing this many column scales from zero is cut, or rare categories would be.
@@ -145,7 +143,7 @@ def _upper(counts: Array, edges: Array, noise: float, epsilon: float) -> float:
     start = 0
     while start < len(density):
         floor = np.minimum.accumulate(density[start:])
-        rises = (density - SURE_RISE * error)[start:] > RISE * floor
+        rises = (density - SURE_BIN * error)[start:] > RISE * floor
         if not rises.any():
             break
         peak = start + int(rises.argmax())
@@ -202,7 +200,7 @@ def private_filter(
         seen = rows if whitener is None else along(whitener.T, rows)
         terms = "filter_moment", SHARES["filter_moment"] * ledger.left
         moment, blur = private_moment(
-            seen, weights, ledger, *terms, CLIPPED_SHARE * rows.n
+            seen, weights, ledger, *terms, contamination * rows.n / 2
         )
         if whitener is None:
             lines, variance = _lines(moment, blur)
