@@ -16,14 +16,8 @@ from .._typing import Array
 from ..privacy._internal import Ledger, histogram_sensitivity
 from ._clipping import Ball
 from ._sample import MARGIN, SLIGHT, Sample, believed
-from ._shares import CLEAR
+from ._shares import CLEAR, SHARES
 from ._standardization import Target
-
-# What follows descent is paid for noise of this share of the rows, within limits on its
-# share. Any more takes as much from descent as it gains.
-AIMED_NOISE, JUDGING = 0.002, (0.04, 0.2)
-# Clipping moves a level by about this share of it, times the reach of its rare rows.
-BIAS = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,20 +37,6 @@ class Calibration:
     level: float = 1.0
     labelled: float = 1.0
 
-    @property
-    def share(self) -> float:
-        """What to keep of the cost for the level and the quality."""
-        noise = AIMED_NOISE * self.sample.size / self.reach**2
-        aimed = self.ledger.share_for(Ball("l2", 1).sensitivity, noise)
-        return min(float(np.clip(aimed, *JUDGING)), self.ledger.left / 2)
-
-    @property
-    def level_loss(self) -> float:
-        """About what the level's own error adds to the loss on few rows."""
-        noise = self.ledger.deviation(Ball("l2", 1).sensitivity, JUDGING[1] / 2)
-        error = self.reach / hypot(1 / BIAS, self.sample.size / (MARGIN * noise))
-        return self.level * error**2 / 2
-
     def of_target(self, target: Target) -> Self:
         """For a regression. A skewed or mostly tied target has steep slopes."""
         y, raw = np.array([target.center + target.usual]), self.constant[:, None]
@@ -67,74 +47,56 @@ class Calibration:
 
     def of_classes(self, y: Array) -> Self:
         """For a classifier with a label `y` for each unit. Rare classes get more."""
-        loss, n, first = self.loss, len(y), JUDGING[0] / 4
+        loss, n = self.loss, len(y)
         assert isinstance(loss, Classification)
-        counts, noise = _class_counts(y, loss.n_classes, self.ledger, first)
+        counts = np.bincount(y + 1, minlength=loss.n_classes + 1)[1:]
+        terms = counts, histogram_sensitivity(1), SHARES["classes"] * self.ledger.left
+        counts, noise = self.ledger.noisy("class_counts", *terms)
         labelled = (counts.sum() + 2 * CLEAR * noise * sqrt(len(counts))) / n
-        shares = _class_shares(counts, noise, n, labelled)
-        reach = 1 + float(np.log(shares.mean() / shares.min()))
-        found = replace(self, labelled=labelled, reach=reach)
-        if isinstance(loss, Hinge):
-            return replace(found, constant=np.sign(2 * shares - 1)[-loss.n_outputs :])
-        if reach > 2:
-            counts, noise = _class_counts(y, len(counts), self.ledger, found.share / 2)
-            shares = _class_shares(counts, noise, n, labelled)
+        even = n / len(counts) if labelled >= 1 else counts.mean()
+        shares = np.maximum(even + james_stein(counts - counts.mean(), noise**2), noise)
+        shares /= shares.sum()
         logs = np.log(shares) - np.log(shares).mean()
         constant = logs if len(logs) > 2 else np.diff(logs)
-        return replace(found, constant=constant, level=shares.min() / self.frame.slope)
+        if isinstance(loss, Hinge):
+            constant = np.sign(2 * shares - 1)[-loss.n_outputs :]
+        reach = 1 + float(np.log(shares.mean() / shares.min()))
+        level = shares.min() / self.frame.slope
+        return replace(
+            self, constant=constant, reach=reach, level=level, labelled=labelled
+        )
 
     def matched(self, raw: Array, size: float) -> tuple[Array, Array]:
         """The shift of a model that is `size` from the constant; the best constant."""
         loss, unit = self.loss, self.frame.slope
         y, left = self.sample.y, self.ledger.left
-        flat, bias = self.constant[:, None].repeat(len(y), axis=1), BIAS * self.reach
-        shift = np.zeros(len(raw))
-        levelled = loss.overshoot(self.constant, shift) is not None
+        flat, slope = self.constant[:, None].repeat(len(y), axis=1), np.zeros(len(raw))
+        levelled = loss.overshoot(self.constant, slope) is not None
 
-        def overshoot(slopes: Array, name: str, *sizes: float) -> Array:
-            share, least, prior = sizes
+        def mean(slopes: Array, name: str, share: float, least: float) -> Array:
             # Where noise isn't slight, a wide margin costs more than the tail does.
             blur = self.ledger.deviation(Ball("l2", 1).sensitivity, share)
             margin = max(MARGIN / hypot(1, blur / (SLIGHT * self.sample.size)), 1)
-            terms = self.ledger, name, share, least, margin
+            terms = self.ledger, name, share, least * self.reach / 2, margin
             mean, noise = self.sample.mean(slopes / unit, *terms)
-            found = loss.overshoot(
-                self.constant, unit * np.asarray(believed(mean, noise, prior))
-            )
-            assert found is not None
-            return found
+            return unit * believed(mean, noise / self.reach)
+
+        def overshoot(constant: Array, slope: Array) -> Array:
+            return np.asarray(loss.overshoot(constant, slope))
 
         if isinstance(loss, Classification):
-            if levelled:
-                # The constant's slopes average zero, and take the rare labels' away.
-                slopes = loss.slopes(y, raw) - loss.slopes(y, flat)
-                bias *= self.level
-                shift -= overshoot(slopes, "intercept", left / 2, 3 * bias * size, bias)
-            return shift, self.constant
+            if not levelled:
+                return slope, self.constant
+            # The constant's slopes average zero, and take the rare labels' away.
+            slopes = loss.slopes(y, raw) - loss.slopes(y, flat)
+            slope = mean(slopes, "intercept", left / 2, self.level * size)
+            return -overshoot(self.constant, slope), self.constant
         if levelled:
-            shift -= overshoot(
-                loss.slopes(y, raw), "intercept", left / 2, self.reach / 2, bias
-            )
+            slope = mean(loss.slopes(y, raw), "intercept", left / 2, 1)
         else:
             loss, unit = SquaredError(), self.frame.reach
-        # The best constant predicts what the model does on average.
-        gaps = loss.slopes(y, flat) - loss.slopes(y, raw + shift[:, None])
-        size += bias
-        excess = overshoot(gaps, "constant", left / 10, size * self.reach / 2, size / 3)
-        return shift, self.constant - excess
-
-
-def _class_counts(
-    y: Array, k: int, ledger: Ledger, share: float
-) -> tuple[Array, float]:
-    """Each class's noisy number of rows, and the noise."""
-    counts = np.bincount(y + 1, minlength=k + 1)[1:]
-    return ledger.noisy("class_counts", counts, histogram_sensitivity(1), share)
-
-
-def _class_shares(counts: Array, noise: float, n: int, labelled: float) -> Array:
-    """Shares that sum to 1, with none under the noise."""
-    even = n / len(counts) if labelled >= 1 else counts.mean()
-    counts = even + james_stein(counts - counts.mean(), noise**2)
-    counts = np.maximum(counts, noise)
-    return counts / counts.sum()
+        gap = mean(
+            loss.slopes(y, flat) - loss.slopes(y, raw), "constant", left / 10, size
+        )
+        constant = self.constant - overshoot(self.constant, gap + slope)
+        return -overshoot(constant, slope), constant

@@ -121,6 +121,19 @@ def noisy_sum(
     return ledger.noisy(name, total / steps, sensitivity, share, steps)
 
 
+def bounded_sum(
+    terms: Array, low: float, high: float, ledger: Ledger, name: str, share: float
+) -> tuple[Array, float]:
+    """Release the sum of some rows, and give the deviation of its noise.
+
+    They are clipped to the ball whose diameter runs from `low` to `high` in one column.
+    """
+    middle, radius = (high + low) / 2, (high - low) / 2
+    ball, rows = Ball("l2", terms.shape[1]), Rows(terms - middle)
+    total, deviation = ball.noisy_sum(rows, radius, ledger, name, share)
+    return radius * total + middle * rows.n, radius * deviation
+
+
 def standardized(rows: Rows, center: Array, scale: Array) -> Rows:
     """The view in which rows are clipped. A column of scale zero is zero in it."""
     center = np.where(scale > 0, center, 0)  # an overflow times 0 is NaN

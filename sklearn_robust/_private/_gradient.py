@@ -149,9 +149,6 @@ class PrivateGradient:
         if self.n_steps is None:
             return left / steps_left, steps_left == 1
         share = max(self._share, left / steps_left)
-        if self._choosing:
-            precise = self.ledger.share_to_select(SLIGHT * n)
-            share = max(share, precise / SHARES["radius"])
         radius = self.radius or self.ball.usual_size
         noise = AIMED_NOISE * length * n / (radius * sqrt(self._n_entries))
         noise = max(noise, 1 / LARGEST)

@@ -25,7 +25,7 @@ from .._sco import Design, Frame, Gradients, Loss, james_stein
 from .._typing import Array
 from .._whitening import principal_root
 from ..privacy._internal import Ledger
-from ._clipping import Ball, along
+from ._clipping import Ball, along, bounded_sum
 from ._moments import moment_noise, private_moment
 from ._radius import FAR_OCTAVES, private_radius
 from ._sample import CLIPPING_ERROR, TAIL
@@ -130,8 +130,6 @@ def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float
 
     This goes by the length that twice the radius would have let in.
     """
-    half, line = radius / 2, Ball("l2", 1)
-    excess = Rows(sizes[:, None] - radius - half)
-    total, noise = line.noisy_sum(excess, half, ledger, "newton_clipped", share)
-    shown = max(total.item() + excess.n - LIKELY * noise, 0)
-    return TAIL * shown * half / excess.n
+    excess = sizes[:, None] - radius
+    total, noise = bounded_sum(excess, 0, radius, ledger, "newton_clipped", share)
+    return TAIL * max(total.item() - LIKELY * noise, 0) / len(sizes)

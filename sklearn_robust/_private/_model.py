@@ -137,7 +137,7 @@ def private_model(
     inferring = SHARES["inference"] * (
         settings.inference and start.size <= MAX_MOMENT_WIDTH
     )
-    judging = 0 if settings.bare else (1 - inferring) * calibration.share
+    judging = 0 if settings.bare else (1 - inferring) * SHARES["judging"] * ledger.left
     with ledger.reserving(judging + inferring * ledger.left):
         schedule, radius = plan(rows.n, ball, ledger, settings)
         newton = isinstance(loss, SquaredError) and design.basis.whitener is not None

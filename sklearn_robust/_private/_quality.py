@@ -18,7 +18,7 @@ import numpy as np
 from .._sco import Classification, KnownLoss, Loss
 from .._typing import Array
 from ._calibration import Calibration
-from ._sample import CLIPPING_ERROR, MARGIN, TAIL, Sample, believed
+from ._sample import MARGIN, TAIL, Sample, believed
 from ._shares import CLEAR
 
 
@@ -80,7 +80,7 @@ def private_quality(
     if most is None:
         stretch = float(bend - slope > -margin)
     else:
-        change = believed(-slope / (2 * bend), noise / (2 * bend), CLIPPING_ERROR)
+        change = believed(-slope / (2 * bend), noise / (2 * bend))
         stretch = float(np.clip(1 + change, 0, most))
 
     def d2(slope: Array, bend: Array, rest: Array) -> Array:
@@ -91,5 +91,5 @@ def private_quality(
     # The slopes' two tails partly cancel.
     errors = TAIL * np.diag([noise / sqrt(2), haze, blur])
     value = d2(*found).item()
-    error = hypot(*d2(*found + errors) - value, TAIL * calibration.level_loss / rest)
+    error = hypot(*d2(*found + errors) - value)
     return Quality(value, error, stretch, not stretch or bend - slope <= margin)

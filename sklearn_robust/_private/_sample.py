@@ -1,22 +1,22 @@
 """The private targets, and how rows add up to one term for each unit of privacy."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from .._rows import LARGEST, People, Rows, bounded
 from .._typing import Array
 from ..privacy._internal import Ledger
-from ._clipping import Ball
+from ._clipping import Ball, bounded_sum
 from ._radius import NEAR_OCTAVES, private_radius
 from ._shares import SHARES
 from ._sources import Sources
 
 # A choice of radius needs rows to go by, so a long tail is clipped this much farther.
 MARGIN = 2.0
-# Noise of this share of the rows, or of the target's scale, is slight. A choice of
-# radius is paid to have no more, and clipping is not tightened to have less.
+# Noise of this share of the rows, or of the target's scale, is slight. Clipping is not
+# tightened to have less.
 SLIGHT = 0.01
 # A tail like x⁻¹·⁵, as of wealth, holds about this many times what one more doubling of
 # a radius would let in. That is about as much as the radius's noise would hide.
@@ -58,28 +58,26 @@ class Sample:
         *,
         positive: bool = False,
     ) -> tuple[Array, float]:
-        """The values' private mean, and its noise.
+        """The private mean of values of shape (k, rows), and its noise.
 
-        They are clipped at `margin` times a radius that is chosen from `least` up. One
-        row of `positive` values is summed about half of that, for half the noise.
+        They are clipped at `margin` times a radius that is chosen from `least` up. If k
+        is 1, each side has its own, so a long tail pays for no other. `positive` values
+        have only one side.
         """
-        rows, width = self.terms(values), 1 / (1 + positive)
-        ball, choosing = Ball("l2", rows.d), SHARES["radius"] * share
-        radius = (width * margin) * private_radius(
-            ball.sizes(rows),
-            ledger,
-            f"{name}_radius",
-            choosing,
-            expected=float(np.fmax(least, 1 / LARGEST)),
-            octaves=(0, NEAR_OCTAVES[1]),
-            noise=width * ledger.deviation(ball.sensitivity, share),
-        )
-        rows = Rows(rows.X - positive * radius)
-        total, deviation = ball.noisy_sum(rows, radius, ledger, name, share - choosing)
-        unit = radius / self.size
-        return (total + positive * rows.n) * unit, deviation * unit
+        rows, choosing = self.terms(values), SHARES["radius"] * share
+        ball, scalar = Ball("l2", rows.d), rows.d == 1
+        sides = [ball.sizes(rows)]
+        if scalar and not positive:
+            sides = [-rows.X[:, 0], rows.X[:, 0]]
+        least, part = float(np.fmax(least, 1 / LARGEST)), choosing / len(sides)
+        noise = ledger.deviation(ball.sensitivity, share) / (1 + scalar)
+        terms = ledger, f"{name}_radius", part, least, noise, (0, NEAR_OCTAVES[1])
+        ends = [margin * private_radius(sizes, *terms) for sizes in sides]
+        low, high = 0 if positive else -ends[0], ends[-1]
+        total, noise = bounded_sum(rows.X, low, high, ledger, name, share - choosing)
+        return total / self.size, noise / self.size
 
 
-def believed(release: Array | float, noise: float, prior: float) -> Array | float:
-    """The posterior mean, under a prior about 0 that widens if it is contradicted."""
-    return release * (1 - noise**2 / max(prior**2 + noise**2, np.mean(release**2) / 2))
+def believed(error: Any, noise: float) -> Any:
+    """The posterior mean of a released error, of the size that clipping leaves."""
+    return error / (1 + np.square(noise / CLIPPING_ERROR))

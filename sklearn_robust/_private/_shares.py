@@ -37,6 +37,9 @@ SHARES = {
     "hessian": 0.07,
     "second_hessian": 0.12,
     "gradient_moment": 0.04,
+    # What a model's level and quality take from descent, and its classes' sizes.
+    "judging": 0.3,
+    "classes": 0.08,
     # A search's trials. They need only be ranked, and the final fit is what is used.
     "trials": 0.4,
 }

@@ -237,9 +237,11 @@ def private_whitener(
     features = Gradients(design, np.ones((1, n))).rows
     terms = "gram", share, noise, NEAR_OCTAVES if measured else FAR_OCTAVES
     gram, floor = private_moment(features, weights, ledger, *terms)
+    # Few directions have the noise's whole norm, and descent is slow in any that is
+    # stretched too little.
     if not design.basis.intercept:
-        return inverse_root(gram, floor)
+        return inverse_root(gram, floor / 2)
     mass = max(gram[0, 0], floor)
     mean = gram[0, 1:] / (mass + floor**2)
-    root = inverse_root(gram[1:, 1:] / mass - np.outer(mean, mean), floor / mass)
+    root = inverse_root(gram[1:, 1:] / mass - np.outer(mean, mean), floor / mass / 2)
     return np.block([[1, np.zeros(len(root))], [-(root @ mean)[:, None], root]])

@@ -96,11 +96,6 @@ class Ledger:
             return MARGIN / (share * self.cost.epsilon)
         return MARGIN / sqrt(8 * share * self.cost.rho)
 
-    def share_to_select(self, scale: float) -> float:
-        """The share for which `noisy_argmax` would add noise of that scale."""
-        ratio = self.selection_scale(1) / scale
-        return ratio if self.pure else ratio * ratio
-
     def noisy(
         self,
         name: str,

@@ -119,5 +119,5 @@ def test_a_panel_in_time_order_keeps_its_year_effects():
     dummies = pd.get_dummies(year, drop_first=True, dtype=float)
     table = np.column_stack([rng.standard_normal(len(year)), dummies])
     y = table[:, 0] + 0.5 * year + rng.standard_normal(len(year))
-    model = PrivateSCORegressor(5.0).fit(table, y, groups=person)
+    model = PrivateSCORegressor(2.0).fit(table, y, groups=person)
     assert_allclose(model.coef_, LinearRegression().fit(table, y).coef_, atol=0.15)

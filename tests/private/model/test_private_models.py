@@ -15,6 +15,7 @@ from sklearn.metrics import d2_log_loss_score, d2_tweedie_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
+from statsmodels.datasets import randhie
 
 from sklearn_robust import PrivateSCOClassifier, PrivateSCORegressor, rates
 from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
@@ -210,21 +211,22 @@ def test_few_rows_still_place_a_target_far_from_zero():
 @MAY_BE_WEAK
 def test_too_few_rows_give_a_warning():
     with pytest.warns(PrivacyWarning, match="30 rows of 3 columns are too few"):
-        regressor().fit(X[:30], Y[:30])
+        model = regressor().fit(X[:30], Y[:30])
+    assert_allclose(model.predict(X), 0, atol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn_robust.privacy.PrivacyWarning")
-@sweep("n", [600, 1200])
-def test_a_column_that_is_mostly_one_odd_number_gives_a_tame_model(n):
+@sweep("n", [600, 1200, 2500])
+def test_a_column_that_is_mostly_one_odd_number_does_no_harm(n):
     scores = []
-    for seed in range(100, 125):
+    for seed in [*range(100, 125), 189]:
         rng = np.random.default_rng(seed)
         X = rng.standard_normal((n, 4))
         tied = rng.random(n) < rng.uniform(0.8, 0.98)
         X[:, 0] = np.where(tied, rng.uniform(1, 99), 50 + 20 * X[:, 0])
         y = X[:, 1] + rng.standard_normal(n)
         scores.append(regressor(random_state=seed).fit(X, y).score(X, y))
-    assert min(scores) > -1.5
+    assert min(scores) > 0.1
     assert np.median(scores) > 0.4
 
 
@@ -400,7 +402,9 @@ def levels(seed):
 
 
 NOISY_LEVEL = pytest.mark.xfail(
-    reason="one fit's total has 7% of noise", raises=AssertionError, strict=True
+    reason="a few far rows have vast predictions, and can't show through the noise",
+    raises=AssertionError,
+    strict=True,
 )
 
 
@@ -460,6 +464,16 @@ def test_clipping_leaves_probabilities_no_surer_than_they_should_be():
         assert lost[0] - lost[1] < 0.05
 
 
+@pytest.mark.parametrize("inference", [False, True])
+def test_a_weak_model_of_many_rows_is_told_from_a_constant(inference):
+    data = randhie.load_pandas()
+    for seed in range(10):
+        model = regressor(
+            2.0 if inference else 1.0, inference=inference, random_state=seed
+        )
+        assert model.fit(data.exog, data.endog).score(data.exog, data.endog) > 0.05
+
+
 def test_a_model_of_noise_says_so():
     for seed in range(5):
         with pytest.warns(PrivacyWarning, match="no better than a constant") as caught:
@@ -507,32 +521,3 @@ def test_bad_weights_cost_nothing(params):
     with pytest.raises(ValueError, match="public_weight"):
         regressor(budget=budget).fit(X, Y, **params)
     assert budget.n_fits == 0
-
-
-@pytest.mark.xfail(
-    reason="columns of one size share a scale in silence",
-    raises=pytest.fail.Exception,
-    strict=True,
-)
-def test_sharing_a_scale_gives_a_warning():
-    rng = np.random.default_rng(0)
-    X = 50 * rng.standard_normal((1500, 60)) + 100 * rng.standard_normal((1500, 1))
-    with pytest.warns(PrivacyWarning, match="share one scale"):
-        classifier(classes=[False, True]).fit(X, X.sum(axis=1) > 0)
-
-
-@pytest.mark.xfail(
-    reason="a weak fit can't be told from a constant, and warns",
-    raises=PrivacyWarning,
-    strict=True,
-)
-@pytest.mark.parametrize(
-    "test",
-    [
-        test_too_few_rows_give_a_warning,
-        test_a_mostly_zero_target,
-    ],
-    ids=["too few rows", "mostly zero"],
-)
-def test_weak_fits_give_no_other_warning(test):
-    test()

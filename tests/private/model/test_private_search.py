@@ -632,11 +632,6 @@ def test_models_that_differ_in_few_rows_get_their_true_gap(count, worse):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(
-    reason="a trial's gap is not that of a whole fit",
-    raises=AssertionError,
-    strict=True,
-)
 def test_classifiers_that_differ_in_few_rows_get_their_true_gap():
     grid = {"alpha": [0, 0.3]}
     labels = np.where(X @ [1, -1, 0.5] > 0.3, "yes", "no")
