@@ -14,7 +14,8 @@ from .._robust.columns import (
     distances_on_observed,
     missing_logdets,
 )
-from .._robust.covariance import MAX_COLUMNS, Settings, Weighting, robust_scatter
+from .._robust.covariance import MAX_COLUMNS, Weighting, robust_scatter
+from .._robust.loop import Settings
 from .._rows import IncompleteRows, Rows, as_rows, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Seed

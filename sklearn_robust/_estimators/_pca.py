@@ -14,13 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._robust.columns import Columns
 from .._robust.covariance import (
-    Settings,
     Weighting,
     components_with_missing,
     low_rank_completion,
     orthogonal_distances,
     robust_components,
 )
+from .._robust.loop import Settings
 from .._rows import IncompleteRows, Rows, take_threads
 from .._sklearn import Interval, RealNotInt, StrOptions
 from .._typing import Array, Seed

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._random import make_rng
 from .._robust.columns import Imputer
 from .._robust.linear import RobustModel, robust_model
+from .._robust.loop import Settings
 from .._robust.mean import SUPPORT_SHARE
 from .._robust.outliers import distance_parts
 from .._rows import (
@@ -31,15 +32,6 @@ from .._warnings import warn
 from ._common import LEVEL, Reporting, Summary, spanning
 from ._explanation import EXPLAINED_BYTES, framed_like
 from ._robust_base import ROBUST_CONSTRAINTS, too_many, warn_of_bias
-
-_PROBLEMS = {
-    "not_converged": "The loss was still falling when the solver's steps ran out, so "
-    "the coefficients are not its minimum. Raise `alpha`, or drop correlated columns.",
-}
-_UNEVEN = (
-    "The weights are so uneven that epsilon={epsilon:g} of them is less than one row "
-    "that counts. This is the ordinary fit, which is not robust."
-)
 
 
 class RobustLinearModel(Reporting, ABC):
@@ -82,33 +74,26 @@ class RobustLinearModel(Reporting, ABC):
         self, X: Any, y: Array, loss: KnownLoss, weights: Array, groups: Any
     ) -> RobustModel:
         groups = None if groups is None else check_groups(groups, len(y))
+        settings = Settings(
+            float(self.epsilon),
+            float(self.max_shift),
+            self.max_iter,
+            make_rng(self.random_state),
+            self._progress,
+        )
         with take_threads(self.n_jobs) as threads:
             model = robust_model(
                 as_rows(X, threads, precise=True),
                 y,
                 weights,
                 loss,
-                float(self.epsilon),
-                max_shift=float(self.max_shift),
+                settings,
                 alpha=None if self.alpha == "auto" else float(self.alpha),
                 fit_intercept=bool(self.fit_intercept),
-                max_iter=self.max_iter,
                 groups=groups,
-                rng=make_rng(self.random_state),
-                progress=self._progress,
             )
-        problem, n = _PROBLEMS.get(model.stop_reason), int(np.count_nonzero(weights))
-        if model.stop_reason == "too_many_outliers":
-            problem = too_many(model.n_apart, n, self.epsilon)
-        enough = self.epsilon * n >= 1
-        if (
-            model.stop_reason == "no_bad_rows_allowed"
-            and enough
-            and (weights % 1).any()
-        ):
-            problem = _UNEVEN
-        if problem:
-            warn(problem.format_map(vars(self)), ConvergenceWarning)
+        if problem := self._problem(model, weights):
+            warn(problem, ConvergenceWarning)
         self.weights_ = model.weights
         self.support_ = model.shares >= SUPPORT_SHARE
         self.outlying_cells_ = model.columns.wild
@@ -119,6 +104,26 @@ class RobustLinearModel(Reporting, ABC):
         self.stop_reason_ = model.stop_reason
         self._inference = vars(model.inference) if model.inference else None
         return model
+
+    def _problem(self, model: RobustModel, weights: Array) -> str | None:
+        """Why the model can't be relied on, and what to do about it."""
+        n = int(np.count_nonzero(weights))
+        match model.stop_reason:
+            case "not_converged":
+                return (
+                    "The loss was still falling when the solver's steps ran out, so "
+                    "the coefficients are not its minimum. Raise `alpha`, or drop "
+                    "correlated columns."
+                )
+            case "too_many_outliers":
+                return too_many(model.n_apart, n, self.epsilon)
+            case "no_bad_rows_allowed" if self.epsilon * n >= 1 and (weights % 1).any():
+                return (
+                    f"The weights are so uneven that epsilon={self.epsilon:g} of them "
+                    "is less than one row that counts. This is the ordinary fit, which "
+                    "is not robust."
+                )
+        return None
 
     @validate_params(LEVEL, prefer_skip_nested_validation=True)
     def summary(self, level: float = 0.95) -> Summary:

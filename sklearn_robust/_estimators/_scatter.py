@@ -11,7 +11,8 @@ from sklearn.utils import Tags
 
 from .._random import make_rng
 from .._robust.columns import Columns, screen
-from .._robust.covariance import Settings, Weighting
+from .._robust.covariance import Weighting
+from .._robust.loop import Settings
 from .._robust.mean import SUPPORT_SHARE
 from .._rows import (
     Rows,

@@ -1,14 +1,12 @@
 """The scores and the intervals that both robust means offer."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._robust.columns import Doubted
-from .._robust.mean import least_second_moment, sampling
+from .._robust.mean import least_second_moment, plain_mean, sampling
 from .._rows import Rows, check_weights, like, pinned, take_threads, to_host
 from .._sklearn import validate_params
 from .._typing import Array
@@ -132,14 +130,9 @@ class RobustCenterer(Centerer, RobustEstimator):
         return spanning(fits, found["error"], found["freedom"], level, location)
 
     def _keep_sampling(self, found: Found, raw: Rows, doubted: Doubted) -> None:
-        plain = to_host(self.location_).astype(float)
-        rows, lost = replace(raw, precise=True), found.result.shares < 1
-        if self.outlying_cells_.nnz or found.metric.observed is not None:
-            plain = rows.combine(raw.masses / raw.mass)
-            plain /= 1 if found.metric.observed is None else found.metric.observed
-        elif lost.any():  # only those rows need be read
-            weights = (raw.masses * (1 - found.result.shares))[lost] / raw.mass
-            plain += rows.where(lost).centered(plain).combine(weights)
+        plain = plain_mean(
+            found.result, raw, found.metric, found.columns, to_host(self.location_)
+        )
         known = sampling(
             found.result, found.rows, found.metric, found.unfilled, doubted
         )

@@ -145,16 +145,11 @@ def test_warnings_point_at_the_caller(estimator):
     assert {warning.filename for warning in caught} == {__file__}
 
 
-@pytest.mark.xfail(
-    raises=pytest.fail.Exception,
-    reason="A model warns only of far rows that contradict the others.",
-)
 @pytest.mark.parametrize("estimator", ESTIMATORS[-3:], ids=repr)
-def test_robust_models_warn_of_too_many_far_rows_whatever_the_labels(estimator):
-    X = make_contaminated(100, 2, 0.3, attack="far", random_state=0)[0]
-    with pytest.warns(UserWarning, match="epsilon|too few|seed|labels") as caught:
-        clone(estimator).set_params(random_state=0).fit(X, np.arange(100) < 5)
-    assert {warning.filename for warning in caught} == {__file__}
+def test_many_far_rows_that_agree_with_a_model_stay_with_no_warning(estimator):
+    X, _, is_good = make_contaminated(100, 2, 0.3, attack="far", random_state=0)
+    fitted = clone(estimator).set_params(random_state=0).fit(X, np.arange(100) < 5)
+    assert fitted.support_[~is_good].mean() > 0.9
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)

@@ -5,7 +5,9 @@ for groups, and reweights their outer products (`_reweight`). See Cheng, Diakoni
 Ge and Woodruff, "Faster Algorithms for High-Dimensional Robust Covariance Estimation".
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -20,9 +22,10 @@ from ..columns import (
     good_mass,
     scale_sample_size,
 )
-from ..loop import column_core
+from ..loop import Settings, column_core
 from ..mean import Assumptions, RobustMean, estimate, standardized
-from ._reweight import Reweighting, Room, Settings, Weighting, has_settled
+from ._reweight import Reweighting, Weighting, has_settled
+from ._room import Room, lumps
 
 # A fit holds about 100 matrices of d×d, and each pass costs nd².
 MAX_COLUMNS = 1024
@@ -48,16 +51,23 @@ def robust_scatter(raw: Rows, columns: Columns, settings: Settings) -> RobustSca
     room = Room(np.diag(columns.grain**2), columns, raw)
     screen = _screen(raw, columns, settings)
     inliers = np.where(room.excused(screen.shares == 0), 1, screen.shares) * raw.masses
+    reweighting = partial(
+        Reweighting,
+        inliers=inliers,
+        room=room,
+        settings=settings,
+        known=[*lumps(raw, columns)],
+    )
 
     rows = materialized(standardized(columns).view(columns.filled(raw)))
     if raw.d <= MAX_INCOMPLETE_COLUMNS:
         rows.X[columns.wild_in(raw).nonzero()] = np.nan
         rows = omitting_nan(Rows(rows.X, threads=raw.threads, caps=raw.caps))
     if isinstance(rows, IncompleteRows):
-        found, normal = _with_draws(rows, inliers, room, settings)
+        found, normal = _with_draws(reweighting, rows, inliers, settings)
         mean, covariance = normal.mean, normal.covariance
     else:
-        found = Reweighting(rows, inliers, room, settings).run()
+        found = reweighting(rows).run()
         mean, covariance = rows.mean_and_covariance(found.masses)
     if screen.stop_reason == "too_many_outliers":
         n_apart = max(screen.n_apart, found.n_apart)
@@ -80,7 +90,10 @@ def _screen(raw: Rows, columns: Columns, settings: Settings) -> RobustMean:
 
 
 def _with_draws(
-    rows: IncompleteRows, inliers: Array, room: Room, settings: Settings
+    reweighting: Callable[[Rows], Reweighting],
+    rows: IncompleteRows,
+    inliers: Array,
+    settings: Settings,
 ) -> tuple[Weighting, Normal]:
     """Reweight rows whose missing entries are drawn from a normal fit to those kept.
 
@@ -95,7 +108,7 @@ def _with_draws(
         white = normal.whitening
         drawn = completed(Y, white.matrix, white.mean @ white.matrix + noise)
         full = Rows(drawn, threads=rows.threads, caps=rows.caps)
-        found = Reweighting(full, inliers, room, settings).run()
+        found = reweighting(full).run()
         normal = Normal.fit(Y, found.masses, white)
         if settled := has_settled(normal.whitening, white, rows.mass):
             break

@@ -15,10 +15,11 @@ from ..._rows import Rows
 from ..._typing import Array, silent
 from ...sdp._internal import new_directions, order_statistic
 from ..columns import Columns
-from ..loop import MAX_CORE_COLUMNS, column_core, core_groups
+from ..loop import MAX_CORE_COLUMNS, Group, Settings, column_core, core_groups
 from ..mean import prune
 from ._axes import OVERSAMPLES, ROUNDING, AxisFinder
-from ._reweight import Reweighting, Room, Settings, Weighting
+from ._reweight import Reweighting, Weighting
+from ._room import Room, lumps
 
 # Rows are judged along this many components at most. The subspace may grow to a few
 # times this size, which the covariance must take.
@@ -57,6 +58,8 @@ def robust_components(
     finder, masses = AxisFinder(view, pruned.norms, settings.rng), rows.masses * near
     k, values, axes = finder.choose(masses[near], wanted)
 
+    # A narrow table's own columns show which groups are categories, and its axes don't.
+    known = [*column_core(rows, columns, settings.rng), *lumps(rows, columns)]
     steps = columns.scale * columns.grain / pruned.unit
     basis, Z = np.empty((0, rows.d)), np.empty((0, view.n))
     n_iter, converged = 0, False
@@ -68,7 +71,7 @@ def robust_components(
         table[near] = np.vstack([Z, finder.distances(masses[near], basis, Z)]).T
         # Whitening would magnify what ties leave along thin axes, and mere rounding.
         ridge = _covariance_in(basis, steps) + NEGLIGIBLE * least * np.eye(len(Z) + 1)
-        found = _weighting(table, near, Room(ridge, columns, rows), settings)
+        found = _weighting(table, near, Room(ridge, columns, rows), known, settings)
 
         earlier, masses = masses, found.masses
         if not (converged := np.array_equal(masses, earlier)):
@@ -112,7 +115,9 @@ def _covariance_in(basis: Array, deviations: Array) -> Array:
     return block_diag(along @ along.T, off.max(initial=0))
 
 
-def _weighting(table: Array, near: Array, room: Room, settings: Settings) -> Weighting:
+def _weighting(
+    table: Array, near: Array, room: Room, known: list[Group], settings: Settings
+) -> Weighting:
     """The covariance's for some coordinates, once each is in a scale of its own."""
     raw, settings = room.raw, replace(settings, progress=silent)
     table = table - [order_statistic(z, raw.mass / 2, raw.caps) for z in table.T]
@@ -120,14 +125,11 @@ def _weighting(table: Array, near: Array, room: Room, settings: Settings) -> Wei
     scale = np.hypot(bulk, np.sqrt(room.ridge.diagonal()))
     scale[scale == 0] = 1
     rows = Rows(table / scale, threads=raw.threads, caps=raw.caps)
-    # A narrow table's own columns show which groups are categories, and its axes don't.
-    if raw.d < MAX_CORE_COLUMNS:
-        core = [*column_core(raw, room.columns, settings.rng)]
-    else:
+    if raw.d >= MAX_CORE_COLUMNS:
         top = replace(rows, X=rows.X[:, : min(rows.d - 1, OVERSAMPLES)])
-        core = [*core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near)]
+        known = [*core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near)]
     room = replace(room, ridge=room.ridge / scale / scale[:, None])
-    return Reweighting(rows, raw.masses * near, room, settings, core).run()
+    return Reweighting(rows, raw.masses * near, room, settings, known).run()
 
 
 def _principal(Z: Array, masses: Array) -> tuple[Array, Array]:

@@ -14,10 +14,10 @@ from ..._rows import IncompleteRows, Rows
 from ..._typing import Array
 from ..._whitening import SINGULAR, principal_root
 from ..columns import MAX_INCOMPLETE_COLUMNS, Columns
+from ..loop import Settings
 from ._algorithm import MAX_DRAWS, RobustScatter, robust_scatter
 from ._axes import AxisFinder, batches
 from ._components import MAX_JUDGED, Components, robust_components
-from ._reweight import Settings
 
 
 def components_with_missing(

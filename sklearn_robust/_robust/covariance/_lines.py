@@ -29,7 +29,7 @@ from ..loop import EXACT, Allowance
 HEAVIEST = 2.0
 # A skewed bulk foretells a long tail. The room is the square of the ratio of its two
 # shoulders, from what poison alone can give a normal line up to a limit.
-POISON_SKEW, MAX_ROOM = 1.3, 16.0
+POISON_RATIO, MAX_ROOM = 1.3, 16.0
 # The heavier half of the lines go on after each of these steps, down to this many.
 STEPS, SURVIVORS = 5, 16
 # So many rows are starts too. One of them is bad in 96% of searches, if a tenth are.
@@ -65,7 +65,7 @@ def loads(line: Array, masses: Array, ridge: float, allowance: Allowance) -> Arr
     low, middle, high = line[order[np.searchsorted(masses[order].cumsum(), ranks)]]
     short, long = sorted([middle - low, high - middle])
     skew = long**2 / (short**2 + ridge + EXACT**2)
-    room = np.clip(skew / POISON_SKEW**2, 1, MAX_ROOM)
+    room = np.clip(skew / POISON_RATIO**2, 1, MAX_ROOM)
 
     squares = np.square(line - middle, dtype=float)
     order = np.argsort(squares)

@@ -10,46 +10,36 @@ weight only where the tail along some line is over its limit (`_lines`).
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from itertools import chain
-from math import log, sqrt
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import sqrt
 
 import numpy as np
 
-from ..._rows import Rows, map_entries
-from ..._typing import Array, Progress, silent
+from ..._rows import Rows
+from ..._typing import Array
 from ..._whitening import Whitening, auto_shrinkage, shrunk, symmetric_roots
 from ...sdp._internal import Spectrum, order_statistic
-from ..columns import FEW, Columns, good_mass
-from ..loop import EXACT, FAR, MAX_CORE_COLUMNS, Allowance, Group, Path, Tail, reweight
+from ..columns import good_mass
+from ..loop import (
+    EXACT,
+    Allowance,
+    Group,
+    Path,
+    Settings,
+    cuts_apart,
+    reweight,
+)
 from ..mean import MANY_COLUMNS, kish_ratio, row_labels
-from ._lines import POISON_SKEW, chance, heavy_lines, loads, while_normal
+from ._lines import chance, heavy_lines, loads, while_normal
 from ._outer import NORMAL_VARIANCE, OuterProducts
+from ._room import ROOT_SPREAD, Room
 
 # A whitening has settled once no deviation changes by this share.
 SETTLED = 0.05
-# The root of a normal row's coordinate varies by about this much, in any direction.
-ROOT_SPREAD = 0.4
-# A gap is evidence against tails that fall as these powers. The first has a fourth
-# moment, which a covariance needs. The second is for columns with no ties or skew.
-HEAVY_INDEX, LIGHT_INDEX = 4.0, 8.0
-# A lump in one column lies this many scales out, where a few rows double its variance.
-LUMP = 4.0
 # The filter takes some good rows along. Rows that it can't make normal in these steps,
 # for this many times ε, have tails of their own.
 FILTER_STEPS, FILTER_SLACK = 8, 1.5
-
-
-@dataclass(frozen=True)
-class Settings:
-    """An estimator's parameters."""
-
-    epsilon: float
-    max_shift: float
-    max_iter: int
-    rng: np.random.Generator
-    progress: Progress = silent
 
 
 @dataclass(frozen=True)
@@ -60,60 +50,6 @@ class Weighting:
     n_iter: int
     n_apart: int
     stop_reason: str
-
-
-@dataclass(frozen=True)
-class Room:
-    """What the categories in the `columns` of the `raw` rows may honestly do.
-
-    The `ridge` is a covariance that the rows count as having besides their own.
-    """
-
-    ridge: Array
-    columns: Columns
-    raw: Rows
-
-    @property
-    def plain(self) -> bool:
-        """Whether no column is tied, or more skewed than poison and chance make one."""
-        skewed = self.columns.skew.max() > 2 * log(POISON_SKEW)
-        return not (skewed or self.columns.floor.any())
-
-    @cached_property
-    def lumps(self) -> list[Group]:
-        """Groups past a gap in one untied column, on a side to which it is not skewed.
-
-        Zeros that stand for missing values are such. They may be too near for any other
-        test, and yet double their column's variance.
-        """
-        columns, raw, found = self.columns, self.raw, list[Group]()
-        untied = (columns.grain == 0) & columns.varies
-        if raw.d >= MAX_CORE_COLUMNS or not untied.any():
-            return found
-        rows = replace(columns.filled(raw), precise=True).centered(columns.center)
-        lines = rows.divided_by(columns.scale).project(np.eye(raw.d)[untied])
-        for side in chain(lines, -lines):
-            if side.max() < LUMP:
-                continue
-            low, high = (
-                order_statistic(side, raw.mass * k / 6, raw.caps) for k in (1, 5)
-            )
-            if high > -(POISON_SKEW**2) * low:
-                continue
-            counts = raw.masses / raw.masses.mean()
-            cuts = Tail(side, raw.masses, counts, ROOT_SPREAD, HEAVY_INDEX).cuts()
-            found += [Group(side > c) for c in cuts if np.median(side[side > c]) > LUMP]
-        return found
-
-    def excused(self, group: Array) -> Array:
-        """The rows of a group that make up most of a category, and are not far out."""
-        columns = self.columns
-        if (found := columns.emptying(self.raw, group, FEW)).any():
-            rows = columns.filled(self.raw.where(found))
-            rows = rows.centered(columns.center).divided_by(columns.scale)
-            far = partial(map_entries, function=lambda y: np.abs(y) > FAR)
-            found[found] = rows.map_rows(lambda Y: far(Y).sum(axis=1)) == 0
-        return found
 
 
 @dataclass(frozen=True)
@@ -148,13 +84,16 @@ class View:
 
 @dataclass
 class Reweighting:
-    """One fit to `rows` that are safe to square, of which some are not `inliers`."""
+    """One fit to `rows` that are safe to square, of which some are not `inliers`.
+
+    `known` holds the groups that the table's own columns show.
+    """
 
     rows: Rows
     inliers: Array
     room: Room
     settings: Settings
-    core: Sequence[Group] = ()
+    known: Sequence[Group]
 
     def run(self) -> Weighting:
         rows, epsilon = self.rows, self.settings.epsilon
@@ -170,17 +109,19 @@ class Reweighting:
         return Weighting(masses, self.n_iter, n_apart, reason)
 
     def groups(self) -> Iterator[Group]:
-        """The core's, the columns', and those at either end of the top direction."""
-        yield from chain(self.core, self.room.lumps)
+        """The known ones, and those at either end of the top direction."""
+        yield from self.known
         view, rows = self.view, self.inliers > 0
         if view.spectrum.top <= view.edge or self.n_iter >= self.settings.max_iter:
             return
         top = view.outer.project(view.spectrum.vectors[:1])[0]
         line, masses = np.sign(top) * np.sqrt(np.abs(top)), view.masses[rows]
-        index = LIGHT_INDEX if self.room.plain else HEAVY_INDEX
+        counts, index = masses * self.ess_ratio, self.room.tail_index
         for side in line, -line:
-            tail = Tail(side[rows], masses, masses * self.ess_ratio, ROOT_SPREAD, index)
-            yield from (Group(rows & (side > cut)) for cut in tail.cuts())
+            cuts = cuts_apart(
+                side[rows], masses, ROOT_SPREAD, counts=counts, index=index
+            )
+            yield from (Group(rows & (side > cut)) for cut in cuts)
 
     def is_harmful(self, group: Group) -> bool:
         """It is, as its outer products stand apart, unless it is mostly a category."""

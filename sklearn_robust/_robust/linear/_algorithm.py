@@ -9,14 +9,15 @@ the loop, whose problem is in `_reweight`.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._rows import Rows
-from ..._sco import Classification, KnownLoss, Problem, solve
-from ..._typing import Array, Progress
+from ..._sco import Classification, Fit, KnownLoss, Problem, solve
+from ..._typing import Array
 from ..columns import Columns, Imputer, is_nines, screen
-from ..loop import reweight
+from ..loop import Settings, reweight
 from ._flips import tuned
 from ._groups import without_odd_cells
 from ._reweight import Reweighting
@@ -45,25 +46,36 @@ class RobustModel:
     stop_reason: str
 
 
+class Verdict(NamedTuple):
+    """A table's fit, each row's share of its full weight, and the mass that is `apart`.
+
+    The `masks` are of the inliers, the rows apart, and the influential inliers.
+    """
+
+    fit: Fit
+    shares: Array
+    masks: Array
+    apart: float
+    n_iter: int
+    stop_reason: str
+
+
 def robust_model(
     raw: Rows,
     y: Array,
     weights: Array,
     loss: KnownLoss,
-    epsilon: float,
+    settings: Settings,
     *,
-    max_shift: float,
     alpha: float | None,
     fit_intercept: bool,
-    max_iter: int,
     groups: Array | None,
-    rng: np.random.Generator,
-    progress: Progress,
 ) -> RobustModel:
     """The model of rows of which an ε share may be bad. `alpha` is None for "auto".
 
     `groups` numbers each row's cluster, for the standard errors alone.
     """
+    epsilon, rng = settings.epsilon, settings.rng
     given, used = raw.weighted(weights), weights > 0
     columns, target, usable = _screened(given, y[used], loss, epsilon, rng)
     used[used] = usable
@@ -77,51 +89,54 @@ def robust_model(
         table, places = merged(table, rng)
     table, flips, start = tuned(table, n, auto=alpha is None)
     problem = replace(problem, alphas=table.problem.alphas)
-
-    # The masks are of the inliers, the rows apart, and the influential ones.
-    kept, masks = np.zeros(len(table.masses)), np.zeros((3, len(table.masses)), bool)
-    if table.bad:
-        judged = without_odd_cells(table, scale)
-        rest = table.take(np.flatnonzero(judged))
-        loop = Reweighting(
-            rest, flips[judged], start, max_shift, max_iter, rng, progress
-        )
-        outcome = reweight(loop)
-        fit, n_iter, reason = loop.fit(outcome.masses), loop.n_iter, outcome.stop_reason
-        kept[judged], inliers = outcome.masses / rest.masses, loop.inliers > 0
-        masks[:, judged] = inliers, ~inliers, loop.influential(columns.skew)
-        del loop  # which holds several vectors, while the intervals need more
-        n_apart = round(outcome.apart * len(places) / table.total)
-    else:
-        fit = solve(table.problem, table.masses, start, rough=False)
-        kept[:], masks[0] = 1, True
-        n_iter, n_apart, reason = 1, 0, "no_bad_rows_allowed"
+    verdict = _judged(table, flips, start, scale, columns.skew, settings)
 
     shares, weights = np.zeros(raw.n), weights / weights.max()
-    shares[used], masks = kept[places], masks[:, places]
+    shares[used], masks = verdict.shares[places], verdict.masks[:, places]
     groups = None if groups is None else groups[used]
-    found = inference(problem, fit, weights[used], shares[used], masks, groups)
+    found = inference(problem, verdict.fit, weights[used], shares[used], masks, groups)
     weights = shares * weights / (shares @ weights)
-    location = problem.rows.where(shares[used] > 0).mean(weights[shares > 0])
-    reason = reason if fit.converged else "not_converged"
-    lost = not (usable.all() and kept.all())
+    reason = verdict.stop_reason if verdict.fit.converged else "not_converged"
+    lost = not (usable.all() and verdict.shares.all())
     for stage in columns, target or columns:
         reason = stage.stop_reason(reason, rows_lost=lost)
-    imputer = columns.imputer(raw.weighted(weights), rng) if columns.wild.nnz else None
-    coef, intercept = _in_user_units(problem, fit.model)
     return RobustModel(
-        coef,
-        intercept,
-        found,
-        location,
-        shares,
-        weights,
-        columns,
-        imputer,
-        n_iter,
-        n_apart,
-        reason,
+        *_in_user_units(problem, verdict.fit.model),
+        inference=found,
+        location=problem.rows.where(shares[used] > 0).mean(weights[shares > 0]),
+        shares=shares,
+        weights=weights,
+        columns=columns,
+        imputer=columns.imputer(raw.weighted(weights), rng)
+        if columns.wild.nnz
+        else None,
+        n_iter=verdict.n_iter,
+        n_apart=round(verdict.apart * len(places) / table.total),
+        stop_reason=reason,
     )
+
+
+def _judged(
+    table: Table,
+    flips: Array,
+    start: Fit | None,
+    scale: Array,
+    skews: Array,
+    settings: Settings,
+) -> Verdict:
+    """Drop the rows with odd cells, and run the loop on the others."""
+    shares, masks = np.zeros(len(flips)), np.zeros((3, len(flips)), bool)
+    if not table.bad:
+        fit, masks[0] = solve(table.problem, table.masses, start, rough=False), True
+        return Verdict(fit, shares + 1, masks, 0, 1, "no_bad_rows_allowed")
+    judged = without_odd_cells(table, scale)
+    rest = table.take(np.flatnonzero(judged))
+    loop = Reweighting(rest, flips[judged], start, settings)
+    outcome = reweight(loop)
+    fit, inliers = loop.fit(outcome.masses), loop.inliers > 0
+    shares[judged] = outcome.masses / rest.masses
+    masks[:, judged] = inliers, ~inliers, loop.influential(skews)
+    return Verdict(fit, shares, masks, outcome.apart, loop.n_iter, outcome.stop_reason)
 
 
 def _screened(

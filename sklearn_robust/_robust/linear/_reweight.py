@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..._sco import Fit, Huber, Quantile, SquaredError, solve
-from ..._typing import Array, Progress
+from ..._typing import Array
 from ..columns import POISON_SKEW, in_emptied_columns
 from ..loop import (
     DOMINANCE,
@@ -21,9 +21,10 @@ from ..loop import (
     Allowance,
     Group,
     Path,
-    Tail,
+    Settings,
     breadth,
     core_groups,
+    cuts_apart,
 )
 from ._give_back import ShiftLimit, chance_excess
 from ._groups import HARMLESS, is_elsewhere, is_harmless
@@ -53,13 +54,10 @@ class Reweighting:
     table: Table
     flips: Array
     start: Fit | None
-    max_shift: float
-    max_iter: int
-    rng: np.random.Generator
-    progress: Progress
+    settings: Settings
 
     def __post_init__(self) -> None:
-        table, rng = self.table, self.rng
+        table, rng = self.table, self.settings.rng
         rows = replace(table.problem.rows, caps=table.caps)
         good = table.total - table.bad
         self.allowance = Allowance.of(table.total, good, table.epsilon)
@@ -89,7 +87,9 @@ class Reweighting:
             if not any((rows <= spared).all() for spared in self._spared):
                 yield replace(group, rows=rows & ~self._categories(rows))
         if self.table.classifying and self.table.problem.rows.d >= MAX_CORE_COLUMNS:
-            yield from misleading(self.table, self._fit, self.inliers, self.rng)
+            yield from misleading(
+                self.table, self._fit, self.inliers, self.settings.rng
+            )
 
     def is_harmful(self, group: Group) -> bool:
         """Whether it raises the other rows' risk by more than chance would."""
@@ -148,7 +148,7 @@ class Reweighting:
     def fit(self, masses: Array) -> Fit:
         """The fit with the final masses, or the nearest that the limit allows."""
         fit, lighter = self._fit, np.count_nonzero(masses < self.table.masses)
-        self.progress(f"gave back weight: {lighter} rows have less")
+        self.settings.progress(f"gave back weight: {lighter} rows have less")
         if not np.array_equal(masses, self.inliers):
             fit = solve(self.table.problem, masses, fit, rough=False)
         return replace(fit, model=self._limit.nearest(fit.model))
@@ -174,16 +174,11 @@ class Reweighting:
         table, sample = self.table, self._sample
         mallows = mallows_shares(table, self._distances) * (self.inliers > 0)
         trimmed = trim(
-            sample,
-            mallows[self._index],
-            self._bulk,
-            self._fit,
-            self.max_iter,
-            self.progress,
+            sample, mallows[self._index], self._bulk, self._fit, self.settings
         )
         trimmed = replace(trimmed, table=table)
         shares = mallows * trimmed_shares(table, _scores(trimmed))
-        return ShiftLimit(trimmed, sample, shares, self.max_shift)
+        return ShiftLimit(trimmed, sample, shares, self.settings.max_shift)
 
     def _candidates(self) -> Iterator[Group]:
         table = self.table
@@ -227,10 +222,11 @@ class Reweighting:
         rows = rows[self.inliers[rows] > 0]
         if not len(rows):
             return
-        own, masses = distances[rows], self.inliers[rows]
+        own = distances[rows]
         # Bins are half a spread wide, and the space between two levels is no valley.
-        spread = max(breadth(own), 2 * resolution)
-        for cut in Tail(own, masses, masses / masses.mean(), spread).cuts():
+        for cut in cuts_apart(
+            own, self.inliers[rows], max(breadth(own), 2 * resolution)
+        ):
             yield Group(np.isin(np.arange(len(distances)), rows[own > cut]))
 
     def _categories(self, group: Array) -> Array:
@@ -252,11 +248,8 @@ class Reweighting:
         fits.
         """
         table, trimmed = self.table, self._limit.trimmed
-        loss, raw, scores = (
-            trimmed.fit.loss,
-            trimmed.raw,
-            _scores(trimmed) * self._distances,
-        )
+        loss, raw = trimmed.fit.loss, trimmed.raw
+        scores = _scores(trimmed) * self._distances
         sizes, step = np.sqrt(trimmed.losses), np.sqrt(table.resolution(loss))
         leverage = table.quantile(np.fmax(scores / sizes, 0), 1 / 2)
         views = [(scores, step * leverage if step else 0)]

@@ -16,7 +16,7 @@ from scipy.special import ndtri
 from ..._sco import Fit, predicted_labels
 from ..._typing import Array
 from ...sdp._internal import BLOCK_WIDTH, top_eigenpairs
-from ..loop import EXACT, FALSE_ALARMS, Group, Tail, breadth
+from ..loop import EXACT, FALSE_ALARMS, Group, cuts_apart
 from ._table import Table
 
 # Poison shows along a rough axis, whose variance is this near the top one.
@@ -50,8 +50,7 @@ def misleading(
     for index, cosines in _along_top_axes(table, fit, inliers, rng):
         masses, order = inliers[index], np.argsort(-cosines)
         ranks[index[order]] = np.cumsum(masses[order]) / masses.sum()
-        tail = Tail(cosines, masses, masses / masses.mean(), breadth(cosines), 0)
-        for cut in tail.cuts():
+        for cut in cuts_apart(cosines, masses, index=0):
             group = np.isin(np.arange(len(ranks)), index[cosines > cut])
             if evidence(group, overfitting=0) > -ndtri(FALSE_ALARMS):
                 yield Group(group, exact=True)

@@ -17,8 +17,9 @@ from functools import cached_property
 import numpy as np
 
 from ..._sco import Basis, Design, Fit
-from ..._typing import Array, Progress
+from ..._typing import Array
 from ...sdp._internal import order_statistic
+from ..loop import Settings
 from ._leverage import Bulk
 from ._table import Table
 
@@ -66,17 +67,12 @@ class Trimmed(Fitted):
 
 
 def trim(
-    table: Table,
-    shares: Array,
-    bulk: Bulk,
-    start: Fit,
-    max_iter: int,
-    progress: Progress,
+    table: Table, shares: Array, bulk: Bulk, start: Fit, settings: Settings
 ) -> Trimmed:
     """Fit with a ridge, from Mallows's shares of full weight, and spend ε."""
     ridged = bulk.ridged(table, shares)
     fit, directions = ridged.fit(shares, start), []
-    for number in range(min(ROUNDS, max_iter)):
+    for number in range(min(ROUNDS, settings.max_iter)):
         directions.append(Search(ridged, fit, shares).best())
         rival = Trimmed(
             table, replace(fit, model=fit.model + directions[-1]), directions
@@ -84,7 +80,7 @@ def trim(
         kept = shares * trimmed_shares(table, np.sqrt(rival.losses) * rival.leverages)
         ridged = bulk.ridged(table, kept)
         fit = ridged.fit(kept, fit)
-        progress(f"round {number + 1}: trimmed the gradients")
+        settings.progress(f"round {number + 1}: trimmed the gradients")
 
     # A ridge also hides a real signal in the difference of two correlated columns.
     held = Trimmed(table, fit, directions)

@@ -9,6 +9,6 @@ from ._core import (
     log_choose,
 )
 from ._doubt import doubtful
-from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, Tail, breadth, modes
-from ._loop import Allowance, Outcome, reweight
+from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, breadth, cuts_apart, modes
+from ._loop import Allowance, Outcome, Settings, reweight
 from ._path import Path

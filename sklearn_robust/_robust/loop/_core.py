@@ -19,7 +19,7 @@ from scipy.stats import mode
 from ..._rows import Block, IncompleteRows, Rows, dense, side_by_side
 from ..._typing import Array
 from ..columns import FEW, Columns
-from ._groups import TAIL_INDEX, Group, Tail, breadth, shortest
+from ._groups import TAIL_INDEX, Group, cuts_apart, shortest
 
 # Past this many columns, a search is slow and seldom finds the tightest half.
 MAX_CORE_COLUMNS = 64
@@ -194,7 +194,7 @@ def _among_many(
     for view, least in *views, (axes[volumes.argmin()], plain[1]):
         sizes = np.linalg.norm(view @ subsets.rows.T, axis=0)
         # The core is so tight that any heavy tail has gaps, so only a rise counts.
-        for cut in Tail(sizes, np.ones(n), np.ones(n), breadth(sizes), index=0).cuts():
+        for cut in cuts_apart(sizes, index=0):
             variance = np.mean(sizes[sizes <= cut] ** 2) / len(view)
             excess = np.median(sizes[sizes > cut]) ** 2 - len(view) * variance
             if excess > FAR**2 * variance:

@@ -52,45 +52,41 @@ class Group:
     exact: bool = False
 
 
-@dataclass(frozen=True)
-class Tail:
-    """Rows by their distance and mass, and the independent rows that each `counts` as.
+@np.errstate(over="ignore")
+def cuts_apart(
+    distances: Array,
+    masses: Array | None = None,
+    least_spread: float | None = None,
+    *,
+    counts: Array | None = None,
+    index: float = TAIL_INDEX,
+) -> Array:
+    """The distances beyond which a group stands apart, the clearest first.
 
+    Each row has a mass, and `counts` as so many independent rows: one, on average.
     `least_spread` is a floor on their scale, which is zero if most of them are equal.
     Honest tails fall at least as fast as the power `index`, so a gap is evidence too.
     """
+    masses = np.ones(len(distances)) if masses is None else masses
+    counts = masses / masses.mean() if counts is None else counts
+    least_spread = breadth(distances) if least_spread is None else least_spread
+    caps = None if np.ptp(masses) == 0 else masses
+    half = (len(masses) if caps is None else caps.sum()) / 2
+    middle = order_statistic(distances, half, caps)
+    deviation = order_statistic(np.abs(distances - middle), half, caps)
+    unit = KNEE * max(deviation / ndtri(0.75), least_spread)
+    far = np.flatnonzero(distances > middle)  # indexes faster than a mask
+    if not (unit and len(far)):
+        return np.empty(0)
 
-    distances: Array
-    masses: Array
-    counts: Array
-    least_spread: float
-    index: float = TAIL_INDEX
-
-    def cuts(self) -> Array:
-        """The distances beyond which a group stands apart, the clearest first."""
-        caps = None if np.ptp(self.masses) == 0 else self.masses
-        half = (len(self.masses) if caps is None else caps.sum()) / 2
-        middle = order_statistic(self.distances, half, caps)
-        deviation = order_statistic(np.abs(self.distances - middle), half, caps)
-        unit = KNEE * max(deviation / ndtri(0.75), self.least_spread)
-        far = np.flatnonzero(self.distances > middle)  # indexes faster than a mask
-        if not (unit and len(far)):
-            return np.empty(0)
-
-        with np.errstate(over="ignore"):
-            x = (self.distances[far] - middle) / unit
-            bins = np.arcsinh(np.minimum(x, np.finfo(float).max / 4)) / BIN_WIDTH
-            masses, counts = (
-                np.bincount(bins.astype(int), w[far])
-                for w in (self.masses, self.counts)
-            )
-            edges = _between_levels(np.sinh(BIN_WIDTH * np.arange(len(masses) + 1)), x)
-            wide = np.diff(edges) > 0
-            edges = edges[np.append(True, wide)]
-            valleys = _valleys(
-                masses[wide], counts[wide], edges, middle / unit, self.index
-            )
-            return middle + unit * np.array(valleys)
+    x = (distances[far] - middle) / unit
+    bins = np.arcsinh(np.minimum(x, np.finfo(float).max / 4)) / BIN_WIDTH
+    masses, counts = (np.bincount(bins.astype(int), w[far]) for w in (masses, counts))
+    edges = _between_levels(np.sinh(BIN_WIDTH * np.arange(len(masses) + 1)), x)
+    wide = np.diff(edges) > 0
+    edges = edges[np.append(True, wide)]
+    valleys = _valleys(masses[wide], counts[wide], edges, middle / unit, index)
+    return middle + unit * np.array(valleys)
 
 
 def breadth(distances: Array) -> float:

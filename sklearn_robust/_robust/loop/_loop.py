@@ -21,10 +21,21 @@ from typing import Protocol
 
 import numpy as np
 
-from ..._typing import Array
+from ..._typing import Array, Progress
 from ..columns import count_plausible
 from ._groups import Group
 from ._path import Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    """An estimator's parameters."""
+
+    epsilon: float
+    max_shift: float
+    max_iter: int
+    rng: np.random.Generator
+    progress: Progress
 
 
 @dataclass(frozen=True)
@@ -116,6 +127,5 @@ def _remove_groups(problem: Problem) -> tuple[float, bool]:
             exact |= group.exact
             break
         else:
-            return lost + oversize, not oversize and allowance.covers(
-                lost, exactly=exact
-            )
+            covered = allowance.covers(lost, exactly=exact) and not oversize
+            return lost + oversize, covered

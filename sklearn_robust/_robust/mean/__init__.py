@@ -23,4 +23,4 @@ from ._metric import (
     widened,
 )
 from ._reweight import MAX_GAME_LENGTH, ROUGH_GAP
-from ._uncertainty import error_bounds, least_second_moment, sampling
+from ._uncertainty import error_bounds, least_second_moment, plain_mean, sampling

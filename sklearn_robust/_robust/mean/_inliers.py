@@ -23,7 +23,7 @@ from ...sdp._internal import (
     trimmed_mean,
 )
 from ..columns import good_mass
-from ..loop import Allowance, Tail, modes
+from ..loop import Allowance, cuts_apart, modes
 from ._metric import Assumptions
 
 # In units of √n typical distances. Out there, one row alone outweighs any variance that
@@ -94,7 +94,7 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
     near = norms / (PRUNING_RADIUS * sqrt(total)) <= reach
     tail = ~near
     if tail.any():
-        cuts = Tail(norms, rows.masses, rows.masses * (rows.n / total), typical).cuts()
+        cuts = cuts_apart(norms, rows.masses, typical)
         tail &= (norms < cuts.min(initial=np.inf)) & (reach > 0)
     view, unit = rows.where(near).in_safe_unit(typical or float(norms[near].max()))
     view = view.in_float32(typical / unit)

@@ -36,7 +36,7 @@ from ...sdp._internal import (
     trimmed_mean,
 )
 from ..columns import Z_SCORE
-from ..loop import DOMINANCE, FAR, Allowance, Group, Path, Tail, modes
+from ..loop import DOMINANCE, FAR, Allowance, Group, Path, cuts_apart, modes
 from ._inliers import (
     MANY_COLUMNS,
     SAMPLE_SIZE,
@@ -185,7 +185,7 @@ class Reweighting(Inliers):
         usual = self.mass / np.count_nonzero(self.inliers)
         counts = self.row_ess_ratios[rows] * masses * (usual / masses.mean())
         normal_spread = sqrt((widest or 1 / pruned.rows.d) * self.bulk / 2)
-        cuts = Tail(distances, masses, counts, normal_spread).cuts()
+        cuts = cuts_apart(distances, masses, normal_spread, counts=counts)
         if by_gaps:  # the nearest of several with no row near, so all go in one round
             gaps = [c for c in cuts if np.abs(distances - c).min() > normal_spread]
             cuts = np.sort(gaps)[:-1][:1]

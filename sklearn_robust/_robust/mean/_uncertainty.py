@@ -10,7 +10,7 @@ import numpy as np
 from ..._rows import IncompleteRows, Rows
 from ..._typing import Array
 from ...sdp._internal import Engine, Spectrum
-from ..columns import Doubted, screen
+from ..columns import Columns, Doubted, screen
 from ..loop import doubtful
 from ._algorithm import RobustMean, held_share
 from ._inliers import column_moments
@@ -178,6 +178,21 @@ def sampling(
         "error": np.where(known, unit * error, np.inf),
         "freedom": np.where(known, freedom, 1),
     }
+
+
+def plain_mean(
+    result: RobustMean, raw: Rows, metric: Metric, columns: Columns, location: Array
+) -> Array:
+    """The mean of all entries, from the robust `location` if few rows need be read."""
+    rows, lost = replace(raw, precise=True), result.shares < 1
+    if columns.wild.nnz or metric.observed is not None:
+        observed = 1 if metric.observed is None else metric.observed
+        return rows.combine(raw.masses / raw.mass) / observed
+    location = location.astype(float)
+    if not lost.any():
+        return location
+    weights = (raw.masses * (1 - result.shares))[lost] / raw.mass
+    return location + rows.where(lost).centered(location).combine(weights)
 
 
 def _cell_sums(cells: Doubted, lost: Array, units: Array) -> Array:

@@ -14,7 +14,7 @@ from ..._typing import Array
 from ..._whitening import ROWS_PER_COLUMN, SINGULAR
 from ..columns import completed
 from ..covariance import materialized
-from ..loop import Tail
+from ..loop import cuts_apart
 from ..mean import Metric
 from . import _neighbors
 from ._ellipsoid import (
@@ -210,9 +210,9 @@ def _finite(values: Array) -> Array:
 
 def _gap(z: Array, most: int) -> float:
     """The point past which at most `most` of some ascending values stand apart."""
-    ones, beyond = np.ones(len(z)), np.arange(len(z) - 1, 0, -1)
+    beyond = np.arange(len(z) - 1, 0, -1)
     # The test takes ratios, so it needs distances that start below their median.
-    valleys = Tail(z + NEAREST, ones, ones, 1.0).cuts() - NEAREST
+    valleys = cuts_apart(z + NEAREST, least_spread=1) - NEAREST
     # A nearer group is only the next step of some tied columns.
     far = [cut for cut in valleys if np.median(z[z >= cut]) > JUMP]
     # It lets a few rows pass as a heavy tail. Several need jump less far than one.

@@ -15,7 +15,7 @@ from sklearn_robust import (
     robust_mean,
     sdp,
 )
-from sklearn_robust._robust.loop import Tail
+from sklearn_robust._robust.loop import cuts_apart
 from sklearn_robust._robust.mean import _reweight
 from sklearn_robust.audit import worst_case
 from sklearn_robust.datasets import make_contaminated
@@ -120,10 +120,10 @@ def test_an_infinite_shift_removes_on_evidence_alone():
 @pytest.mark.parametrize("law", ["random", "standard_exponential", "lognormal"])
 def test_the_group_test_is_calibrated(law, n):
     draw, ones = getattr(np.random.default_rng(0), law), np.ones(n)
-    alarms = [len(Tail(draw(size=n), ones, ones, 0).cuts()) for _ in range(300)]
+    alarms = [len(cuts_apart(draw(size=n), ones, 0)) for _ in range(300)]
     assert np.count_nonzero(alarms) <= 1
     apart = np.append(draw(size=n - n // 5), np.full(n // 5, 300))
-    assert (apart > Tail(apart, ones, ones, 0).cuts()[0]).sum() == n // 5
+    assert (apart > cuts_apart(apart, ones, 0)[0]).sum() == n // 5
 
 
 def embeddings(n, d=128):

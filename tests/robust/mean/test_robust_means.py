@@ -108,20 +108,20 @@ def test_objective_is_the_top_eigenvalue(shape, tails):
     assert_allclose(estimator.objective_, exact, rtol=0.05 if krylov else 1e-5)
 
 
-@pytest.mark.xfail(
-    reason="a group that stands apart is removed before the solve",
-    raises=AssertionError,
-    strict=True,
-)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_the_solver_decides_which_rows_may_go(robust, monkeypatch):
-    X = make_contaminated(1000, 50, random_state=0)[0]
-    solve_game = _reweight.solve_game
-    # A solver that may drop nothing must leave the planted rows in.
+def test_the_solver_decides_which_rows_of_a_smooth_tail_go(robust, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 50))
+    X[:380] += np.outer(rng.exponential(0.6, 380), np.ones(50))
+    solved, solve_game = robust().fit(X), _reweight.solve_game
     monkeypatch.setattr(
-        _reweight, "solve_game", lambda Z, _, **kw: solve_game(Z, Z.shape[1], **kw)
+        _reweight,
+        "solve_game",
+        lambda Z, _, *caps, **kw: solve_game(Z, Z.shape[1], *caps, **kw),
     )
-    assert robust().fit(X).support_.all()
+    crippled = robust().fit(X)  # by a solver that may drop nothing
+    errors = np.linalg.norm([solved.location_, crippled.location_], axis=1)
+    assert 1.5 * errors[0] < errors[1]
 
 
 @pytest.mark.parametrize("form", ["scalar", "vector", "matrix"])
