@@ -5,6 +5,7 @@ from ._descent import (
     Constant,
     Convex,
     Gradient,
+    Penalty,
     Schedule,
     Secant,
     StronglyConvex,
@@ -30,5 +31,4 @@ from ._losses import (
     predicted_labels,
     regression_loss,
 )
-from ._penalty import Penalty
 from ._solver import MAX_WHITENED_WIDTH, Fit, Problem, solve

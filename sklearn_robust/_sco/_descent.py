@@ -7,21 +7,23 @@ rates are the paper's two, a constant one, and one that adapts.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 from typing import TypeAlias
 
 import numpy as np
+from scipy.optimize import brentq
 
 from .._typing import Array
-from ._penalty import Penalty
 
 # A secant overrules the curvature in use if they differ by this many standard errors.
 SECANT_ERRORS = 0.5
 # A model has a length of about 1, and one step's noise may move it by this much.
 NOISE_PER_STEP = 0.4
-# The most that one secant may lengthen the step, and shorten it. An overshoot must be
-# undone at once, while a flat stretch may be short.
-MAX_GROWTH, MAX_CUT = 3.0, 1000.0
+# The most that one secant may lengthen the step, as a flat stretch may be short.
+MAX_GROWTH = 3.0
+# A penalty with this logarithm makes a coefficient zero. More would overflow a solve.
+MAX_LOG_PENALTY = 200.0
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,61 @@ class Schedule(ABC):
     def weight(self, step: int, error: float) -> float:
         """An iterate's weight, given the squared error of the gradient behind it."""
         return step / error
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """``strength / 2 * ‖coef‖²`` and ``‖coef‖ <= radius``, in the user's units.
+
+    A point's coefficients are ``(point @ whitener) * exp(log_units)``. Logarithms keep
+    any units from overflowing, and an intercept has a unit of zero.
+    """
+
+    log_units: Array
+    whitener: Array | None
+    log_strength: float
+    radius: float | None
+
+    def prox(self, point: Array, rate: float) -> Array:
+        """The p in the ball with least rate·penalty + ‖p − point‖²/2."""
+        log_weight = self.log_strength + np.log(rate)
+        shrunk = self._ridge(point, log_weight)
+        if self.radius is None or self._excess(shrunk) <= 0:
+            return shrunk
+
+        def constrained(log_multiplier: float) -> Array:
+            return self._ridge(point, np.logaddexp(log_weight, log_multiplier))
+
+        # The ball's Lagrange multiplier acts as more penalty.
+        units = self.log_units[np.isfinite(self.log_units)]
+        low = -2 * units.max() - MAX_LOG_PENALTY
+        high = -2 * units.min() + MAX_LOG_PENALTY
+        if self._excess(constrained(low)) * self._excess(constrained(high)) >= 0:
+            return constrained(low if self._excess(constrained(low)) <= 0 else high)
+        return constrained(brentq(lambda t: self._excess(constrained(t)), low, high))
+
+    def _excess(self, point: Array) -> float:
+        """How far a point is outside the ball, on a scale from −1 to 1."""
+        plain = point if self.whitener is None else point @ self.whitener
+        with np.errstate(all="ignore"):
+            sizes = np.exp(np.log(np.abs(plain)) + self.log_units)
+            return float(np.tanh(np.log(np.hypot.reduce(sizes, None) / self.radius)))
+
+    def _ridge(self, point: Array, log_weight: float) -> Array:
+        if log_weight == -np.inf:
+            return point
+        logs = np.minimum(log_weight + 2 * self.log_units, MAX_LOG_PENALTY)
+        if self.whitener is None:
+            return point / (1 + np.exp(logs))
+        # Unwhitened, the penalty is diagonal, and no spread of units costs digits.
+        root = self._inverse
+        system = root @ root.T + np.diag(np.exp(logs))
+        return np.linalg.solve(system, root @ point.T).T @ root
+
+    @cached_property
+    def _inverse(self) -> Array:
+        assert self.whitener is not None
+        return np.linalg.inv(self.whitener)
 
 
 def descend(
@@ -108,11 +165,7 @@ class Secant(Schedule):
     _last: tuple[Array, Gradient, float] | None = None
 
     def rate(self, point: Array, gradient: Gradient) -> float:
-        if self._last is None:
-            # The loss can fall by about 1/2 at most, so a steep one must soon turn.
-            signal = james_stein(gradient.mean, gradient.variance)
-            self.curvature = max(float(np.vdot(signal, signal)), 1.0)
-        else:
+        if self._last is not None:
             self._update(point, gradient, *self._last)
         noise = sqrt(point.size * gradient.variance)
         rate = 1 / max(self.curvature, noise / NOISE_PER_STEP)
@@ -134,8 +187,7 @@ class Secant(Schedule):
         # The move followed the old gradient's noise, which then looks like curvature.
         bias = min(rate * move.size * old.variance / square, 1 / rate)
         likely = np.clip(self.curvature, secant - bias - error, secant + error)
-        limits = self.curvature / MAX_GROWTH, self.curvature * MAX_CUT
-        self.curvature = float(np.clip(likely, *limits))
+        self.curvature = max(float(likely), self.curvature / MAX_GROWTH)
 
 
 def james_stein(estimate: Array, variance: float) -> Array:

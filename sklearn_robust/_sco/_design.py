@@ -95,8 +95,6 @@ class Design:
 
     def predict(self, point: Array) -> Array:
         """``point @ Z.T``."""
-        if not point.any():
-            return np.zeros((len(point), self.rows.n))
         coefficients, intercepts = self.basis.coefficients(point)
         return self.rows.project(coefficients) + intercepts[:, None]
 

@@ -164,21 +164,9 @@ class Classification(KnownLoss):
     def n_outputs(self) -> int:
         return self.n_classes if self.n_classes > 2 else 1
 
-    def slopes(self, y: Array, raw: Array) -> Array:
-        return self._slopes(self._is_own(y), raw) * (y >= 0)
-
-    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
-        return self._values(self._is_own(y), raw) / (frame.reach * frame.slope)
-
     def _is_own(self, y: Array) -> Array:
         """The mask of the output that each row belongs to."""
         return y == np.arange(self.n_classes)[-self.n_outputs :, None]
-
-    @abstractmethod
-    def _slopes(self, is_own: Array, raw: Array) -> Array: ...
-
-    @abstractmethod
-    def _values(self, is_own: Array, raw: Array) -> Array: ...
 
 
 class Logistic(Classification):
@@ -186,14 +174,16 @@ class Logistic(Classification):
 
     steepest = 1.0
 
-    def _slopes(self, is_own: Array, raw: Array) -> Array:
-        return (expit(raw) if len(raw) == 1 else softmax(raw, axis=0)) - is_own
+    def slopes(self, y: Array, raw: Array) -> Array:
+        probabilities = expit(raw) if len(raw) == 1 else softmax(raw, axis=0)
+        return (probabilities - self._is_own(y)) * (y >= 0)
 
-    def _values(self, is_own: Array, raw: Array) -> Array:
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
         # SciPy's logsumexp takes five times as long, and was a third of a fit.
         top = raw.max(axis=0, initial=0 if len(raw) == 1 else -np.inf)
         total = np.exp(raw - top).sum(axis=0) + (np.exp(-top) if len(raw) == 1 else 0)
-        return np.log(total) + (top - np.einsum("kn,kn->n", raw, 1.0 * is_own))
+        own = np.einsum("kn,kn->n", raw, 1.0 * self._is_own(y))
+        return (np.log(total) + (top - own)) / (frame.reach * frame.slope)
 
     def frame(self, center: float, scale: float) -> Frame:
         # At even odds the curvature is 1/4 for two classes, and 1/k for k of them.
@@ -214,13 +204,14 @@ class Hinge(Classification):
     width: float = 1e-12
     steepest = 1.0
 
-    def _slopes(self, is_own: Array, raw: Array) -> Array:
-        signs = 2.0 * is_own - 1
-        return -signs * np.clip((1 - signs * raw) / self.width, 0, 1)
+    def slopes(self, y: Array, raw: Array) -> Array:
+        signs = 2.0 * self._is_own(y) - 1
+        return -signs * np.clip((1 - signs * raw) / self.width, 0, 1) * (y >= 0)
 
-    def _values(self, is_own: Array, raw: Array) -> Array:
-        shortfall = np.maximum(1 - (2.0 * is_own - 1) * raw, 0)
-        return huber(self.width, shortfall).sum(axis=0) / self.width
+    def values(self, y: Array, raw: Array, frame: Frame) -> Array:
+        shortfall = np.maximum(1 - (2.0 * self._is_own(y) - 1) * raw, 0)
+        values = huber(self.width, shortfall).sum(axis=0) / self.width
+        return values / (frame.reach * frame.slope)
 
     def smoothed(self, width: float) -> Self:
         return replace(self, width=width)

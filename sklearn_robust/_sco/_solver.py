@@ -28,12 +28,10 @@ MAX_WHITENED_WIDTH = 512
 MAX_RETRY_WIDTH = 4096
 # Directions with less than this share of the top variance are collinear, to rounding.
 COLLINEAR = 1e-13
-# The same once the rows are whitened twice, which keeps as many digits as QR does.
-EXACTLY_COLLINEAR = 1e-26
 # Steps that ran out were enough if their second half gained less than this.
 STALLED = 1e-4
-# L-BFGS stops at this gradient, in units where it starts near 1, or this progress.
-GRADIENT_TOL, PROGRESS_TOL, MAX_STEPS = 1e-7, 1e-11, 500
+# L-BFGS stops at this progress, in units where the loss starts near 1, or this step.
+PROGRESS_TOL, MAX_STEPS = 1e-11, 500
 # Huber's scale has settled when it changes by under this share, or after these refits.
 SCALE_RTOL, MAX_RESCALES = 1e-4, 30
 # The same for a rough fit, whose risk need only be right to a fraction of a percent.
@@ -167,11 +165,8 @@ def _scaled_basis(problem: Problem, weights: Array) -> tuple[Array, Basis, bool]
     squares = problem.rows.sum_blocks(lambda Y, w: w @ (Y * Y), weights)
     alphas = problem.alphas[problem.intercept :]
     spreads = np.sqrt(squares + alphas)
-    return (
-        np.where(spreads > 0, spreads, 1),
-        Basis(problem.intercept),
-        bool(alphas.all()),
-    )
+    spreads[spreads == 0] = 1
+    return spreads, Basis(problem.intercept), bool(alphas.all())
 
 
 def _whitened_basis(
@@ -194,7 +189,8 @@ def _whitened_basis(
             _, sizes, axes = np.linalg.svd(factor)
         except np.linalg.LinAlgError:  # the quick driver can fail on many equal values
             _, sizes, axes = svd(factor, lapack_driver="gesvd")
-        values, vectors, least = sizes**2, axes.T, EXACTLY_COLLINEAR * sizes[0] ** 2
+        # Whitening twice keeps twice the digits, which is as many as QR does.
+        values, vectors, least = sizes**2, axes.T, (COLLINEAR * sizes[0]) ** 2
     # Unit scale in a collinear direction leaves the model there as it is.
     whitener = principal_whitener(np.where(values > least, values, 1), vectors)
     basis = Basis(intercept, whitener if exact else vectors @ whitener)
@@ -243,18 +239,14 @@ def _minimise(problem: Problem, weights: Array, fit: Fit, rough: bool) -> Fit:
             move -= objective(move)[1]
         return replace(fit, model=model_at(move))
 
-    options = {
-        "gtol": GRADIENT_TOL,
-        "ftol": ROUGH_TOL if rough else PROGRESS_TOL,
-        "maxiter": MAX_STEPS,
-    }
     values: list[float] = []
     found = minimize(
         objective,
         move,
         jac=True,
         method="L-BFGS-B",
-        options=options,
+        tol=ROUGH_TOL if rough else PROGRESS_TOL,
+        options={"maxiter": MAX_STEPS},
         callback=lambda intermediate_result: values.append(intermediate_result.fun),
     )
     gain = values[MAX_STEPS // 2] - found.fun if len(values) >= MAX_STEPS else None

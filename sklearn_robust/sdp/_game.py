@@ -18,8 +18,6 @@ from ._simplex import best_response, project, trimmed_mean
 # First steps, for payoffs scaled to about 1. The fastest pair that converged on
 # hundreds of random instances with mixed norms, heavy tails and ties.
 MATRIX_STEP, ROW_STEP = 3.0, 0.5
-# A row's scaled loss is cut here, so that one huge score can't bar it for ever.
-MAX_LOSS = 4.0
 # Steps lengthen while M moves steadily, up to a limit, and shorten when it turns back.
 SPEED_UP, SLOW_DOWN, MAX_PACE = 1.1, 0.7, 30.0
 # Oscillations decay slowly, so play restarts from its averages: after this many
@@ -29,8 +27,6 @@ FIRST_RESTART = 20
 FRESH_SHARE = 0.3
 # A flat spectrum's gain is measured against this share of its level.
 MIN_EXCESS = 0.01
-# Rows taken at a time, so that they stay in cache from one step to the next.
-BLOCK_ROWS = 4096
 
 
 class Game:
@@ -76,8 +72,7 @@ class Game:
             # Optimism: each side counts the latest payoff twice.
             weights = project(log_shares - loss, self._keep, self._caps)
             moment = second_moment(Z, weights) + self._fixed
-            top = self._offer_weights(weights, moment)
-            gain = MATRIX_STEP * moment / top
+            gain = MATRIX_STEP * moment / self._offer_weights(weights, moment)
 
             factor = _gibbs_factor(log_density + pace * gain)
             scores = dual_scores(factor, Z)
@@ -88,15 +83,14 @@ class Game:
             turned_back = np.vdot(last_move, move) < 0
             pace = min(pace * (SLOW_DOWN if turned_back else SPEED_UP), MAX_PACE)
             # Contending rows score near the threshold, which can dwarf the value.
-            scaled = scores / max(threshold, self.upper)
-            loss = pace * ROW_STEP * np.minimum(scaled, MAX_LOSS)
+            loss = pace * ROW_STEP * scores / max(threshold, self.upper)
             log_shares -= loss
             log_density += pace * gain
 
             # Iterates circle the equilibrium, and a late-weighted average nears it.
-            total += (say := step * pace * self.upper / top)
+            total += step * pace
             pairs = zip(means, (weights, moment, density, scores), strict=True)
-            means = [old + say / total * (new - old) for old, new in pairs]
+            means = [old + step * pace / total * (new - old) for old, new in pairs]
             self._offer_weights(*means[:2])
             self._offer_density(*means[2:])
             yield means[0], means[2]
@@ -142,20 +136,14 @@ def solve_game(
 
 def dual_scores(factor: Array, Z: Array) -> Array:
     """zᵀMz for each column of Z, where M = FᵀF."""
-    factor, scores = factor.astype(Z.dtype), np.empty(Z.shape[1])
-    for start in range(0, len(scores), BLOCK_ROWS):
-        block = factor @ Z[:, start : start + BLOCK_ROWS]
-        scores[start : start + BLOCK_ROWS] = np.einsum("ij,ij->j", block, block)
-    return scores
+    projections = factor.astype(Z.dtype) @ Z
+    return np.einsum("ij,ij->j", projections, projections).astype(float)
 
 
 def second_moment(Z: Array, weights: Array) -> Array:
     """Σ wᵢ zᵢ zᵢᵀ over the columns of Z."""
-    moment, roots = np.zeros((len(Z), len(Z))), np.sqrt(weights).astype(Z.dtype)
-    for start in range(0, len(weights), BLOCK_ROWS):
-        block = Z[:, start : start + BLOCK_ROWS] * roots[start : start + BLOCK_ROWS]
-        moment += block @ block.T
-    return moment
+    weighted = Z * np.sqrt(weights).astype(Z.dtype)
+    return (weighted @ weighted.T).astype(float)
 
 
 def dual_response(moment: Array, floor: float) -> Array:

@@ -12,8 +12,6 @@ from .._whitening import principal_whitener
 # the true top eigenvalue, except with this probability.
 ASSURED_SHARE = 0.6
 FAILURE_PROBABILITY = 1e-6
-# Steps that turn a random block into usable directions when an eigenvalue stands out.
-MIN_STEPS = 3
 # Bounds the basis held in memory; a flat top converges to rounding well before.
 MAX_STEPS = 100
 # A pass with eight vectors costs under twice a pass with one.
@@ -52,7 +50,7 @@ def top_eigenpairs(
 
         block = new_directions(image, basis)
         assured = step >= assuring_steps or not len(block)
-        steady = step >= MIN_STEPS and top - previous <= rtol * top
+        steady = top - previous <= rtol * top
         if settled is not None:
             # Only the last block's image reaches out of the basis.
             residuals = (block @ image.T) @ vectors[-len(image) :, ::-1]
