@@ -35,20 +35,3 @@ def safe_indexing(X: Any, indices: Any, *, axis: int = 0) -> Any:
     if not type(X).__module__.startswith("pyarrow"):
         return _safe_indexing(X, indices, axis=axis)
     return X.column(indices) if axis else X.take(np.arange(len(X))[indices])
-
-
-__all__ = [
-    "CallbackSupportMixin",
-    "HasMethods",
-    "Interval",
-    "RealNotInt",
-    "StrOptions",
-    "fit_context",
-    "get_namespace_and_device",
-    "infer_dimension",
-    "num_samples",
-    "safe_assign",
-    "safe_indexing",
-    "to_numpy",
-    "validate_params",
-]

@@ -6,8 +6,8 @@ is the part of that cap which a fit leaves it, and its *share* is mass over cap.
 *Weights* are masses scaled to sum to 1.
 """
 
-from ._blocks import BLOCK_SIZE
-from ._dense import Rows
+from ._blocks import BLOCK_SIZE, Threads, take_threads
+from ._dense import LazyRows, Rows
 from ._device import is_foreign, like, to_host
 from ._dtypes import column_names, frame_columns, is_frame, is_pandas, kind_of
 from ._encoding import numeric_view
@@ -30,16 +30,14 @@ from ._entries import (
 )
 from ._gaps import MAX_NAMED, Gaps, gap_policy, is_missing, list_columns
 from ._incomplete import IncompleteRows, omitting_nan
-from ._kinds import as_rows, shifted
-from ._lazy import LazyRows
 from ._memory import require_memory
 from ._people import People, check_groups, on_host
 from ._pinning import pinned
 from ._shuffling import reordered, secret_order
-from ._threads import Threads, take_threads
 from ._updates import Stack, are_updates, series_as_frame
 from ._validation import (
     as_column,
+    as_rows,
     boolean_columns,
     check_labels,
     check_names,
@@ -50,4 +48,5 @@ from ._validation import (
     find_classes,
     in_memory,
     naming_columns,
+    shifted,
 )

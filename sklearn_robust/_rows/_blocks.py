@@ -1,20 +1,86 @@
-"""Passes over a dense array, one centred and scaled block at a time."""
+"""Passes over a dense array, one centred and scaled block at a time.
+
+A pass centres a block and then multiplies it. BLAS can only thread the second half,
+and does it poorly on thin products, so we thread over blocks and hold BLAS to one.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from math import ceil
+from threading import Lock
 from typing import Any, ClassVar
 
 import numpy as np
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
 
 from .._typing import Array
-from ._entries import by_column
-from ._threads import Threads
 
 # Entries per block: small enough to stay in cache between centring and multiplying.
 BLOCK_SIZE = 2**18
-# Lines per block at least, so that its product is small beside it.
-MIN_BLOCK_LINES = 256
+_LOCK = Lock()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield how many it had."""
+    limit = ExitStack()
+    # The limit is often global. A fit that met another's must not "restore" it.
+    with _LOCK:
+        # The most, as other packages bring single-threaded builds of their own.
+        had = max((library["num_threads"] for library in _blas().info()), default=1)
+        if had > 1:
+            limit.enter_context(_blas().limit(limits=1))
+    try:
+        yield had
+    finally:
+        with _LOCK:
+            limit.close()
+
+
+@dataclass(frozen=True)
+class Threads:
+    """The calling thread, and a `pool` of `count` − 1 more."""
+
+    count: int = 1
+    pool: ThreadPoolExecutor | None = None
+
+    def share_out(
+        self, work: Callable[[Sequence[slice]], list[Array]], spans: Sequence[slice]
+    ) -> list[Array]:
+        """Give each thread a run of spans, and collect the results in order."""
+        count = min(self.count, len(spans))
+        if self.pool is None or count == 1:
+            return work(spans)
+        first, *others = (
+            spans[len(spans) * i // count : len(spans) * (i + 1) // count]
+            for i in range(count)
+        )
+
+        def in_worker(run: Sequence[slice]) -> list[Array]:
+            with _one_blas_thread():  # some builds keep a limit for each thread
+                return work(run)
+
+        pending = self.pool.map(in_worker, others)
+        return [part for run in (work(first), *pending) for part in run]
+
+
+@contextmanager
+def take_threads(n_jobs: int | None) -> Iterator[Threads]:
+    """Take over BLAS's threads. With no `n_jobs`, use as many as it had."""
+    with _one_blas_thread() as had:
+        count = had if n_jobs is None else effective_n_jobs(n_jobs)
+        # Not joblib.Parallel: it polls every 10 ms, which is longer than many passes.
+        with ThreadPoolExecutor(max(count - 1, 1)) as pool:
+            yield Threads(count, pool)
 
 
 @dataclass(frozen=True)
@@ -22,9 +88,9 @@ class Blocks:
     """The matrix Y whose rows are ``(X[index] - center) / scale``, never formed whole.
 
     With a `limit`, the entries of Y are cut to ±`limit`. If `precise`, Y is float64
-    whatever X holds. If `single`, it is rounded to float32: once it is centred or,
-    if `round_first`, before. `index` ascends. `caps` says how many rows each one counts
-    as, where that is not 1. Products ignore it.
+    whatever X holds. If `single`, it is rounded to float32 once it is centred. `index`
+    ascends. `caps` says how many rows each one counts as, where that is not 1. Products
+    ignore it.
     """
 
     X: Any
@@ -36,7 +102,6 @@ class Blocks:
     precise: bool = False
     caps: Array | None = None
     single: bool = False
-    round_first: bool = False
     # Whether a second pass is sure to read the same rows in the same places.
     stable: ClassVar[bool] = True
 
@@ -104,7 +169,7 @@ class Blocks:
         *values: Array,
         wide: bool = False,
         merge: np.ufunc | None = None,
-        min_lines: int = MIN_BLOCK_LINES,
+        min_lines: int = 1,
         dtype: Any = float,
     ) -> Array:
         """One pass, in which a function's results for the blocks are `collected`.
@@ -121,8 +186,8 @@ class Blocks:
             )
             return list(parts) if merge is None else [collected(parts, merge)]
 
-        runs = self.threads.share_out(work, self._spans(wide, min_lines))
-        return collected((part for run in runs for part in run), merge, dtype)
+        parts = self.threads.share_out(work, self._spans(wide, min_lines))
+        return collected(parts, merge, dtype)
 
     def _spans(self, wide: bool, min_lines: int) -> list[slice]:
         """Where the blocks lie. As privacy requires, no entry of X has a say."""
@@ -138,15 +203,6 @@ class Blocks:
         key = rows if self.index is None else self.index[rows], columns
         # Private passes are precise, and the entries must not choose how they are read.
         return self.X[key] if self.precise else _sliced(self.X, *key)
-
-    def _subtract(self, raw: Array, center: Array, out: Array) -> None:
-        # Either cast is twice as fast as a subtraction in mixed precision.
-        center = center.astype(out.dtype) if self.round_first else center
-        if raw.dtype != out.dtype and (
-            self.round_first or np.can_cast(raw.dtype, out.dtype)
-        ):
-            out[...], raw = raw, out
-        np.subtract(raw, center, out=out)
 
     def _blocks(
         self, spans: Sequence[slice], wide: bool
@@ -164,12 +220,12 @@ class Blocks:
             if buffer.size < raw.size:
                 buffer = np.empty(raw.size, self.dtype)
             # Following the layout of X avoids a transposing copy.
-            flat = buffer[: raw.size]
-            Y = flat.reshape(raw.shape, order="F" if by_column(raw) else "C")
+            by_column = abs(raw.strides[0]) < abs(raw.strides[1])
+            Y = buffer[: raw.size].reshape(raw.shape, order="F" if by_column else "C")
             if self.center is None:
                 Y[...] = raw
             else:
-                self._subtract(raw, self.center[columns], Y)
+                np.subtract(raw, self.center[columns], out=Y)
             del raw  # a gathered copy would otherwise outlive the next one's making
             if self.scale is not None:
                 Y *= factor[columns]

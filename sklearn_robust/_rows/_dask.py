@@ -15,9 +15,8 @@ import dask
 import numpy as np
 
 from .._typing import Array
-from ._blocks import MIN_BLOCK_LINES, batches, collected, with_cells
+from ._blocks import Threads, batches, collected, with_cells
 from ._dense import MAX_GATHERED_BYTES, Rows
-from ._threads import Threads
 
 # Partial sums merged by one task.
 FAN_IN = 8
@@ -55,7 +54,7 @@ class DaskRows(Rows):
         *values: Array,
         wide: bool = False,
         merge: np.ufunc | None = None,
-        min_lines: int = MIN_BLOCK_LINES,
+        min_lines: int = 1,
         dtype: Any = float,
     ) -> Array:
         bare = replace(self, X=None, index=None, caps=None, threads=Threads())

@@ -11,7 +11,7 @@ from sklearn import config_context
 from sklearn.utils import assert_all_finite
 
 from .._typing import Array
-from ._blocks import MIN_BLOCK_LINES, Blocks, Patched
+from ._blocks import Blocks, Patched
 from ._entries import (
     Block,
     ascending,
@@ -29,9 +29,6 @@ from ._entries import (
 SAFE_MAGNITUDE = 2.0**20
 # Entries are rounded to float32 before they are scaled, so they must lie well in it.
 MAX_SCALE = 2.0**60
-# Rounding before centring loses as many digits as the centre is longer than a row.
-# This many lengths cost float32 one and a half of its seven.
-MAX_OFFSET = 30.0
 # The most rows that one counts as, so that their total stays an exact integer.
 MAX_CAP = 2.0**20
 # A view that is read many times is copied, up to this size.
@@ -71,18 +68,11 @@ class Rows(Blocks):
         unit = max(length, float(np.finfo(self.dtype).tiny))  # so it has an inverse
         return self.divided_by(unit), unit
 
-    def in_float32(self, length: float) -> Self:
-        """The view in float32, for a search that needs only about six digits.
-
-        `length` is a typical row's, and must be safe to square.
-        """
+    def in_float32(self) -> Self:
+        """The view for a search that needs only about six digits, in a safe unit."""
         scale = np.abs(1.0 if self.scale is None else self.scale)
-        if scale.min() < 1 / MAX_SCALE or scale.max() > MAX_SCALE:
-            return self
-        with np.errstate(over="ignore"):
-            offset = 0 if self.center is None else np.linalg.norm(self.center / scale)
-        near = bool(offset <= MAX_OFFSET * length)
-        return replace(self, single=True, round_first=near)
+        fits = scale.min() >= 1 / MAX_SCALE and scale.max() <= MAX_SCALE
+        return replace(self, single=bool(fits))
 
     def raw(self) -> Self:
         """The view of the same rows as they are stored."""
@@ -261,8 +251,7 @@ class Rows(Blocks):
             return np.vstack([roots @ Y, dense(Y.T @ Y)])
 
         # A block shorter than it is wide would cost more to add up than to multiply.
-        height = max(MIN_BLOCK_LINES, 2 * self.d)
-        total = self.where(used)._sweep(both, roots, merge=np.add, min_lines=height)
+        total = self.where(used)._sweep(both, roots, merge=np.add, min_lines=2 * self.d)
         return total[0], total[1:]
 
     def mean_and_covariance(self, weights: Array) -> tuple[Array, Array]:
@@ -272,11 +261,11 @@ class Rows(Blocks):
 
     def kernel(self) -> Array:
         """``Y @ Y.T``."""
-        return self._sweep(lambda Y: Y @ Y.T, wide=True, merge=np.add)
+        return self._sweep(lambda Y: Y @ Y.T, wide=True, merge=np.add, min_lines=self.n)
 
     def sorted_columns(self, statistic: Callable[[Array], Array]) -> Array:
         """A statistic of each column, given sorted columns as the rows of a block."""
-        return self._sweep(lambda Y: statistic(ascending(Y)), wide=True, min_lines=1)
+        return self._sweep(lambda Y: statistic(ascending(Y)), wide=True)
 
     def column_sums(
         self, function: Callable[[Block, Array], Array], weights: Array | None = None
@@ -323,11 +312,11 @@ class Rows(Blocks):
 
     def map_rows(self, function: Callable[..., Array], *values: Array) -> Array:
         """Values for each row, from a function of a block and its rows' `values`."""
-        return self._sweep(function, *values, min_lines=1)
+        return self._sweep(function, *values)
 
     def sum_blocks(self, function: Callable[..., Array], *values: Array) -> Array:
         """The sum of a function of blocks of whole rows, and of their `values`."""
-        return self._sweep(function, *values, merge=np.add, min_lines=1)
+        return self._sweep(function, *values, merge=np.add)
 
     def distinct_columns(self) -> int:
         """How many different columns Y has, by a random sum down each."""
@@ -337,3 +326,33 @@ class Rows(Blocks):
             lambda Y, w: map_entries(Y, np.multiply, w).sum(axis=0), weights
         )
         return len(np.unique(sums))
+
+
+@dataclass(frozen=True)
+class LazyRows:
+    """`d` columns that are never stored: a function of `rows` and their `values`."""
+
+    rows: "Rows | LazyRows"
+    function: Callable[[Block, Array], Block]
+    values: Array
+    d: int
+
+    @property
+    def n(self) -> int:
+        return self.rows.n
+
+    @property
+    def block_height(self) -> int:
+        return self.rows.block_height
+
+    def map_rows(self, function: Callable[..., Array], *values: Array) -> Array:
+        """As for `Rows`."""
+        return self.rows.map_rows(self._composed(function), self.values, *values)
+
+    def sum_blocks(self, function: Callable[..., Array], *values: Array) -> Array:
+        """As for `Rows`."""
+        return self.rows.sum_blocks(self._composed(function), self.values, *values)
+
+    def _composed(self, outer: Callable[..., Array]) -> Callable[..., Array]:
+        inner = self.function
+        return lambda Y, own, *values: outer(inner(Y, own), *values)

@@ -17,9 +17,8 @@ from sklearn.utils import check_array
 from .._typing import Array, Seed
 from ._dtypes import NUMERIC, column_kinds, frame_columns, is_frame, is_pandas, kind_of
 from ._gaps import gaps_as_nan, is_masked, is_missing, refuse_gaps
-from ._kinds import as_rows, is_dask
 from ._memory import require_memory
-from ._validation import check_rows, in_memory
+from ._validation import as_rows, check_rows, in_memory, is_dask
 
 # A category or a topic gets a column only if there are this many rows to judge it by.
 MIN_ENCODED_ROWS = 20

@@ -21,11 +21,6 @@ def dense(Y: Block) -> Array:
     return Y.toarray() if sparse.issparse(Y) else Y
 
 
-def by_column(Y: Array) -> bool:
-    """Whether each column of a dense block lies together in memory."""
-    return abs(Y.strides[0]) < abs(Y.strides[1])
-
-
 def map_entries(Y: Block, function: Callable[..., Array], *values: Array) -> Block:
     """A function that keeps zero, of each entry and of its row's `values`."""
     if not sparse.issparse(Y):
@@ -131,12 +126,7 @@ def positions(mask: Block) -> tuple[Array, Array]:
     """The rows and the columns at which a mask is true."""
     if sparse.issparse(mask):
         return mask.nonzero()
-    # Much faster than nonzero, and than flattening across the mask's own layout.
-    if not by_column(mask):
-        return np.divmod(np.flatnonzero(mask), mask.shape[1])
-    columns, rows = np.divmod(np.flatnonzero(mask.T), len(mask))
-    order = np.argsort(rows.astype(np.min_scalar_type(len(mask))), kind="stable")
-    return rows[order], columns[order]
+    return np.divmod(np.flatnonzero(mask), mask.shape[1])  # much faster than nonzero
 
 
 def ascending(Y: Array) -> Array:

@@ -14,10 +14,9 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_random_state
 
 from .._typing import Array, Seed
-from ._kinds import as_rows
 from ._memory import require_memory
 from ._shuffling import secret_order
-from ._validation import in_memory
+from ._validation import as_rows, in_memory
 
 
 @dataclass(frozen=True)

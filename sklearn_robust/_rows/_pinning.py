@@ -4,9 +4,6 @@ A Dask graph need not give its rows in the same order twice: a merge doesn't. A 
 matches targets, sources and weights to rows by position, so it can't work on one.
 """
 
-from math import prod
-from shutil import disk_usage
-from tempfile import TemporaryFile, gettempdir
 from typing import Any
 from uuid import uuid4
 from zlib import crc32
@@ -14,12 +11,8 @@ from zlib import crc32
 import numpy as np
 
 from .._typing import Array
-from ._kinds import is_dask
-from ._memory import free_memory
-from ._validation import check_rows
-
-# A copy of X may take this share of the free memory. A larger one goes to a file.
-MEMORY_SHARE = 0.5
+from ._memory import fits_in_memory, in_a_file
+from ._validation import check_rows, is_dask
 
 
 def pinned(X: Any, *companions: Any) -> tuple[Any, ...]:
@@ -57,24 +50,6 @@ def on_cluster(X: Any) -> bool:
     from dask.base import get_scheduler
 
     return hasattr(get_scheduler(collections=[X]), "__self__")
-
-
-def fits_in_memory(size: int) -> bool:
-    """Whether there is room for a copy of X with this many bytes."""
-    return size <= MEMORY_SHARE * free_memory()
-
-
-def in_a_file(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """An empty array in a nameless file, which lasts as long as it does."""
-    size, folder = prod(shape) * dtype.itemsize, gettempdir()
-    # Writing to a map on a full disk would kill the process.
-    if size > disk_usage(folder).free:
-        raise OSError(
-            f"A copy of X needs {size / 1e9:,.1f} GB in {folder}. Set TMPDIR to a "
-            "folder with that much room."
-        )
-    with TemporaryFile() as file:
-        return np.memmap(file, dtype, "w+", shape=shape)
 
 
 def _matched(part: Any, X: Any) -> Any:

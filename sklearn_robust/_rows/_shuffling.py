@@ -14,8 +14,9 @@ from .._random import make_rng
 from .._sklearn import safe_indexing
 from .._typing import Array, Seed
 from ._device import is_foreign, to_host
-from ._kinds import is_dask
-from ._pinning import fits_in_memory, in_a_file, on_cluster
+from ._memory import fits_in_memory, in_a_file
+from ._pinning import on_cluster
+from ._validation import is_dask
 
 # Rows are moved this many bytes at a time, so that a file is used in long runs.
 RUN_BYTES = 2**24

@@ -1,4 +1,4 @@
-"""From what users hold to an array that `as_rows` can read without copying."""
+"""From what users hold to a checked array, and the view that reads it in place."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,9 @@ from sklearn.utils.validation import (
 
 from .._sklearn import get_namespace_and_device
 from .._typing import Array
-from ._device import is_foreign, to_host
+from ._blocks import Threads
+from ._dense import Rows
+from ._device import CopiedRows, DeviceRows, is_foreign, like, to_host
 from ._dtypes import (
     NUMERIC,
     column_kinds,
@@ -40,13 +42,48 @@ from ._gaps import (
     is_masked,
     refuse_gaps,
 )
-from ._kinds import as_rows, is_dask
-from ._memory import require_working_memory
+from ._memory import require_memory, require_working_memory
+from ._sparse import SparseRows
 from ._updates import Stack
 
 # Kept as they are and converted a block at a time. Anything else becomes the first.
 _DTYPES = [np.dtype(code) for code in "dfe?" + np.typecodes["AllInteger"]]
 _NOT_NUMBERS = {"dates", "time spans", "nested values", "text"}
+
+
+def is_dask(X: object) -> bool:
+    """Whether X is a Dask collection, without importing Dask to find out."""
+    return hasattr(X, "__dask_graph__")
+
+
+def as_rows(X: Any, threads: Threads | None = None, *, precise: bool = False) -> Rows:
+    """The view of an array that `check_rows` returned."""
+    kind: type[Rows] = Rows
+    if sparse.issparse(X):
+        kind = SparseRows
+    elif is_dask(X):
+        from ._dask import DaskRows
+
+        kind = DaskRows
+    elif not isinstance(X, np.ndarray | Stack):
+        # The library has its own threads, and scikit-learn's settings are per thread.
+        kind, threads = CopiedRows if precise else DeviceRows, None
+    return kind(X, threads=threads or Threads(), precise=precise)
+
+
+def shifted(X: Any, offset: Array) -> Any:
+    """``X + offset``, in the kind of array that X is. Dask's stays lazy."""
+    if sparse.issparse(X):
+        raise TypeError(
+            "Centring would make a sparse X dense. Use `location_` itself, or pass "
+            "X.toarray() if that fits in memory."
+        )
+    rows = as_rows(X)
+    if isinstance(rows, DeviceRows):
+        return X + like(X, offset.astype(float))
+    if not is_dask(X):
+        require_memory(rows.n * rows.d * rows.dtype.itemsize, "The centred copy of X")
+    return np.add(X, offset.astype(rows.dtype), dtype=rows.dtype)
 
 
 def check_rows(

@@ -35,7 +35,7 @@ from sklearn_robust import (
     RobustSCORegressor,
     sdp,
 )
-from sklearn_robust._rows import _pinning, to_host
+from sklearn_robust._rows import _memory, pinned, to_host
 from sklearn_robust.datasets import make_contaminated
 
 pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
@@ -261,14 +261,14 @@ def shuffled_each_time(table):
     return lazy.map_blocks(lambda rows: rng.permutation(rows), meta=np.empty((0, 0)))
 
 
-@pytest.mark.parametrize("free", [1e10, 0], ids=["memory", "file"])
+@pytest.mark.parametrize("share", [0.5, 0], ids=["memory", "file"])
 @pytest.mark.parametrize(
     "model",
     [RobustSCORegressor(), PrivateSCORegressor(50.0), Reweighted(Ridge())],
     ids=str,
 )
-def test_rows_that_change_places_keep_their_targets(model, free, monkeypatch):
-    monkeypatch.setattr(_pinning, "free_memory", lambda: free)
+def test_rows_that_change_places_keep_their_targets(model, share, monkeypatch):
+    monkeypatch.setattr(_memory, "MEMORY_SHARE", share)
     X = np.random.default_rng(0).standard_normal((3000, 2))
     lazy = shuffled_each_time(np.column_stack([X, X @ [2, -1]]))
     assert model.fit(lazy[:, :2], lazy[:, 2]).score(X, X @ [2, -1]) > 0.99
@@ -297,7 +297,7 @@ def test_separate_runs_of_a_merge_are_refused_with_the_remedy(as_y):
 
 @pytest.mark.parametrize("chunk", [np.ones((1, 2)), np.ones((50, 2), np.float32)])
 def test_a_file_takes_no_chunk_that_is_not_as_declared(chunk, monkeypatch):
-    monkeypatch.setattr(_pinning, "free_memory", lambda: 0)
+    monkeypatch.setattr(_memory, "MEMORY_SHARE", 0)
     lazy = da.from_delayed(dask.delayed(chunk), (50, 2), float)
     with pytest.raises(ValueError, match="Write it to storage"):
         PrivateHeavyTailedMean().fit(lazy)
@@ -310,7 +310,7 @@ def test_a_cluster_reuses_no_earlier_run_of_one_slice():
         rows, y = lazy[:, :2], lazy[:, 2]
         held = rows.persist()
         held.compute()
-        rows, y = dask.compute(*_pinning.pinned(rows, y))
+        rows, y = dask.compute(*pinned(rows, y))
     assert_allclose(rows @ [2, -1], y)
 
 

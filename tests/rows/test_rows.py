@@ -19,7 +19,6 @@ from sklearn_robust._rows import (
     _blocks,
     _device,
     _sparse,
-    _threads,
     as_rows,
     take_threads,
 )
@@ -33,7 +32,7 @@ def threads():
         yield threads
 
 
-@pytest.mark.parametrize("kind", ["exact", "rounded first", "single"])
+@pytest.mark.parametrize("kind", ["exact", "single"])
 @pytest.mark.parametrize("subset", [False, True])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("shape", [(300, 70), (70, 300)])
@@ -46,7 +45,7 @@ def test_products_match_numpy(shape, order, subset, kind, threads, monkeypatch):
     X[~kept] = 1e308
     rows = Rows(X, center, scale, threads=threads).where(kept)
     if kind != "exact":
-        rows = rows.in_float32(10.0 if kind == "rounded first" else 0.01)
+        rows = rows.in_float32()
     Y = (X[kept] - center) / scale
     V, w = rng.standard_normal((4, rows.d)), rng.random(rows.n).round(1)
 
@@ -114,7 +113,7 @@ def test_fast_products_suit_any_dtype_and_width(dtype, k):
     rng = np.random.default_rng(0)
     X, center = rng.normal(3, 9, (500, 30)).astype(dtype), np.full(30, 3.0)
     index, V = np.arange(20, 500), rng.standard_normal((k, 30))
-    rows = Rows(X).centered(center).take(index).in_float32(50.0)
+    rows = Rows(X).centered(center).take(index).in_float32()
     Y, w = X[index] - center, np.full(480, 1 / 480)
     assert_allclose(rows.project(V), V @ Y.T, atol=1e-3)
     assert_allclose(rows.moment_times(w, V), V @ (Y.T * w) @ Y, atol=1e-3)
@@ -168,7 +167,7 @@ def test_fit_makes_no_copy(robust, shape, dtype):
 def test_a_single_threaded_blas_on_the_side_does_not_cost_the_threads():
     import cvxpy  # noqa: F401  (its solvers bring one)
 
-    _threads._blas.cache_clear()
+    _blocks._blas.cache_clear()
     with threadpool_limits(2, "blas"), take_threads(None) as threads:
         assert threads.count == 2
 

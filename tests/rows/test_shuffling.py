@@ -15,7 +15,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn_robust import PrivateHeavyTailedMean, PrivateSCORegressor
 from sklearn_robust._rows import (
     People,
-    _pinning,
+    _memory,
     _shuffling,
     pinned,
     reordered,
@@ -54,16 +54,16 @@ def test_neither_a_persons_place_nor_their_first_row_follows_from_the_table():
     assert chisquare([*counts.values()]).pvalue > 1e-9
 
 
-@pytest.mark.parametrize("free", [1e10, 0], ids=["memory", "file"])
+@pytest.mark.parametrize("share", [0.5, 0], ids=["memory", "file"])
 @pytest.mark.parametrize(
     "hold", [np.array, np.asfortranarray, lambda X: da.from_array(X, (300, -1))]
 )
-def test_a_copy_made_in_runs_is_in_the_order_asked_for(hold, free, monkeypatch):
+def test_a_copy_made_in_runs_is_in_the_order_asked_for(hold, share, monkeypatch):
     monkeypatch.setattr(_shuffling, "RUN_BYTES", 2400)
-    monkeypatch.setattr(_pinning, "free_memory", lambda: free)
+    monkeypatch.setattr(_memory, "MEMORY_SHARE", share)
     copy = reordered(hold(X), ORDER)
     assert_array_equal(copy, X[ORDER])
-    assert isinstance(copy, np.memmap) == (free == 0)
+    assert isinstance(copy, np.memmap) == (share == 0)
 
 
 def test_a_cluster_keeps_its_rows_in_chunks_that_follow_from_the_shape():
@@ -95,9 +95,9 @@ def test_rows_that_a_new_worker_computes_in_another_order_are_refused():
 
 
 def test_a_full_disk_costs_nothing(monkeypatch):
-    monkeypatch.setattr(_pinning, "free_memory", lambda: 0)
+    monkeypatch.setattr(_memory, "MEMORY_SHARE", 0)
     monkeypatch.setattr(_shuffling, "RUN_BYTES", 2400)
-    monkeypatch.setattr(_pinning, "disk_usage", lambda _: SimpleNamespace(free=9))
+    monkeypatch.setattr(_memory, "disk_usage", lambda _: SimpleNamespace(free=9))
     budget = PrivacyBudget(1)
     with pytest.raises(OSError, match="TMPDIR"):
         PrivateHeavyTailedMean(budget=budget).fit(X)

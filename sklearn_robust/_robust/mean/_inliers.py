@@ -97,7 +97,7 @@ def prune(rows: Rows, epsilon: float, sigma: float | None) -> Pruned:
         cuts = cuts_apart(norms, rows.masses, typical)
         tail &= (norms < cuts.min(initial=np.inf)) & (reach > 0)
     view, unit = rows.where(near).in_safe_unit(typical or float(norms[near].max()))
-    view = view.in_float32(typical / unit)
+    view = view.in_float32()
     norms = norms[near] / unit
     return Pruned(total, allowance.bad, allowance.floor, view, norms, near, tail, unit)
 
