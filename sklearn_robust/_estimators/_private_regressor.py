@@ -11,7 +11,7 @@ from .._sco import REGRESSION_LOSSES, CustomLoss, HasGradient, Loss, regression_
 from .._sklearn import HasMethods, StrOptions, fit_context
 from .._typing import Array, Seed
 from ..privacy import PrivacyBudget
-from ._common import POWER, QUANTILE, LinearRegressor
+from ._common import LOSS_CONSTRAINTS, LinearRegressor
 from ._private_docs import documented
 from ._private_linear import PrivateLinearModel
 
@@ -68,8 +68,7 @@ object, default="squared_error"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **PrivateLinearModel._parameter_constraints,
         "loss": [StrOptions(REGRESSION_LOSSES), HasMethods("gradient")],
-        "quantile": [QUANTILE],
-        "power": [POWER],
+        **LOSS_CONSTRAINTS,
     }
     loss: str | HasGradient
 

@@ -14,12 +14,12 @@ from .._private import (
     positions,
     private_report,
 )
-from .._rows import pinned, require_memory
+from .._rows import MAX_NAMED, pinned, require_memory
 from .._sklearn import validate_params
 from .._typing import Array, Seed
 from .._warnings import warn
 from ..privacy import PrivacyBudget, PrivacyWarning
-from ._common import LEVEL, MAX_NAMED, Summary
+from ._common import LEVEL, Summary
 from ._private_mean import PrivateHeavyTailedMean
 
 # OpenDP's noise takes about a minute for this many means.

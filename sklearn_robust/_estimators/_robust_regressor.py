@@ -9,7 +9,7 @@ from .._rows import check_rows, check_target, pinned
 from .._sco import REGRESSION_LOSSES, Tweedie, regression_loss
 from .._sklearn import StrOptions, fit_context
 from .._typing import Array, Seed
-from ._common import POWER, QUANTILE, LinearRegressor
+from ._common import LOSS_CONSTRAINTS, LinearRegressor
 from ._robust_linear import RobustLinearModel
 
 
@@ -99,8 +99,7 @@ default="squared_error"
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **RobustLinearModel._parameter_constraints,
         "loss": [StrOptions(REGRESSION_LOSSES)],
-        "quantile": [QUANTILE],
-        "power": [POWER],
+        **LOSS_CONSTRAINTS,
     }
     loss: str
 

@@ -6,7 +6,7 @@ from math import ceil, log, sqrt
 import numpy as np
 
 from .._typing import Array
-from .._whitening import principal_whitener
+from .._whitening import SINGULAR, principal_whitener
 
 # Unless it stops early, the search runs until its estimate is at least this share of
 # the true top eigenvalue, except with this probability.
@@ -18,8 +18,6 @@ MAX_STEPS = 100
 BLOCK_WIDTH = 8
 # So many directions cost little to carry along, and often save a round.
 FEW_DIRECTIONS = 24
-# Squared length below which what is left of a unit vector is rounding error.
-NEGLIGIBLE = 1e-13
 
 
 def top_eigenpairs(
@@ -68,7 +66,7 @@ def new_directions(vectors: Array, basis: Array) -> Array:
     for _ in range(2):  # the second pass removes the first one's rounding
         vectors -= (vectors @ basis.T) @ basis
         values, mixing = np.linalg.eigh(vectors @ vectors.T)
-        real = values > NEGLIGIBLE
+        real = values > SINGULAR
         vectors = principal_whitener(values[real], mixing[:, real]) @ vectors
     return vectors
 

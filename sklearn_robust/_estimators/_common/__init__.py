@@ -1,10 +1,9 @@
 """What estimators of more than one family share."""
 
-from ..._rows import MAX_NAMED
 from ._bounds import check_bounds, given_limits
 from ._centering import Centerer
 from ._fitting import Reporting, all_or_nothing
-from ._linear import POWER, QUANTILE, LinearClassifier, LinearModel, LinearRegressor
+from ._linear import LOSS_CONSTRAINTS, LinearClassifier, LinearModel, LinearRegressor
 from ._nan_policy import NAN_CONSTRAINTS, NanPolicyMixin, named_columns
 from ._storage import Versioned, publish
 from ._summary import LEVEL, Summary, spanning

@@ -15,8 +15,10 @@ from ..._sco import LOG_LINK_LOSSES, predicted_labels
 from ..._sklearn import Interval
 from ..._typing import Array
 
-QUANTILE = Interval(Real, 0, 1, closed="neither")
-POWER = Interval(Real, 1, 2, closed="both")
+LOSS_CONSTRAINTS = {
+    "quantile": [Interval(Real, 0, 1, closed="neither")],
+    "power": [Interval(Real, 1, 2, closed="both")],
+}
 
 
 class LinearModel(BaseEstimator):
