@@ -72,7 +72,8 @@ class Game:
             # Optimism: each side counts the latest payoff twice.
             weights = project(log_shares - loss, self._keep, self._caps)
             moment = second_moment(Z, weights) + self._fixed
-            gain = MATRIX_STEP * moment / self._offer_weights(weights, moment)
+            top = self._offer_weights(weights, moment)
+            gain = MATRIX_STEP * moment / top
 
             factor = _gibbs_factor(log_density + pace * gain)
             scores = dual_scores(factor, Z)
@@ -88,9 +89,9 @@ class Game:
             log_density += pace * gain
 
             # Iterates circle the equilibrium, and a late-weighted average nears it.
-            total += step * pace
+            total += (weight := step * pace * self.upper / top)
             pairs = zip(means, (weights, moment, density, scores), strict=True)
-            means = [old + step * pace / total * (new - old) for old, new in pairs]
+            means = [old + weight / total * (new - old) for old, new in pairs]
             self._offer_weights(*means[:2])
             self._offer_density(*means[2:])
             yield means[0], means[2]
