@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 from sklearn.utils import Tags, assert_all_finite
 
-from .._private import Shuffled, Sources, Table
+from .._private import MAX_RELEASED, Shuffled, Sources, Table
 from .._rows import LARGEST, Threads, check_names, check_vector, in_memory, take_threads
 from .._sklearn import Interval, StrOptions
 from .._typing import Array, Progress, Seed, silent
@@ -24,8 +24,8 @@ from ._common import NAN_CONSTRAINTS, Reporting, Versioned, given_limits
 # would themselves overflow when compared with a float32.
 _PRIVACY_PARAMETER = Interval(Real, np.float64(1e-20), np.float64(1e20), closed="both")
 MODERATE = Interval(Real, np.float64(1 / LARGEST), np.float64(LARGEST), closed="both")
-# A majority of sources needs this many, and their noise takes 20 s a million entries.
-MIN_SOURCES, MAX_SOURCE_ENTRIES = 4, 10**6
+# A majority of sources needs this many.
+MIN_SOURCES = 4
 # Sources with fewer rows than this are more likely people than sites.
 MIN_SOURCE_ROWS = 20
 _PERSON_LEVEL = (
@@ -188,16 +188,17 @@ class PrivateEstimator(Paying, Reporting):
         seeded = "\nIt is void for whoever knows `random_state`."
         return note if self.random_state is None else note + seeded
 
-    def _warn_of_problems(self, problems: list[str], n: int, d: int) -> bool:
+    def _warn_of_problems(self, problems: dict[str, Any], n: int, d: int) -> bool:
         """Warn, and say whether the n units were too few for anything."""
-        if effects := [_TOO_FEW[name] for name in problems if name in _TOO_FEW]:
+        names = [name for name, seen in problems.items() if seen]
+        if effects := [_TOO_FEW[name] for name in names if name in _TOO_FEW]:
             units = "rows of" if self.privacy_spent_.unit == "row" else "people with"
             warn(
                 f"{n} {units} {d} columns are too few for this privacy budget: "
                 f"{'; '.join(effects)}.",
                 PrivacyWarning,
             )
-        for name in sorted(_PROBLEMS.keys() & problems):
+        for name in sorted(_PROBLEMS.keys() & names):
             warn(_PROBLEMS[name].format(self), PrivacyWarning)
         return bool(effects)
 
@@ -217,9 +218,9 @@ def _checked_sources(labels: ArrayLike, n: int, size: int) -> tuple[list[Any], A
         )
     assert_all_finite(column, input_name="sources")
     names, codes = np.unique(column, return_inverse=True)
-    if not MIN_SOURCES <= len(names) <= MAX_SOURCE_ENTRIES / size:
+    if not MIN_SOURCES <= len(names) <= MAX_RELEASED / size:
         raise ValueError(
-            f"`sources` must name from {MIN_SOURCES} to {MAX_SOURCE_ENTRIES // size} "
+            f"`sources` must name from {MIN_SOURCES} to {MAX_RELEASED // size} "
             f"sources for X of this width; got {len(names)}. {_PERSON_LEVEL}"
         )
     if np.median(np.bincount(codes)) < MIN_SOURCE_ROWS:

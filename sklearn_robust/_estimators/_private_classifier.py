@@ -152,7 +152,7 @@ class PrivateSCOClassifier(PrivateLinearModel, LinearClassifier):
                 fitted.classes_ = classes
                 targets, loss = positions(targets, classes), fitted._loss()
             model = fitted._fit_model(table, targets, loss, sources, groups)
-            fitted.coef_, fitted.intercept_ = model.coef, model.intercept
+            fitted.coef_, fitted.intercept_ = model.terms[:, 1:], model.terms[:, 0]
         return self
 
     def _loss(self) -> Loss:

@@ -22,12 +22,14 @@ contamination : float in [0, 0.5), default=0.0
 center, scale : "auto", float or array-like of shape (n_features,), default="auto"
     A public guess at the columns' middle and standard deviation. A poor guess costs
     accuracy and never privacy, but one computed from X breaks the guarantee.""",
-    "running": """
+    "budget_and_seed": """
 budget : PrivacyBudget, default=None
     A budget to charge for each fit.
 random_state : int, RandomState instance or None, default=None
     None draws noise from OpenDP. A seed makes it repeatable, and so removable by
-    whoever knows the seed, and raises a PrivacyWarning.
+    whoever knows the seed, and raises a PrivacyWarning.""",
+    "running": """
+$budget_and_seed
 verbose : int, default=0
     Whether to print each release. scikit-learn's callbacks are told of them too.""",
     "record": """
@@ -38,6 +40,8 @@ weights_ : ndarray of shape (n_samples,) or None
     for each person. With `sources` it is None: see `source_weights_`.
 source_weights_ : dict or None
     With `sources`, each one's share of full weight: 1 if trusted, and 0 if not.
+$features_in""",
+    "features_in": """
 n_features_in_ : int
     The number of columns seen in `fit`.
 feature_names_in_ : ndarray of shape (n_features,)

@@ -219,12 +219,14 @@ class PrivateLinearModel(PrivateEstimator, LinearModel, ABC):
             )
 
     def _store(self, model: PrivateModel, features: Features) -> None:
-        encoding, first = features.encoding, 1 - features.intercept
+        encoding, columns = features.encoding, model.columns
+        first = 1 - features.intercept
         # Plain dictionaries, so that a pickle names no private class.
-        self._units, self._cuts = vars(model.screen), [vars(cut) for cut in model.cuts]
+        self._units = vars(columns.screen)
+        self._cuts = [vars(cut) for cut in columns.kept.cuts]
         self._encoding, self.coef_names_ = vars(encoding), features.names
         self._intervals = model.intervals[..., first:] if self.inference else None
-        self.location_, self.scale_ = model.center, model.scale
+        self.location_, self.scale_ = columns.center, columns.scale
         self.clip_radius_, self.n_iter_ = model.radius, model.n_iter
         self.quality_, self.quality_noise_ = model.quality.value, model.quality.noise
         bare = [encoding.names[j] for j in encoding.pooled if not encoding.levels[j]]

@@ -15,6 +15,7 @@ from .._private import (
     Cut,
     Encoding,
     MeanSettings,
+    PrivateMean,
     Region,
     Table,
     passing,
@@ -194,22 +195,29 @@ class PrivateHeavyTailedMean(PrivateEstimator, Centerer):
         with self._spending(data, selects) as (ledger, threads):
             result = private_mean(data, ledger, settings, threads)
         self._encoding = vars(result.encoding) if table.values else None
-        self.location_, self.noise_scale_ = result.location, result.noise
-        self.center_, self.scale_ = result.center, result.scale
-        self.clip_radius_ = result.region.radius
+        self._store(result)
+        found = result.estimate
+        too_few = self._warn_of_problems(result.problems, data.n, len(found.location))
+        if found.unestimated.any() and not too_few:
+            self._warn_of(found.unestimated)
+
+    def _store(self, result: PrivateMean) -> None:
+        found, region = result.estimate, result.placement.region
+        self.location_, self.noise_scale_ = found.location, found.noise
+        self.center_, self.scale_ = result.units.center, result.units.rms
+        self.clip_radius_, self._filter_scale = region.radius, result.filter_scale
         # Plain dictionaries, so that a pickle names no private class.
-        self._region: dict[str, Any] = {"ends": result.region.ends, "unit": result.unit}
+        self._cuts = [vars(cut) for cut in result.cuts]
+        self._region: dict[str, Any] = {
+            "ends": region.ends,
+            "unit": self.scale_ * result.placement.stretch,
+        }
         self._errors = {
-            "location": result.location[None],
-            "deviation": result.deviation[:, None],
-            "bias": result.bias[:, None],
+            "location": found.location[None],
+            "deviation": found.deviation[:, None],
+            "bias": found.bias[:, None],
             "bounds": result.bounds,
         }
-        self._filter_scale = result.filter_scale
-        self._cuts = [vars(cut) for cut in result.cuts]
-        too_few = self._warn_of_problems(result.problems, data.n, len(result.location))
-        if result.unestimated.any() and not too_few:
-            self._warn_of(result.unestimated)
 
     def _warn_of(self, lost: Array) -> None:
         named = SimpleNamespace(feature_names_in_=self.get_feature_names_out())

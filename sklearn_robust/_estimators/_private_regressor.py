@@ -170,7 +170,10 @@ object, default="squared_error"
                 groups,
                 check_weights(weights, table.array, "public_weight"),
             )
-            fitted.coef_, fitted.intercept_ = model.coef[0], float(model.intercept[0])
+            fitted.coef_, fitted.intercept_ = (
+                model.terms[0, 1:],
+                float(model.terms[0, 0]),
+            )
             fitted._largest_raw = model.largest_raw
         return self
 

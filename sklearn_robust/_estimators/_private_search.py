@@ -18,13 +18,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._private import (
-    OF_CLASSIFIERS,
-    OF_REGRESSORS,
-    Search,
-    model_in,
-    require_selection,
-)
+from .._private import SCORINGS, Search, model_in, require_selection
 from .._rows import pinned
 from .._sklearn import HasMethods, Interval, StrOptions, fit_context
 from .._typing import Array, Seed
@@ -32,6 +26,7 @@ from ..privacy import PrivacyBudget, check_pipeline
 from ..privacy._internal import private_steps
 from ._common import all_or_nothing
 from ._private_base import Paying
+from ._private_docs import documented
 from ._private_linear import PrivateLinearModel
 
 # Among more, each trial has under 1/2500 of the cost, and only noise is ranked.
@@ -42,6 +37,7 @@ def _best_has(name: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "best_estimator_", self.estimator), name)
 
 
+@documented
 class PrivateSearchCV(MetaEstimatorMixin, Paying):
     """Choose a private model's parameters, all inside one privacy guarantee.
 
@@ -57,13 +53,7 @@ class PrivateSearchCV(MetaEstimatorMixin, Paying):
         `epsilon`, `delta`, `rho` and `random_state`, and seeds its other random steps.
     param_grid : dict or list of dicts
         As in GridSearchCV. The more candidates, the noisier each one's trial.
-    epsilon : float, default=None
-        The ε of differential privacy for the whole search, which is 1 unless it or
-        `rho` is given.
-    delta : float in [0, 1), default=1e-6
-        The δ of differential privacy. With 0, the search is pure ε-DP.
-    rho : float, default=None
-        The ρ of zCDP, in place of `epsilon`. Giving both is an error.
+    $cost
     scoring : str, default=None
         For a classifier, "accuracy", "neg_log_loss" or, with two classes, "roc_auc".
         For a regressor, "neg_mean_squared_error", which ranks as R² does,
@@ -74,11 +64,7 @@ class PrivateSearchCV(MetaEstimatorMixin, Paying):
         one split, as each further fold would cost privacy.
     trusted : collection of classes and functions, default=()
         As in `check_pipeline`.
-    budget : PrivacyBudget, default=None
-        A budget to charge, once, for the whole search.
-    random_state : int, RandomState instance or None, default=None
-        None draws noise from OpenDP. A seed makes it repeatable, and so removable by
-        whoever knows the seed, and raises a PrivacyWarning.
+    $budget_and_seed
 
     Attributes
     ----------
@@ -100,10 +86,7 @@ class PrivateSearchCV(MetaEstimatorMixin, Paying):
     classes_ : ndarray of shape (n_classes,)
         A classifier's labels. If they must be selected, that is done once, first,
         as it is for the levels of text columns.
-    n_features_in_ : int
-        The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if X had string column names.
+    $features_in
 
     Examples
     --------
@@ -119,7 +102,7 @@ class PrivateSearchCV(MetaEstimatorMixin, Paying):
         **Paying._parameter_constraints,
         "estimator": [HasMethods(["fit", "predict"])],
         "param_grid": [dict, list],
-        "scoring": [StrOptions({*OF_CLASSIFIERS, *OF_REGRESSORS}), None],
+        "scoring": [StrOptions(set(SCORINGS)), None],
         "test_size": [Interval(Real, 0, 1, closed="neither")],
         "trusted": [list, tuple, set],
     }

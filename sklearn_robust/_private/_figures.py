@@ -8,7 +8,7 @@ import numpy as np
 
 from .._rows import LARGEST
 from .._typing import Array
-from ._ends import MOST_CLIPPED
+from ._region import MOST_CLIPPED
 from ._shares import CLEAR, SURE_COUNT
 
 Figure = tuple[float, float, float]
@@ -219,3 +219,41 @@ class Scale:
         value = np.nan_to_num(2 * (self.ends[0] / 2 + middle * self.half))
         estimate = Estimate(value, 2 * bias * self.half, 2 * deviation * self.half)
         return estimate, (std, lower, upper), 2 * jitter * self.half
+
+
+@dataclass(frozen=True)
+class Releases:
+    """Released values only. All but `sizes` are by reported group, and then column.
+
+    `groups` are those reported. A column of labels has no histogram and no scale.
+    """
+
+    groups: Array
+    sizes: Array
+    size_noise: float
+    cells: list[list[Cells]]
+    histograms: dict[tuple[int, int], Histogram]
+    scales: dict[tuple[int, int], Scale]
+
+    @np.errstate(all="ignore")
+    def moments(self, j: int, z: float) -> list[tuple[Estimate, Figure]]:
+        """Each group's mean and standard deviation in a numeric column.
+
+        A group that is unseen gets the others' mean. A deviation that is mostly noise
+        is drawn toward theirs, and its limits stay as they are.
+        """
+        found = [
+            self.scales[g, j].moments(own[j], z) for g, own in enumerate(self.cells)
+        ]
+        sizes = np.array([own[j].entries for own in self.cells])
+        if not sizes.any():
+            return [(mean, std) for mean, std, _ in found]
+        middle, usual = sizes / sizes.sum() @ [(m.value, s[0]) for m, s, _ in found]
+        figures = []
+        for (mean, (std, low, high), blur), size in zip(found, sizes, strict=True):
+            trust = np.nan_to_num(1 / (1 + (blur / usual) ** 4))
+            std = np.clip(usual + trust * (std - usual), low, high)
+            figures.append(
+                (mean if size else mean._replace(value=middle), (std, low, high))
+            )
+        return figures

@@ -19,10 +19,15 @@ from .._rows import Block, LazyRows, Rows, bounded, row_squares
 from .._typing import Array
 from ..privacy._internal import Ledger, count_sensitivity, histogram_sensitivity
 from ..sdp._internal import dual_response
-from ._clipping import along
-from ._moments import MAX_MOMENT_WIDTH, inverse_root, moment_noise, private_moment
-from ._shares import SHARES
-from ._units import RARE_SHARE, Survey, Units
+from ._releases import (
+    MAX_MOMENT_WIDTH,
+    along,
+    inverse_root,
+    moment_noise,
+    private_moment,
+)
+from ._shares import SHARES, SLIGHT
+from ._units import Survey, Units
 
 # Rounds end after this many, or once this share of the poison allowed has been cut.
 MAX_ROUNDS, ENOUGH_CUT = 3, 0.85
@@ -262,7 +267,7 @@ def rescaled(
     rows: Rows, old: Units, ledger: Ledger, kept: Filtered, poison: float
 ) -> Units:
     """The scales again, without the poison that bent them, if the filter cut any."""
-    if kept.n_kept > (1 - RARE_SHARE) * rows.n:
+    if kept.n_kept > (1 - SLIGHT) * rows.n:
         return old
-    survey = Survey.of(rows, ledger, "kept_units", poison)
-    return replace(survey, weights=kept.weights).units(old.center, fixed=True)
+    survey = Survey(rows, ledger, "kept_units", poison, weights=kept.weights)
+    return survey.units(old.center, fixed=True)

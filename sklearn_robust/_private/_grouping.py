@@ -12,15 +12,13 @@ from scipy.special import ndtri
 from .._rows import dense, on_host
 from .._typing import Array
 from ..privacy._internal import Ledger
-from ._figures import Estimate, Figure, plain
+from ._figures import Estimate, Figure, Releases, plain
 from ._frames import Encoding, Table, as_objects
 from ._labels import positions
 from ._mean import MeanSettings
+from ._shares import MAX_RELEASED
 from ._shuffled import Shuffled
-from ._table import Members, Releases, private_table
-
-# OpenDP's noise takes about a minute for this many groups' sizes.
-MAX_KEYS = 10**6
+from ._table import Members, private_table
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ def private_report(
         listed, own = _keyed(array.T, encoding, by, keys)
     else:
         listed, own = keys or [], codes[data.order]
-    members = Members(own, len(listed), data.people, whole=codes is None and not by)
+    members = Members(own, len(listed), data.people)
 
     others = [j for j in range(len(booleans)) if j not in by]
     levels = {
@@ -136,8 +134,9 @@ def private_report(
     }
     levels |= {at: [False, True] for at, j in enumerate(others) if booleans[j]}
     settings = replace(settings, bounds=settings.bounds[:, others])
-    terms = array, others, levels, members, ledger, settings
-    found = private_table(*terms, quartiles=codes is None, every_group=keys is not None)
+    given = array, others, levels, members, ledger, settings
+    whole, described, asked = codes is None and not by, codes is None, keys is not None
+    found = private_table(*given, whole=whole, quartiles=described, every_group=asked)
     z = ndtri((1 + level) / 2)
     return Report(
         found,
@@ -150,10 +149,10 @@ def private_report(
 
 
 def _check_keys(levels: list[Any]) -> None:
-    if (count := prod(map(len, levels))) > MAX_KEYS:
+    if (count := prod(map(len, levels))) > MAX_RELEASED:
         raise ValueError(
-            f"The levels of `by` form {count} keys, and the most is {MAX_KEYS}. Give "
-            "the `keys` to report, or group by fewer columns."
+            f"The levels of `by` form {count} keys, and the most is {MAX_RELEASED}. "
+            "Give the `keys` to report, or group by fewer columns."
         )
 
 

@@ -20,15 +20,22 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.special import softmax
 
-from .._rows import LazyRows, Rows, bounded
-from .._sco import Design, Frame, Gradients, Loss, james_stein
+from .._rows import LazyRows, bounded
+from .._sco import Gradients, james_stein
 from .._typing import Array
 from .._whitening import principal_root
 from ..privacy._internal import Ledger
-from ._clipping import Ball, along, bounded_sum
-from ._moments import moment_noise, private_moment
-from ._radius import FAR_OCTAVES, private_radius
-from ._sample import CLIPPING_ERROR, TAIL
+from ._calibration import CLIPPING_ERROR, TAIL
+from ._descent import Objective, formed
+from ._releases import (
+    FAR_OCTAVES,
+    Ball,
+    along,
+    bounded_sum,
+    moment_noise,
+    private_moment,
+    private_radius,
+)
 from ._shares import CLEAR, LIKELY, SHARES
 
 
@@ -55,10 +62,11 @@ class Inference:
         return np.where(CLEAR * flat < whole, errors, np.inf)
 
 
-def curvature_roots(
-    design: Design, point: Array, y: Array, weights: Array, loss: Loss, frame: Frame
-) -> LazyRows:
-    """A vector for each row, whose outer product is on average its Hessian."""
+def _curvature_roots(objective: Objective, point: Array) -> LazyRows:
+    """A vector for each unit, whose outer product is on average its Hessian."""
+    design, loss, frame = objective.design, objective.loss, objective.frame
+    rows = objective.panel.people.firsts if objective.panel else slice(None)
+    y, weights = objective.y[rows], objective.weights[rows]
     raw = frame.start + frame.reach * design.predict(point)
     if len(raw) == 1:
         step = np.cbrt(np.finfo(float).eps)
@@ -73,13 +81,11 @@ def curvature_roots(
     return Gradients(design, bounded(np.nan_to_num(roots * np.sqrt(weights)))).rows
 
 
-def private_inference(
-    roots: LazyRows, gradients: Rows | LazyRows, k: int, ledger: Ledger
-) -> Inference:
-    """Spend all that is left, on a root and a gradient of k outputs for each unit."""
-    n = roots.n
+def private_inference(objective: Objective, point: Array, ledger: Ledger) -> Inference:
+    """Spend all that is left on one step from a point, and on its errors."""
+    roots, (k, width) = _curvature_roots(objective, point), point.shape
     # Adding the same to every class's coefficients changes nothing.
-    axes = np.kron(null_space(np.full((1, k), k > 1)), np.eye(roots.d // k)).T
+    axes, n = np.kron(null_space(np.full((1, k), k > 1)), np.eye(width)).T, roots.n
     for look in SHARES["hessian"], SHARES["second_hessian"]:
         # Clipping a root only lowers the curvature, which widens the intervals.
         hessian, haze = _moment(along(axes, roots), ledger, "hessian", look, TAIL)
@@ -89,27 +95,18 @@ def private_inference(
         axes = (vectors / np.sqrt(values)).T @ axes
 
     # In the Hessian's units, a rare column's gradients are clipped like any other's.
-    rows = along(axes, gradients)
-    moment, blur = _moment(
-        rows, ledger, "gradient_moment", SHARES["gradient_moment"], 1
-    )
-    ball, share = Ball("l2", rows.d), SHARES["radius"] * ledger.left
-    price = TAIL * ledger.deviation(ball.sensitivity, ledger.left)
-    sizes = ball.sizes(rows)
-    terms = sizes, ledger, "newton_radius", share / 2
-    radius = private_radius(*terms, sqrt(rows.d), price, FAR_OCTAVES)
-    total, noise = ball.noisy_sum(rows, radius, ledger, "newton", ledger.left - share)
-    lost = _clipped(sizes, radius, ledger, share)
-    mean, noise = total * radius / n, noise * radius / n
+    rows = along(axes, formed(objective.gradients(objective.predict(point))))
+    part = SHARES["gradient_moment"]
+    moment, blur = _moment(rows, ledger, "gradient_moment", part, 1)
+    mean, noise, lost = _wide_mean(rows, ledger)
 
     step = -mean @ axes
     tilts = haze**2 * (step @ step) / (2 * values)  # from the noise in H
     own = np.sqrt(noise**2 + lost**2 / rows.d + tilts + blur / n)
     errors = [principal_root(moment / n) @ axes, own[:, None] * axes]
     trusted = -james_stein(mean[~flat], noise**2) @ axes[~flat]
-    return Inference(
-        step, trusted, np.vstack([*errors, CLIPPING_ERROR * step]), axes, flat
-    )
+    errors.append(CLIPPING_ERROR * step)
+    return Inference(step, trusted, np.vstack(errors), axes, flat)
 
 
 def _moment(
@@ -125,11 +122,18 @@ def _moment(
     return moment, norm / sqrt(2 * rows.d)
 
 
-def _clipped(sizes: Array, radius: float, ledger: Ledger, share: float) -> float:
-    """How far clipping may have moved the mean, or 0 if no tail shows through noise.
+def _wide_mean(rows: LazyRows, ledger: Ledger) -> tuple[Array, float, float]:
+    """The rows' mean, its noise, and how far clipping may have moved it.
 
-    This goes by the length that twice the radius would have let in.
+    That goes by the length that twice the radius would have let in, if any shows.
     """
+    ball, share = Ball("l2", rows.d), SHARES["radius"] * ledger.left
+    sizes = ball.sizes(rows)
+    price = TAIL * ledger.deviation(ball.sensitivity, ledger.left)
+    choice = share / 2, sqrt(rows.d), price, FAR_OCTAVES
+    radius = private_radius(sizes, ledger, "newton_radius", *choice)
+    total, noise = ball.noisy_sum(rows, radius, ledger, "newton", ledger.left - share)
     excess = sizes[:, None] - radius
-    total, noise = bounded_sum(excess, 0, radius, ledger, "newton_clipped", share)
-    return TAIL * max(total.item() - LIKELY * noise, 0) / len(sizes)
+    taken, blur = bounded_sum(excess, 0, radius, ledger, "newton_clipped", share)
+    lost = TAIL * max(taken.item() - LIKELY * blur, 0)
+    return total * radius / rows.n, noise * radius / rows.n, lost / rows.n

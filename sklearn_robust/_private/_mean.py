@@ -2,38 +2,59 @@
 
     mean = centre + scale · (Σ clip((xᵢ − centre) / scale) + noise) / n
 
-Every look at the rows goes through the ledger. `doc/privacy.md` proves each one.
+Its interval also needs the sampling error and clipping's bias, which two rough releases
+measure. Every look at the rows goes through the ledger, as `doc/privacy.md` proves.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from math import log, log2, sqrt
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._rows import LARGEST, IncompleteRows, Rows, Threads, as_rows, dense
+from .._rows import (
+    LARGEST,
+    Block,
+    IncompleteRows,
+    Rows,
+    Threads,
+    as_rows,
+    bounded,
+    clip_columns,
+    dense,
+    map_entries,
+    scale_columns,
+    side_by_side,
+)
 from .._typing import Array
-from ..privacy._internal import Ledger, count_sensitivity
-from ._clipping import Ball, Groups, Region, noisy_sum, standardized
-from ._ends import FEW_COLUMNS, private_box, private_tails, tail_sum
-from ._filter import Cut, private_filter, rescaled
+from ..privacy._internal import Ledger, Sensitivity, count_sensitivity
+from ._filter import Cut, Filtered, private_filter, rescaled
 from ._frames import Encoding
-from ._radius import (
+from ._region import (
+    FEW_COLUMNS,
+    MOST_CLIPPED,
+    Region,
+    private_box,
+    private_tails,
+    tail_sum,
+)
+from ._releases import (
     FAR_OCTAVES,
     NEAR_OCTAVES,
+    Ball,
+    Groups,
+    noisy_sum,
     private_radius,
     radius_price,
+    standardized,
     theory_radius,
     usable,
 )
-from ._shares import SHARES, SURE_COUNT
+from ._shares import CLEAR, SHARES, SURE_COUNT
 from ._shuffled import Shuffled
-from ._spread import Placement, private_spread
-from ._units import RARE_SHARE, Survey, Units, observed_shares
-
-# Past this many columns a ball is smaller than any box, and two choices a column are
-# too noisy and slow.
-MAX_BOXED = 16
+from ._sources import Sources
+from ._units import SAMPLE, WIDE, Survey, Units, observed_shares
 
 
 @dataclass(frozen=True)
@@ -41,137 +62,104 @@ class MeanSettings:
     """The user's public choices. None is to be estimated. `bounds` may be infinite."""
 
     bounds: Array
-    clip: str = "l2"
-    center: Array | None = None
-    scale: Array | None = None
-    radius: float | str = "auto"
-    moment: float = 2.0
-    contamination: float = 0.0
-    omit_nan: bool = False
+    clip: str
+    center: Array | None
+    scale: Array | None
+    radius: float | str
+    moment: float
+    contamination: float
+    omit_nan: bool
 
 
-@dataclass(frozen=True)
-class PrivateMean:
-    """Released values only, in the units of X.
+class Estimate(NamedTuple):
+    """An interval reaches its `bias` and some `deviation`s under a location, and over.
 
-    An interval reaches its `bias` and some `deviation`s under a location, and over it.
     The bias is infinite where there is no estimate. Such a column is `unestimated`
-    unless it is constant in nearly all rows. `problems` names what to warn of.
+    unless it is constant in nearly all rows.
     """
 
-    encoding: Encoding
-    bounds: Array
     location: Array
     noise: Array
     deviation: Array
     bias: Array
     unestimated: Array
-    center: Array
-    scale: Array
+
+
+class Placement(NamedTuple):
+    """A region in scales times `stretch`, and a guess at the `bias` of each side.
+
+    `bulk` is the radius of the rows that are not poison, if there may be any.
+    """
+
     region: Region
-    unit: Array
+    stretch: Array
+    bias: Array
+    bulk: float = np.inf
+
+
+class PrivateMean(NamedTuple):
+    """Released values only, in the units of X. `problems` says what to warn of."""
+
+    encoding: Encoding
+    bounds: Array
+    units: Units
     filter_scale: Array
     cuts: list[Cut]
-    problems: list[str]
+    placement: Placement
+    estimate: Estimate
+    problems: dict[str, Any]
 
 
 def private_mean(
     data: Shuffled, ledger: Ledger, settings: MeanSettings, threads: Threads
 ) -> PrivateMean:
     """Estimate what is not given, and spend all that is left on the mean."""
-    encoding, cut = data.encoding(ledger), np.isfinite(settings.bounds).any()
-    array, settings = encoding.dummies(data.table), _encoded(settings, encoding)
-    if data.people:  # whose entries are cut to the bounds, and not just their means
-        array = data.people.means(dense(array).clip(*settings.bounds) if cut else array)
-    rows, sources = as_rows(array, threads, precise=True), data.sources
-    count_noise = 0.0
-    if settings.omit_nan:
-        rows, count_noise = counting_entries(rows, ledger)
-    entries = np.full(rows.d, rows.n) * observed_shares(rows)
+    encoding, sources = data.encoding(ledger), data.sources
+    array, settings = _encoded(data, encoding, settings)
+    rows, count_noise = counted(as_rows(array, threads, precise=True), ledger, settings)
 
+    bounds, free = settings.bounds, settings.scale is None
     poison = sources.epsilon if sources else settings.contamination
-    bounds = settings.bounds
-    scales = units = first_units(rows, ledger, settings, poison)
-    center = units.center.clip(*bounds)
-    screened = standardized(rows, center, scales.usual)
+    first = first_units(rows, ledger, settings, poison)
+    screened = standardized(rows, first.center.clip(*bounds), first.usual)
     kept = private_filter(screened, ledger, 0 if sources else poison)
-    if settings.scale is None:
-        scales = replace(scales, rms=rescaled(rows, units, ledger, kept, poison).rms)
-    scales, known = widened(scales, bounds), np.isfinite(bounds)
-    limits = in_scales(bounds, center, scales.rms)
+    rms = rescaled(rows, first, ledger, kept, poison).rms if free else first.rms
+    units = within(bounds, replace(first, rms=rms))
 
-    passed = Groups(kept.weights.astype(int) - 1, 1) if kept.cuts else None
-    counts = entries * (kept.n_kept / rows.n)
-    few = counts < SURE_COUNT * count_noise
-    counts = np.maximum(counts, max(SURE_COUNT * count_noise, 1))
-    view = standardized(rows, center, scales.rms)
-    n_sources = len(sources.sizes) if sources else 0
-    placed = _place(view, scales, limits, ledger, settings, kept.weights, n_sources)
-    region, unit = placed.region, scales.rms * placed.stretch
-    view, limits = standardized(rows, center, unit), limits / placed.stretch
-    given = passed, settings.moment, settings.radius == "auto" and not sources
-    spread = private_spread(view, placed, limits, counts, ledger, *given)
-
-    groups = Groups(sources.codes, n_sources) if sources else passed
-    terms = region.radius, region.sensitivity, ledger, "mean", ledger.left, groups
-    sums, deviation = noisy_sum(view, region.clip, *terms)
-    if sources:
-        pooled, deviation = sources.pool(sums, deviation)
-        counts = np.full(rows.d, sources.trust @ sources.sizes)
-        sums, deviation = pooled * counts, deviation * counts[0]
-    mean = region.radius * sums.ravel() / counts
-    noise = np.hypot(region.radius * deviation, mean * count_noise) / counts
-    variance = (spread.squares - np.maximum(mean**2 - noise**2, 0)).clip(0)
-    error = np.hypot(np.hypot(noise, np.sqrt(variance / counts)), spread.blur)
-    # A constant column keeps its value, even if noise gave it a scale.
-    faked = units.faked(unit * mean * counts, rows.n) & (
-        np.abs(mean) < SURE_COUNT * noise
-    )
-    mean, bias = mean * ~faked, spread.bias + np.abs(mean) * faked
-    unseen = (unit == 0) | units.unsettled | spread.lost
-    lost = few | (unseen & ~known) | np.isinf(spread.bias)
-    constant = (unit == 0) & ~few & (scales.blind < RARE_SHARE * entries)
-
-    problems = {
-        "center": units.unsettled.any() or (units.seen is None and not units.rms.any()),
-        "scale": units.shared and settings.scale is None and not known.all(),
+    placed = _place(rows, units, kept.weights, sources, ledger, settings)
+    clipped = _Clipped(rows, count_noise, units, kept, placed, ledger, settings)
+    estimate, problems = clipped.estimate(sources)
+    problems |= {
+        "center": first.unsettled.any() or not (first.octaves or first.rms.any()),
+        "scale": first.shared and free and np.isinf(bounds).any(),
         "filter": kept.blind,
-        "poison": spread.missed,
-        "mean": deviation > rows.n / 2,
     }
     return PrivateMean(
-        encoding=encoding,
-        bounds=bounds,
-        location=np.nan_to_num(center + unit * mean).clip(*bounds),
-        noise=unit * noise,
-        deviation=np.nan_to_num(unit * error),
-        bias=np.where(lost, np.inf, unit * bias),
-        unestimated=lost.any(axis=0) & ~constant,
-        center=center,
-        scale=scales.rms,
-        region=region,
-        unit=unit,
-        filter_scale=units.usual,
-        cuts=kept.cuts,
-        problems=[name for name, seen in problems.items() if seen],
+        encoding, bounds, units, first.usual, kept.cuts, placed, estimate, problems
     )
 
 
-def _encoded(settings: MeanSettings, encoding: Encoding) -> MeanSettings:
-    """The settings for the encoded columns, of which the flags lie from 0 to 1."""
-    flags, own = encoding.flags, encoding.sources
+def _encoded(
+    data: Shuffled, encoding: Encoding, settings: MeanSettings
+) -> tuple[Any, MeanSettings]:
+    """A row of numbers for each unit, and the settings for its columns."""
+    own, array = encoding.sources, encoding.dummies(data.table)
+    dummies = np.isin(own, [*encoding.levels])
     center, scale = (
-        None
-        if given is None
-        else np.where(np.isin(own, [*encoding.levels]), 1 / 2, given[own])
+        None if given is None else np.where(dummies, 1 / 2, given[own])
         for given in (settings.center, settings.scale)
     )
-    bounds = np.where(flags, [[0], [1]], settings.bounds[:, own])
-    return replace(settings, center=center, scale=scale, bounds=bounds)
+    bounds = np.where(encoding.flags, [[0], [1]], settings.bounds[:, own])
+    if data.people:  # whose entries are cut to the bounds, and not just their means
+        cut = np.isfinite(settings.bounds).any()
+        array = data.people.means(dense(array).clip(*bounds) if cut else array)
+    return array, replace(settings, center=center, scale=scale, bounds=bounds)
 
 
-def counting_entries(rows: Rows, ledger: Ledger) -> tuple[IncompleteRows, float]:
+def counted(rows: Rows, ledger: Ledger, settings: MeanSettings) -> tuple[Rows, float]:
     """The rows with each column's released share of entries, and a count's noise."""
+    if not settings.omit_nan:
+        return rows, 0.0
     counts = rows.sum_blocks(lambda Y: np.count_nonzero(~np.isnan(Y), axis=0))
     share = SHARES["rough"] * ledger.left
     counts, noise = ledger.noisy("counts", counts, count_sensitivity(rows.d), share)
@@ -181,27 +169,28 @@ def counting_entries(rows: Rows, ledger: Ledger) -> tuple[IncompleteRows, float]
 def first_units(
     rows: Rows, ledger: Ledger, settings: MeanSettings, poison: float
 ) -> Units:
-    """Estimate what is not given."""
+    """Estimate the centres and scales that are not given."""
     center, scale, bounds = settings.center, settings.scale, settings.bounds
     if center is not None and scale is not None:
         return Units.given(center, scale)
     start = (np.zeros(rows.d) if center is None else center).clip(*bounds)
     half = bounds[1] / 2 - bounds[0] / 2
     known = np.isfinite(half).all()
-    survey = Survey.of(rows, ledger, "units", poison)
     guess = half if known and scale is None else scale
+    survey = Survey(rows, ledger, "units", poison)
     units = survey.units(start, center is not None, guess)
-    if known and units.seen is None and not units.rms.any():
+    if known and not (units.octaves or units.rms.any()):
         units = Units.given(bounds[0] + half, half)
-    return units if scale is None else units.scaled_by(scale)
+    if scale is None:
+        return units
+    return replace(units, rms=scale, usual=scale, octaves=None)
 
 
-def widened(scales: Units, bounds: Array) -> Units:
-    """A column in which no variation showed may lie anywhere within its bounds."""
+def within(bounds: Array, units: Units) -> Units:
+    """A centre lies within its bounds, and a column that didn't show may fill them."""
     half = bounds[1] / 2 - bounds[0] / 2
-    hidden = (scales.rms == 0) & np.isfinite(half)
-    rms, usual = np.where(hidden, half, [scales.rms, scales.usual])
-    return replace(scales, rms=rms, usual=usual)
+    units = units.scaled_by(half, (units.rms == 0) & np.isfinite(half))
+    return replace(units, center=units.center.clip(*bounds))
 
 
 def in_scales(bounds: Array, center: Array, scale: Array) -> Array:
@@ -211,80 +200,225 @@ def in_scales(bounds: Array, center: Array, scale: Array) -> Array:
 
 
 def _place(
-    view: Rows,
-    scales: Units,
-    bounds: Array,
+    rows: Rows,
+    units: Units,
+    weights: Array,
+    sources: Sources | None,
     ledger: Ledger,
     settings: MeanSettings,
-    weights: Array,
-    n_sources: int,
 ) -> Placement:
-    """The region for rows, and for any `bounds`, that are centred and scaled."""
-    ball, k, n = Ball(settings.clip, view.d), settings.moment, view.n
-    stretch, bias = np.ones(view.d), np.zeros((2, view.d))
+    """Choose a box, a ball within it, or both."""
+    ball, k, n = Ball(settings.clip, rows.d), settings.moment, rows.n
+    view = standardized(rows, units.center, units.rms)
+    bounds = in_scales(settings.bounds, units.center, units.rms)
     ends = bounds.clip(-LARGEST, LARGEST) if np.isfinite(bounds).any() else None
+    stretch, bias = np.ones(rows.d), np.zeros((2, rows.d))
     if settings.radius != "auto":
-        if settings.radius == "theory":
-            radius = theory_radius(n, ledger, ball, k, ledger.left)
-        else:
-            radius = float(settings.radius)
-        # The paper's bound, for columns whose k-th moments are at most 1.
-        most = np.float64(ball.usual_size / radius * (k - 1) / k) ** (k - 1) / k
-        return Placement(Region(ball, radius, ends), stretch, bias + min(most, 1))
+        radius, most = _given_radius(n, ball, ledger, settings)
+        return Placement(Region(ball, radius, ends), stretch, bias + most)
 
-    region, outside, bulk, box = Region(ball, LARGEST, ends), 0.0, np.inf, None
+    region, box = Region(ball, LARGEST, ends), None
     # Poison could drag an end out.
-    if settings.clip == "l2" and not (n_sources or settings.contamination):
-        share = SHARES["ends"] * ledger.left * (view.d <= MAX_BOXED)
-        box = private_box(view, scales, bounds, ledger, share, k)
-    if box is not None:
-        stretch = box.stretch
-        reaches = np.abs(box.ends / stretch)
-        corner = usable(np.linalg.norm(reaches.max(axis=0)))
-        region = Region(ball, corner, box.ends / stretch)
-        if box.outside.any():
-            bias = private_tails(view, box, ledger, SHARES["tails"] * ledger.left)
-            bias = bias / stretch / n
-    if box is None or view.d > FEW_COLUMNS:
-        sizes = ball.sizes(region.boxed(view.divided_by(stretch))) * weights
-        expected = ball.usual_size * sqrt(np.mean(stretch**-2))
-        n_sums = n_sources or 1
-        radius, price, bulk = _radius(sizes, expected, ball, ledger, settings, n_sums)
-        smaller = replace(region, radius=radius)
-        if box is None or _noise(smaller, ledger) < _noise(region, ledger):
-            region, outside = smaller, price / sqrt(ball.d)
-    # Rows that the ball clips may point anywhere. With no box to take the columns' own
-    # tails, they lie most in those that are mostly tied.
-    reach = np.array(region.radius)
-    load = np.nan_to_num(scales.usual / scales.rms) ** 2 if box is None else 1
-    pulled = tail_sum(outside / (k * log(2)), reach, reach, k) / n
-    bias = bias + np.minimum(load, sqrt(ball.d)) * pulled
+    if settings.clip == "l2" and not (sources or settings.contamination):
+        box = private_box(view, units, bounds, ledger, k, seek=rows.d <= WIDE)
+    if box:
+        stretch, ends = box.stretch, box.ends / box.stretch
+        region = Region(ball, usable(np.linalg.norm(abs(ends).max(axis=0))), ends)
+        bias = private_tails(view, box, ledger) / stretch / n
+        if rows.d <= FEW_COLUMNS:
+            return Placement(region, stretch, bias)
+
+    sizes = region.sizes(view.divided_by(stretch)) * weights
+    expected = ball.usual_size * sqrt(np.mean(stretch**-2))
+    radius, price, bulk = _radius(sizes, expected, ball, sources, ledger, settings)
+    smaller = replace(region, radius=radius)
+    if not box or _noise(smaller, ledger) < _noise(region, ledger):
+        # Rows that the ball clips may point anywhere. With no box to take the columns'
+        # own tails, they lie most in those that are mostly tied.
+        load = 1 if box else np.nan_to_num(units.usual / units.rms) ** 2
+        outside, reach = price / sqrt(ball.d) / (k * log(2)), np.array(radius)
+        pulled = tail_sum(outside, reach, reach, k) / n
+        region, bias = smaller, bias + np.minimum(load, sqrt(ball.d)) * pulled
     return Placement(region, stretch, bias, bulk)
+
+
+def _given_radius(
+    n: int, ball: Ball, ledger: Ledger, settings: MeanSettings
+) -> tuple[float, float]:
+    """The radius, and the paper's bound on the bias if k-th moments are at most 1."""
+    k, given = settings.moment, settings.radius
+    theory = given == "theory"
+    radius = theory_radius(n, ledger, ball, k, ledger.left) if theory else float(given)
+    most = np.float64(ball.usual_size / radius * (k - 1) / k) ** (k - 1) / k
+    return radius, float(min(most, 1))
 
 
 def _radius(
     sizes: Array,
     expected: float,
     ball: Ball,
+    sources: Sources | None,
     ledger: Ledger,
     settings: MeanSettings,
-    n_sums: float,
 ) -> tuple[float, float, float]:
     """The radius, the price in rows of doubling it, and the radius of the bulk."""
-    n, left = len(sizes), ledger.left
+    n, left, n_sums = len(sizes), ledger.left, len(sources.sizes) if sources else 1
     noise = sqrt(n_sums * ball.d) * ledger.deviation(ball.sensitivity, left)
-    share = SHARES["clip_radius"] * left
-    choose, bulk = partial(private_radius, sizes, ledger), np.inf
-    octaves = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES
+    span, bulk = NEAR_OCTAVES if settings.scale is None else FAR_OCTAVES, np.inf
     if poison := settings.contamination:
         # At this price, the poison that is left can't buy a doubling.
-        rough, price = SHARES["rough"] * left, poison * n / 2
-        bulk = expected = choose("bulk_radius", rough, expected, price, octaves)
+        choice = SHARES["rough"] * left, expected, poison * n / 2, span
+        bulk = expected = private_radius(sizes, ledger, "bulk_radius", *choice)
         # From farther out, it would move the mean by over √ε of the bulk's radius.
-        octaves = NEAR_OCTAVES[0], log2(1 / sqrt(poison))
-    radius = choose("clip_radius", share, expected, noise, octaves)
+        span = NEAR_OCTAVES[0], log2(1 / sqrt(poison))
+    share = SHARES["clip_radius"] * left
+    radius = private_radius(sizes, ledger, "clip_radius", share, expected, noise, span)
     return radius, radius_price(ledger, share, noise, n), bulk
 
 
 def _noise(region: Region, ledger: Ledger) -> float:
     return region.radius * ledger.deviation(region.sensitivity, 1)
+
+
+class _Clipped:
+    """The last three releases, of the kept rows in their placement's region.
+
+    Earlier releases gave guesses at the variance and the bias, which stand unless the
+    first two of these contradict them.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        count_noise: float,
+        units: Units,
+        kept: Filtered,
+        placed: Placement,
+        ledger: Ledger,
+        settings: MeanSettings,
+    ) -> None:
+        self.units, self.placed, self.region = units, placed, placed.region
+        self.ledger, self.settings, self.count_noise = ledger, settings, count_noise
+        self.view = standardized(rows, units.center, units.rms * placed.stretch)
+        bounds = in_scales(settings.bounds, units.center, units.rms)
+        self.bounds = bounds / placed.stretch
+        self.known, self.observed = np.isfinite(self.bounds), observed_shares(rows)
+        self.kept = Groups(kept.weights.astype(int) - 1, 1) if kept.cuts else None
+        self.sample = self.view
+        if not self.kept:
+            self.sample = self.view.take(np.arange(min(SAMPLE, rows.n)))
+        counts = np.full(rows.d, kept.n_kept) * self.observed
+        self.few = counts < SURE_COUNT * count_noise
+        self.counts = counts.clip(max(SURE_COUNT * count_noise, 1))
+
+    def estimate(self, sources: Sources | None) -> tuple[Estimate, dict[str, Any]]:
+        """Spend all that is left. Give the estimate, and the problems that showed."""
+        measured = self.settings.radius == "auto" and not sources
+        squares, poisoned = self._squares(measured)
+        bias, blur = self._bias(measured)
+        mean, noise, swamped = self._mean(sources)
+
+        units, bounds = self.units, self.settings.bounds
+        unit = units.rms * self.placed.stretch
+        variance = (squares - np.maximum(mean**2 - noise**2, 0)).clip(0)
+        error = np.hypot(np.hypot(noise, np.sqrt(variance / self.counts)), blur)
+        if units.octaves:  # a constant column keeps its value, though noise scaled it
+            faked = units.octaves.refuted_by(unit * mean)
+            faked &= np.abs(mean) < SURE_COUNT * noise
+            mean, bias = mean * ~faked, bias + np.abs(mean) * faked
+        unseen = ((unit == 0) | units.unsettled) & ~self.known
+        lost = self.few | unseen | np.isinf(bias)
+        return Estimate(
+            location=np.nan_to_num(units.center + unit * mean).clip(*bounds),
+            noise=unit * noise,
+            deviation=np.nan_to_num(unit * error),
+            bias=np.where(lost, np.inf, unit * bias),
+            unestimated=lost.any(axis=0) & (self.few | ~units.constant),
+        ), {"poison": poisoned, "mean": swamped}
+
+    def _squares(self, measured: bool) -> tuple[Array, bool]:
+        """Each column's mean clipped square, and whether they show poison."""
+        region, counts, ledger = self.region, self.counts, self.ledger
+        guess = np.minimum(1 / self.observed / self.placed.stretch**2, region.reach**2)
+        if not measured:
+            return np.where(self.known.all(axis=0), region.reach**2, guess), False
+        reach = np.where(region.reach > LARGEST**-2, region.reach, 1)
+
+        def squares(Y: Block) -> Block:  # no larger than the clipped entries
+            Y = region.clip(Y)
+            return scale_columns(Y * Y, 1 / reach)
+
+        share = SHARES["rough"] * ledger.left
+        release = region.sensitivity, ledger, "squares", share, self.kept
+        total, noise = noisy_sum(self.sample, squares, region.radius, *release)
+        unit = reach * region.radius * self.view.n / self.sample.n / counts
+        found, error = unit * total.ravel(), unit * noise
+        # Too little would cost coverage, which bounds are to make certain.
+        least, most = found + error * self.known.any(axis=0), found + CLEAR * error
+        return guess.clip(least, most), sum(found) > self.placed.bulk**2
+
+    def _bias(self, measured: bool) -> tuple[Array, Array]:
+        """What clipping took from the mean of each side, and the error in that."""
+        known, reach, counts = self.known, self.region.reach, self.counts
+        guess = self.placed.bias / self.observed
+        loose = (known & (np.abs(self.bounds) > self.region.untouched)).any()
+        if not loose and (known.all() or not measured):
+            return guess * ~known, np.zeros(known.shape)
+        taken, error, most = self._taken(SHARES["clipped" if loose else "rough"])
+        shown = np.maximum(taken - CLEAR * error, 0) / counts
+        # The later doublings of a tail like x⁻ᵏ take some more.
+        assumed = np.maximum(guess, shown / (1 - 2 ** (1 - self.settings.moment)))
+        lost = (~known & (shown > MOST_CLIPPED * reach)).any(axis=0)
+        bias = np.where(known, taken.clip(0) / counts, np.where(lost, np.inf, assumed))
+        # A few rows at the bound may have missed the sample, and show in no release.
+        rare = taken.clip(0) + CLEAR * (error + most)
+        blur = np.hypot(error, np.sqrt(rare * (most + 2 * reach))) / counts
+        return bias, known * blur
+
+    def _taken(self, part: float) -> tuple[Array, Array, Array]:
+        """What clipping took from each side's sum, its noise, and a row's most.
+
+        Up to a finite bound, all of it counts. Otherwise an entry counts only up to
+        twice its clipped size, so the sum is about the reach times the rows clipped.
+        """
+        region, ball, known = self.region, self.region.ball, 1.0 * self.known.ravel()
+        # With a box, the ball may take nothing, or an end may be its bound.
+        most = (np.abs(self.bounds) - region.untouched).ravel()
+        most = np.where(known, most, 0).clip(0, LARGEST)
+        unit = np.where(known, most * ball.usual_size, region.radius)
+        factors = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 1 / LARGEST)
+        highest = np.where(known, 1 / ball.usual_size, 1)
+
+        def losses(Y: Block) -> Block:
+            clipped = _by_side(region.clip(Y))
+            lost = _by_side(bounded(Y)) - clipped
+            cap = scale_columns(clipped, 1 - known) + scale_columns(lost, known)
+            lost = lost.minimum(cap) if sparse.issparse(lost) else np.minimum(lost, cap)
+            return clip_columns(scale_columns(lost, factors), 0 * highest, highest)
+
+        # Each kind of side gives a vector in the unit ball, with no negative entry.
+        kinds, whole = int(known.any()) + int(not known.all()), ball.sensitivity
+        sensitivity = Sensitivity(kinds * whole.l1, sqrt(kinds / 2) * whole.l2)
+        sample = self.view if known.any() else self.sample
+        release = self.ledger, "clipped", part * self.ledger.left, self.kept
+        total, noise = noisy_sum(sample, losses, 1, sensitivity, *release)
+        unit = unit.reshape(2, -1) * self.view.n / sample.n
+        return unit * total.reshape(2, -1), unit * noise, most.reshape(2, -1)
+
+    def _mean(self, sources: Sources | None) -> tuple[Array, Array, bool]:
+        """The mean, its noise, and whether that is as large as the rows."""
+        region, groups = self.region, sources.groups if sources else self.kept
+        release = region.sensitivity, self.ledger, "mean", self.ledger.left, groups
+        sums, noise = noisy_sum(self.view, region.clip, region.radius, *release)
+        if sources:
+            pooled, noise = sources.pool(sums, noise)
+            self.counts = np.full(self.view.d, sources.n_trusted)
+            sums, noise = pooled * sources.n_trusted, noise * sources.n_trusted
+        mean = region.radius * sums.ravel() / self.counts
+        whole = np.hypot(region.radius * noise, mean * self.count_noise) / self.counts
+        return mean, whole, noise > self.view.n / 2
+
+
+def _by_side(Y: Block) -> Block:
+    """How far each entry lies under zero, and then how far over it."""
+    return side_by_side([map_entries(s * Y, lambda y: y.clip(0)) for s in (-1, 1)])

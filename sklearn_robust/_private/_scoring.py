@@ -17,7 +17,7 @@ from .._rows import People, Rows
 from .._sco import predicted_labels
 from .._typing import Array
 from ..privacy._internal import Ledger, count_sensitivity
-from ._sample import MARGIN, Sample
+from ._releases import MARGIN, unbounded_sum
 from ._shares import CLEAR
 from ._units import Survey
 
@@ -76,10 +76,9 @@ def _lead(scores: Array, weights: Array) -> int:
 def private_selection(losses: Array, ledger: Ledger) -> Selection:
     """Spend all that is left on `losses`, which hold a row of them for each model."""
     count, n = losses.shape
-    sample = Sample(np.empty(n), np.ones(n), n)
     losses = np.nan_to_num(losses, nan=np.inf)
     middle = np.median(losses / 2, axis=0)[None] * 2
-    survey = Survey.of(Rows(middle.T), ledger, "score_units", 0.0)
+    survey = Survey(Rows(middle.T), ledger, "score_units")
     unit = survey.units(np.zeros(1), fixed=True).usual.item() or 1.0
 
     found, precision, rivals = np.zeros(count), np.zeros(count), np.arange(count)
@@ -88,7 +87,8 @@ def private_selection(losses: Array, ledger: Ledger) -> Selection:
         gaps -= np.median(gaps, axis=0)
         # Clipping hard keeps the order, and only the closest need exact gaps.
         share, margin = ledger.left / (rounds_left + 1), MARGIN ** (rounds_left == 1)
-        mean, blur = sample.mean(gaps, ledger, "score_gaps", share, 1 / 4, margin)
+        total, blur = unbounded_sum(gaps.T, ledger, "score_gaps", share, 1 / 4, margin)
+        mean, blur = total / n, blur / n
         # Each round's gaps are from another median, and are averaged with the last.
         change = mean - found[rivals]
         precision[rivals] += blur**-2
@@ -99,9 +99,9 @@ def private_selection(losses: Array, ledger: Ledger) -> Selection:
         if close.sum() > 1:
             rivals = rivals[close]
 
-    own = losses[best : best + 1] / unit
-    level, _ = sample.mean(own, ledger, "score", ledger.left, 1, MARGIN)
-    found = (found - found[best] + level).clip(0)
+    own = losses[best, :, None] / unit
+    total, _ = unbounded_sum(own, ledger, "score", ledger.left, 1, MARGIN)
+    found = (found - found[best] + total / n).clip(0)
     return Selection(-np.nan_to_num(unit * found), unit * precision**-0.5, best)
 
 
@@ -124,12 +124,11 @@ def _log_losses(probabilities: Array, y: Array) -> Array:
     return -np.log(np.maximum(own, np.finfo(float).eps)) * (y >= 0)
 
 
-OF_CLASSIFIERS = {
+# The first that suits a kind of model is its default.
+SCORINGS = {
     "accuracy": Scoring("decision_function", _errors),
     "neg_log_loss": Scoring("predict_proba", _log_losses),
     "roc_auc": Scoring("decision_function", None),
-}
-OF_REGRESSORS = {
     "neg_mean_squared_error": Scoring("predict", lambda found, y: (found - y) ** 2),
     "neg_mean_absolute_error": Scoring("predict", lambda found, y: abs(found - y)),
     "neg_mean_poisson_deviance": Scoring(

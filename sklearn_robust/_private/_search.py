@@ -28,8 +28,7 @@ from ..privacy._internal import Cost, Ledger
 from ._frames import Table
 from ._labels import as_stored, public_classes, selected_classes
 from ._scoring import (
-    OF_CLASSIFIERS,
-    OF_REGRESSORS,
+    SCORINGS,
     Scoring,
     Selection,
     private_areas,
@@ -142,7 +141,9 @@ class Search:
 
     def _scoring(self) -> Scoring:
         kinds = {is_classifier(step) for step in self.candidates + self.models}
-        choices = OF_CLASSIFIERS if True in kinds else OF_REGRESSORS
+        choices = {
+            k: v for k, v in SCORINGS.items() if (v.method != "predict") in kinds
+        }
         name, models = self.scoring or next(iter(choices)), self.models
         suited = len(kinds) == 1 and name in choices
         if not (suited and all(hasattr(m, choices[name].method) for m in models)):
@@ -269,7 +270,7 @@ def _compared(
     if scoring.losses is None:
         return private_areas(values, y, people, ledger)
     losses = (people.averaging() @ values.T).T
-    if scoring is OF_CLASSIFIERS["accuracy"]:
+    if scoring is SCORINGS["accuracy"]:
         return private_error_rates(losses, ledger)
     return private_selection(losses, ledger)
 

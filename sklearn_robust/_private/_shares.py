@@ -28,24 +28,28 @@ SHARES = {
     # A table's fine histograms, without quartiles and with them.
     "histograms": 0.1,
     "quartiles": 0.45,
-    # A model's preconditioner.
+    # A model's preconditioner, and the sizes of its classes.
     "gram": 0.135,
-    # What a model's intervals take from descent and from judging it. Two looks at the
-    # Hessian and the gradients' moment come first. The Newton step's noise is most of
-    # the width, so it gets the rest.
+    "classes": 0.08,
+    # What a model's intervals take from the rest of its fit. Two looks at the Hessian
+    # and the gradients' moment come first. The Newton step's noise is most of the
+    # width, so it gets the rest.
     "inference": 0.8,
     "hessian": 0.07,
     "second_hessian": 0.12,
     "gradient_moment": 0.04,
-    # What a model's level and quality take from descent, and its classes' sizes.
+    # What a model's level and quality take from descent.
     "judging": 0.3,
-    "classes": 0.08,
     # A search's trials. They need only be ranked, and the final fit is what is used.
     "trials": 0.4,
 }
-
 
 # In deviations of noise: what noise alone reaches in one fit of fifteen, which is for
 # signs that cost more to miss than to imagine; a clear difference; and a count that is
 # surely of some rows.
 LIKELY, CLEAR, SURE_COUNT = 1.5, 2.0, 4.0
+# This share of the rows is slight, be it the noise in a count, what a filter has cut,
+# or the other values of a column that passes for constant.
+SLIGHT = 0.01
+# OpenDP takes up to a minute to draw the noise of this many numbers.
+MAX_RELEASED = 10**6

@@ -12,6 +12,7 @@ import numpy as np
 from .._robust.mean import Assumptions, Metric, estimate
 from .._rows import Rows
 from .._typing import Array
+from ._releases import Groups
 
 # The share of the sources that may be corrupt, unless `contamination` is larger.
 CORRUPT_SHARE = 0.25
@@ -27,8 +28,14 @@ class Sources:
 
     def __post_init__(self) -> None:
         self.sizes = np.bincount(self.codes)
+        self.groups = Groups(self.codes, len(self.sizes))
         self.trust = np.ones(len(self.sizes))
         self.epsilon = max(self.contamination, CORRUPT_SHARE)
+
+    @property
+    def n_trusted(self) -> float:
+        """The total weight of the rows."""
+        return float(self.trust @ self.sizes)
 
     def pool(self, sums: Array, deviation: float) -> tuple[Array, float]:
         """The trusted rows' mean and its noise, from sums of rows in the unit ball."""
@@ -45,7 +52,7 @@ class Sources:
                 rng=np.random.default_rng(0),
             )
             self.trust[judged] = np.minimum(self.trust[judged], found.shares)
-        n = float(self.trust @ self.sizes)
+        n = self.n_trusted
         return self.trust @ sums / n, deviation * sqrt(self.trust @ self.trust) / n
 
 

@@ -15,10 +15,10 @@ from scipy.special import ndtri
 from .._rows import LARGEST, People, Rows
 from .._typing import Array
 from ..privacy._internal import Ledger, histogram_sensitivity
-from ._clipping import grid_steps, standardized
-from ._ends import MOST_CLIPPED, NEAR_BOUND, private_box
-from ._figures import Cells, Estimate, Figure, Histogram, Scale
-from ._mean import MeanSettings, counting_entries, first_units, in_scales, widened
+from ._figures import Cells, Histogram, Releases, Scale
+from ._mean import MeanSettings, counted, first_units, in_scales, within
+from ._region import MOST_CLIPPED, NEAR_BOUND, private_box
+from ._releases import grid_steps, standardized
 from ._shares import SHARES, SURE_COUNT
 
 # Finer cells take longer to draw noise for than the rest of the table does to make.
@@ -31,159 +31,6 @@ RUN_ROWS = 2**14
 LEFT_OUT = 1 / 8
 # However many keys there are, noise shows an empty group in at most this share of runs.
 FALSE_GROUP = 0.01
-
-
-@dataclass(frozen=True)
-class Members:
-    """Each row's group among `n_groups`, or −1. One group may be known to be `whole`.
-
-    If there are `people`, each one's rows share the weight of one.
-    """
-
-    codes: Array
-    n_groups: int
-    people: People | None
-    whole: bool
-
-
-@dataclass(frozen=True)
-class Releases:
-    """Released values only. All but `sizes` are by reported group, and then column.
-
-    `groups` are those reported. A column of labels has no histogram and no scale.
-    """
-
-    groups: Array
-    sizes: Array
-    size_noise: float
-    cells: list[list[Cells]]
-    histograms: dict[tuple[int, int], Histogram]
-    scales: dict[tuple[int, int], Scale]
-
-    @np.errstate(all="ignore")
-    def moments(self, j: int, z: float) -> list[tuple[Estimate, Figure]]:
-        """Each group's mean and standard deviation in a numeric column.
-
-        A group that is unseen gets the others' mean. A deviation that is mostly noise
-        is drawn toward theirs, and its limits stay as they are.
-        """
-        found = [
-            self.scales[g, j].moments(own[j], z) for g, own in enumerate(self.cells)
-        ]
-        sizes = np.array([own[j].entries for own in self.cells])
-        if not sizes.any():
-            return [(mean, std) for mean, std, _ in found]
-        middle, usual = sizes / sizes.sum() @ [(m.value, s[0]) for m, s, _ in found]
-        figures = []
-        for (mean, (std, low, high), blur), size in zip(found, sizes, strict=True):
-            trust = np.nan_to_num(1 / (1 + (blur / usual) ** 4))
-            std = np.clip(usual + trust * (std - usual), low, high)
-            figures.append(
-                (mean if size else mean._replace(value=middle), (std, low, high))
-            )
-        return figures
-
-
-def private_table(
-    X: Array,
-    columns: list[int],
-    levels: dict[int, list[Any]],
-    members: Members,
-    ledger: Ledger,
-    settings: MeanSettings,
-    *,
-    quartiles: bool,
-    every_group: bool,
-) -> Releases:
-    """Describe some `columns` of X. Those at the places in `levels` hold codes.
-
-    Groups that don't show are left out, unless `every_group` is to be reported.
-    """
-    people = members.people
-    n = len(people.firsts if people else X)
-    steps = grid_steps(n)
-    # On the grid, every sum of weights is exact.
-    weights = steps // people.sizes if people else None
-    tally = np.bincount(members.codes + 1, weights, members.n_groups + 1)[1:] * (
-        steps if weights is None else 1.0
-    )
-
-    def release(
-        name: str, parts: list[Array], d: int, share: float
-    ) -> tuple[list[Array], float]:
-        sensitivity, share = histogram_sensitivity(d), share * ledger.left
-        counts = np.concatenate(parts) / steps
-        # Noise is quicker to draw for whole numbers.
-        grid = 1.0 if weights is None and name != "cells" else steps
-        noisy, noise = ledger.noisy(name, counts, sensitivity, share, grid)
-        starts = np.cumsum([len(part) for part in parts[:-1]], dtype=int)
-        return np.split(noisy, starts), noise
-
-    sizes, size_noise = np.array([float(n)]), 1 / LARGEST
-    if not members.whole:
-        (sizes,), size_noise = release("sizes", [tally], 1, SHARES["rough"])
-    sure = max(SURE_COUNT, ledger.as_rare_as(-ndtri(FALSE_GROUP / max(len(sizes), 1))))
-    groups = np.flatnonzero(every_group | (sizes > sure * size_noise))
-    sizes = sizes[groups]
-    if not len(groups):
-        return Releases(groups, sizes, size_noise, [], {}, {})
-
-    order = members.codes.astype(np.min_scalar_type(-members.n_groups - 1)).argsort(
-        kind="stable"
-    )
-    limits = np.searchsorted(members.codes[order], [groups, groups + 1]).T
-    samples = {}
-    for g, (start, stop) in enumerate(limits):
-        theirs = None if weights is None else weights[order[start:stop]]
-        for j, values in enumerate(_gathered(X, order[start:stop], columns)):
-            samples[g, j] = _Sample.of(values, theirs, steps)
-    numeric = [j for j in range(len(columns)) if j not in levels]
-    histograms, scales = {}, {}
-    if numeric:
-        firsts, used = X[people.firsts] if people else X, [columns[j] for j in numeric]
-        firsts = firsts if len(used) == X.shape[1] else firsts.take(used, axis=1)
-        rows = Rows(np.asarray(firsts, float))
-        pooled = _pooled(
-            rows, ledger, replace(settings, bounds=settings.bounds[:, numeric])
-        )
-        share = SHARES["quartiles" if quartiles else "histograms"]
-        noise = ledger.deviation(
-            histogram_sensitivity(len(numeric)), share * ledger.left
-        )
-        edges = {
-            (g, j): _edges(scale, size / noise)
-            for (g, size), (j, scale) in product(
-                enumerate(sizes), zip(numeric, pooled, strict=True)
-            )
-        }
-        counts = [samples[at].between(own) for at, own in edges.items()]
-        counts = release("histograms", counts, len(numeric), share)[0]
-        for (at, own), found in zip(edges.items(), counts, strict=True):
-            histograms[at] = Histogram(own, found, noise)
-        noise = ledger.deviation(histogram_sensitivity(len(columns)), ledger.left)
-        for j, scale in zip(numeric, pooled, strict=True):
-            column = [histograms[g, j] for g in range(len(groups))]
-            for g, fitted in enumerate(_scales(scale, column, sizes, noise)):
-                scales[g, j] = fitted
-
-    parts = [
-        sample.by_level(len(levels[j])) if j in levels else sample.split(scales[g, j])
-        for (g, j), sample in samples.items()
-    ]
-    parts, noise = release("cells", parts, len(columns), 1)
-    # Each column's cells add up to its group's size, so all of them measure it.
-    d = len(columns)
-    precisions = np.array([size_noise**-2, *(noise**-2 / len(p) for p in parts[:d])])
-    totals = np.column_stack([sizes, np.reshape([p.sum() for p in parts], (-1, d))])
-    sizes, size_noise = totals @ precisions / precisions.sum(), precisions.sum() ** -0.5
-    cells = [
-        [
-            Cells(p + (size - p.sum()) / len(p), noise, size_noise)
-            for p in parts[g * d :][:d]
-        ]
-        for g, size in enumerate(sizes)
-    ]
-    return Releases(groups, sizes, size_noise, cells, histograms, scales)
 
 
 @dataclass(frozen=True)
@@ -234,21 +81,136 @@ class _Sample:
         inside, own = u[start:stop], weights[start:stop]
         high = np.floor(own * inside * inside)
         low = np.minimum(np.floor(own * (1 - inside) ** 2), own - high)
-        under = np.floor(
-            weights[:start] * np.fmin(-u[:start] / scale.spans[0], 1)
-        ).sum()
-        over = np.floor(
-            weights[stop:] * np.fmin((u[stop:] - 1) / scale.spans[1], 1)
-        ).sum()
-        return np.array(
-            [
-                under,
-                low.sum() + (weights[:start].sum() - under),
-                own.sum() - low.sum() - high.sum(),
-                high.sum() + (weights[stop:].sum() - over),
-                over,
-            ]
-        )
+        outer = -u[:start] / scale.spans[0], (u[stop:] - 1) / scale.spans[1]
+        under = np.floor(weights[:start] * np.fmin(outer[0], 1)).sum()
+        over = np.floor(weights[stop:] * np.fmin(outer[1], 1)).sum()
+        first = low.sum() + (weights[:start].sum() - under)
+        last = high.sum() + (weights[stop:].sum() - over)
+        return np.array([under, first, own.sum() - low.sum() - high.sum(), last, over])
+
+
+class Members:
+    """Each row's group among `n_groups`, or −1, and its weight in steps of a grid.
+
+    If there are `people`, each one's rows share the weight of one. On the grid, every
+    sum of weights is exact.
+    """
+
+    def __init__(self, codes: Array, n_groups: int, people: People | None) -> None:
+        self.codes, self.n_groups, self.people = codes, n_groups, people
+        self.n = len(people.firsts if people else codes)
+        self.steps = grid_steps(self.n)
+        self.weights = self.steps // people.sizes if people else None
+
+    def release(
+        self, parts: list[Array], d: int, ledger: Ledger, name: str, share: float
+    ) -> tuple[list[Array], float]:
+        """Some histograms of weights, which cover d columns, and their noise."""
+        counts = np.concatenate(parts) / self.steps
+        # Noise is quicker to draw for whole numbers.
+        grid = 1.0 if self.weights is None and name != "cells" else self.steps
+        noisy, noise = ledger.noisy(name, counts, histogram_sensitivity(d), share, grid)
+        starts = np.cumsum([len(part) for part in parts[:-1]], dtype=int)
+        return np.split(noisy, starts), noise
+
+    def private_sizes(self, ledger: Ledger) -> tuple[Array, float]:
+        """Each group's size, and its noise."""
+        tally = np.bincount(self.codes + 1, self.weights, self.n_groups + 1)[1:]
+        unit, share = 1.0 if self.people else self.steps, SHARES["rough"] * ledger.left
+        (sizes,), noise = self.release([tally * unit], 1, ledger, "sizes", share)
+        return sizes, noise
+
+    def samples(
+        self, X: Array, columns: list[int], groups: Array
+    ) -> dict[tuple[int, int], _Sample]:
+        """The entries of each of some groups, in each of some columns."""
+        narrow = self.codes.astype(np.min_scalar_type(-self.n_groups - 1))
+        order, samples = narrow.argsort(kind="stable"), {}
+        limits = np.searchsorted(self.codes[order], [groups, groups + 1]).T
+        for g, (start, stop) in enumerate(limits):
+            weights = None if self.weights is None else self.weights[order[start:stop]]
+            for j, values in enumerate(_gathered(X, order[start:stop], columns)):
+                samples[g, j] = _Sample.of(values, weights, self.steps)
+        return samples
+
+
+def private_table(
+    X: Array,
+    columns: list[int],
+    levels: dict[int, list[Any]],
+    members: Members,
+    ledger: Ledger,
+    settings: MeanSettings,
+    *,
+    whole: bool,
+    quartiles: bool,
+    every_group: bool,
+) -> Releases:
+    """Describe some `columns` of X. Those at the places in `levels` hold codes.
+
+    The one group may be the `whole` table, whose size is public. Groups that don't show
+    are left out, unless `every_group` is to be reported.
+    """
+    exact = np.array([float(members.n)]), 1 / LARGEST
+    sizes, size_noise = exact if whole else members.private_sizes(ledger)
+    sure = max(SURE_COUNT, ledger.as_rare_as(-ndtri(FALSE_GROUP / max(len(sizes), 1))))
+    groups = np.flatnonzero(every_group | (sizes > sure * size_noise))
+    sizes, d = sizes[groups], len(columns)
+    if not len(groups):
+        return Releases(groups, sizes, size_noise, [], {}, {})
+
+    samples, histograms, scales = members.samples(X, columns, groups), {}, {}
+    if numeric := [j for j in range(d) if j not in levels]:
+        settings = replace(settings, bounds=settings.bounds[:, numeric])
+        found = _pooled(X, [columns[j] for j in numeric], members, ledger, settings)
+        pooled = dict(zip(numeric, found, strict=True))
+        share = SHARES["quartiles" if quartiles else "histograms"] * ledger.left
+        histograms = _histograms(samples, sizes, pooled, members, ledger, share)
+        noise = ledger.deviation(histogram_sensitivity(d), ledger.left)
+        for j, scale in pooled.items():
+            column = [histograms[g, j] for g in range(len(groups))]
+            for g, own in enumerate(_scales(scale, column, sizes, noise)):
+                scales[g, j] = own
+
+    parts = [
+        sample.by_level(len(levels[j])) if j in levels else sample.split(scales[g, j])
+        for (g, j), sample in samples.items()
+    ]
+    parts, noise = members.release(parts, d, ledger, "cells", ledger.left)
+    sizes, size_noise, cells = _reconciled(sizes, size_noise, parts, noise)
+    return Releases(groups, sizes, size_noise, cells, histograms, scales)
+
+
+def _histograms(
+    samples: dict[tuple[int, int], _Sample],
+    sizes: Array,
+    pooled: dict[int, Scale],
+    members: Members,
+    ledger: Ledger,
+    share: float,
+) -> dict[tuple[int, int], Histogram]:
+    """Each group's fine histogram, in each column that has a `pooled` scale."""
+    noise = ledger.deviation(histogram_sensitivity(len(pooled)), share)
+    places = [*product(range(len(sizes)), pooled)]
+    edges = [_edges(pooled[j], sizes[g] / noise) for g, j in places]
+    counts = [samples[at].between(own) for at, own in zip(places, edges, strict=True)]
+    counts, _ = members.release(counts, len(pooled), ledger, "histograms", share)
+    return dict(zip(places, map(Histogram, edges, counts, repeat(noise)), strict=True))
+
+
+def _reconciled(
+    sizes: Array, size_noise: float, parts: list[Array], noise: float
+) -> tuple[Array, float, list[list[Cells]]]:
+    """Each column's cells add up to its group's size, so all of them measure it."""
+    d = len(parts) // len(sizes)
+    precisions = np.array([size_noise**-2, *(noise**-2 / len(p) for p in parts[:d])])
+    totals = np.column_stack([sizes, np.reshape([p.sum() for p in parts], (-1, d))])
+    sizes, size_noise = totals @ precisions / precisions.sum(), precisions.sum() ** -0.5
+    cells = [
+        Cells(part + (size - part.sum()) / len(part), noise, size_noise)
+        for part, size in zip(parts, sizes.repeat(d), strict=True)
+    ]
+    return sizes, size_noise, [cells[at : at + d] for at in range(0, len(cells), d)]
 
 
 def _gathered(X: Array, rows: Array, columns: list[int]) -> Array:
@@ -262,23 +224,28 @@ def _gathered(X: Array, rows: Array, columns: list[int]) -> Array:
     return copy
 
 
-def _pooled(rows: Rows, ledger: Ledger, settings: MeanSettings) -> list[Scale]:
+def _pooled(
+    X: Array,
+    columns: list[int],
+    members: Members,
+    ledger: Ledger,
+    settings: MeanSettings,
+) -> list[Scale]:
     """Each column's scale in all the groups together, as the mean would find it."""
-    if settings.omit_nan:
-        rows = counting_entries(rows, ledger)[0]
+    X = X[members.people.firsts] if members.people else X
+    X = X if len(columns) == X.shape[1] else X.take(columns, axis=1)
+    rows, _ = counted(Rows(np.asarray(X, float)), ledger, settings)
     bounds, k = settings.bounds, settings.moment
-    units = widened(first_units(rows, ledger, settings, 0), bounds)
-    center = units.center.clip(*bounds)
-    limits = in_scales(bounds, center, units.rms)
-    view = standardized(rows, center, units.rms)
-    box = private_box(view, units, limits, ledger, SHARES["ends"] * ledger.left, k)
+    units = within(bounds, first_units(rows, ledger, settings, 0))
+    center, limits = units.center, in_scales(bounds, units.center, units.rms)
+    box = private_box(standardized(rows, center, units.rms), units, limits, ledger, k)
     lost = (units.rms == 0) | units.unsettled
     if box is None:
         ends = NEAR_BOUND * units.usual * [[-1], [1]]
     else:
         ends = np.where(box.ends == limits, bounds - center, box.ends * units.rms)
     ends = np.nan_to_num(center + ends).clip(*bounds)
-    typical = units.usual if units.typical is None else units.typical
+    typical = units.octaves.moments()[2] if units.octaves else units.usual
     typical = np.where(typical > 0, typical, units.usual)
     return [*map(Scale, center, typical, ends.T, ends.T, bounds.T, repeat(k), lost)]
 

@@ -10,15 +10,3 @@ from ._ledger import (
 )
 from ._noise import make_sampler
 from ._pipeline import Private, private_steps
-
-__all__ = [
-    "Cost",
-    "Ledger",
-    "Private",
-    "Sensitivity",
-    "count_sensitivity",
-    "histogram_sensitivity",
-    "make_sampler",
-    "private_steps",
-    "threshold",
-]

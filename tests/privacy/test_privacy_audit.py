@@ -40,10 +40,9 @@ from sklearn_robust import (
 )
 from sklearn_robust._estimators import _private_base
 from sklearn_robust._private import (
-    _clipping,
+    _descent,
     _filter,
-    _gradient,
-    _moments,
+    _releases,
     _shuffled,
     _table,
     _units,
@@ -939,7 +938,7 @@ def test_a_row_that_moves_between_passes_is_still_clipped():
     design = Design(as_rows(shuffling(X), precise=True), Basis(True))
     ledger = _ledger.Ledger(Cost(1e9), _noise.make_sampler(0))
     gradients = Gradients(design, np.ones((1, 4000)))
-    total, _ = _gradient.private_sum(gradients, 1.0, ledger, "gradient", 1.0)
+    total, _ = _descent.private_sum(gradients, 1.0, ledger, "gradient", 1.0)
     assert np.linalg.norm(total) <= 4000
 
 
@@ -1139,7 +1138,7 @@ def test_a_models_noise_is_no_larger_than_it_must_be(monkeypatch):
     assert replay_audit(model, *with_targets(model, pair), monkeypatch) > 0.999
 
 
-@pytest.mark.parametrize("module", [_moments, _gradient], ids=["gram", "gradient"])
+@pytest.mark.parametrize("module", [_releases, _descent], ids=["gram", "gradient"])
 def test_the_replay_audit_catches_a_models_faults(module, monkeypatch):
     sensitivity = module.blocked_sensitivity
 
@@ -1157,7 +1156,7 @@ def halve_the_noise(monkeypatch):
 
 
 def skip_the_clip(monkeypatch):
-    monkeypatch.setattr(_clipping.Ball, "clip", lambda _, Y, radius: Y.clip(-9, 9))
+    monkeypatch.setattr(_releases.Ball, "clip", lambda _, Y, radius: Y.clip(-9, 9))
 
 
 def skip_a_charge(monkeypatch):

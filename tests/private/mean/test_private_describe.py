@@ -310,7 +310,7 @@ def test_noise_makes_up_no_group_among_many_empty_ones(delta, n_levels):
 
 
 def test_too_many_keys_are_refused(monkeypatch):
-    monkeypatch.setattr(_grouping, "MAX_KEYS", 5)
+    monkeypatch.setattr(_grouping, "MAX_RELEASED", 5)
     budget, by = PrivacyBudget(5.0), ["arm", "smokes"]
     with pytest.raises(ValueError, match="form 6 keys"):
         private_describe(FRAME.astype({"arm": "category"}), by, budget=budget)
