@@ -3,7 +3,8 @@
 A line's *bulk* is the 1 − 2ε of the rows that lie nearest its median, so bad rows can
 hardly widen it. The rows that are kept may have
 
-    variance  ≤  HEAVIEST · (bulk variance · room for skew + ridge) · room for chance,
+    short side's variance + long side's / room for skew
+        ≤  HEAVIEST · (bulk variance + ridge) · room for chance,
 
 where the bulk variance is scaled to be that of a whole normal line. Each line has its
 own limit, so a table with many honest tails has as much room for each as one with few.
@@ -23,12 +24,13 @@ from scipy.special import chdtr, chdtri
 
 from ..._rows import Rows
 from ..._typing import Array
+from ...sdp._internal import trimmed_mean
 from ..loop import EXACT, Allowance
 
 # Tails may double a line's variance, about as those of Student's t with 3 degrees do.
 HEAVIEST = 2.0
-# A skewed bulk foretells a long tail. The room is the square of the ratio of its two
-# shoulders, from what poison alone can give a normal line up to a limit.
+# A skewed bulk foretells a long tail on that side. The room is the squared ratio of its
+# two shoulders, from what poison alone can give a normal line up to a limit.
 POISON_RATIO, MAX_ROOM = 1.3, 16.0
 # The heavier half of the lines go on after each of these steps, down to this many.
 STEPS, SURVIVORS = 5, 16
@@ -65,17 +67,22 @@ def loads(line: Array, masses: Array, ridge: float, allowance: Allowance) -> Arr
     low, middle, high = line[order[np.searchsorted(masses[order].cumsum(), ranks)]]
     short, long = sorted([middle - low, high - middle])
     skew = long**2 / (short**2 + ridge + EXACT**2)
-    room = np.clip(skew / POISON_RATIO**2, 1, MAX_ROOM)
+    on_long_side = (line > middle) == (high - middle == long)
+    room = np.where(on_long_side, np.clip(skew / POISON_RATIO**2, 1, MAX_ROOM), 1)
 
-    squares = np.square(line - middle, dtype=float)
+    squares, kept = np.square(line - middle, dtype=float), allowance.floor / total
+    squares /= HEAVIEST * (_bulk(squares, masses, min(kept, 1)) * room + ridge + EXACT)
     order = np.argsort(squares)
-    within, sums = masses[order].cumsum(), (masses * squares)[order].cumsum() / total
-    kept = min(allowance.floor / total, 1)
-    bulk = np.interp(kept * total, within, sums) / chdtr(3, chdtri(1, 1 - kept))
     # Equal rows share the load of the last of them.
     last = np.searchsorted(squares[order], squares[order], "right") - 1
-    squares[order] = sums[last] / (HEAVIEST * (bulk * room + ridge + EXACT))
+    squares[order] = (masses * squares)[order].cumsum()[last] / total
     return squares
+
+
+def _bulk(squares: Array, masses: Array, share: float) -> float:
+    """The variance of a normal line whose nearest `share` holds as much as theirs."""
+    mean = trimmed_mean(squares, share * masses.sum(), masses)[0]
+    return share * mean / chdtr(3, chdtri(1, 1 - share))
 
 
 def while_normal(squares: Array, masses: Array) -> Array:
