@@ -1,7 +1,7 @@
 """What every robust estimator shares: its parameters, its fit and its warnings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._random import make_rng
 from .._robust.columns import Columns, Doubted, screen
-from .._robust.loop import column_core
+from .._robust.loop import Group, column_core, split_off
 from .._robust.mean import (
     MANY_COLUMNS,
     Assumptions,
@@ -174,15 +174,20 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
         if metric.whitener is not None:
             rows = columns.imputed(usable, rng)
         metric = metric.suited_to(raw)
-        # Among few columns, a large group widens the scales and passes for noise.
-        narrow = assumed.n_scaling and unit is None and raw.d < MANY_COLUMNS
+        core: Iterable[Group] = ()
+        if assumed.n_scaling and unit is None:
+            # Among few columns, any large group widens the scales and passes for noise.
+            few = raw.d < MANY_COLUMNS
+            core = (
+                column_core(usable, columns, rng) if few else split_off(usable, columns)
+            )
         result = estimate(
             rows,
             metric,
             self.epsilon,
             assumed,
             max_shift=float(self.max_shift),
-            core=[*column_core(usable, columns, rng)] if narrow else [],
+            core=[*core],
             tol=self.tol,
             max_iter=self.max_iter,
             rng=rng,

@@ -19,5 +19,5 @@ from ._missing import (
 )
 from ._stage import Columns, Doubted, in_emptied_columns, screen
 from ._survey import is_nines
-from ._tails import FEW
+from ._tails import FEW, Tails
 from ._ties import TIERS, WHOLE

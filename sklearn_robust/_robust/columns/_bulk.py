@@ -16,6 +16,7 @@ from scipy.special import ndtr, ndtri
 from ..._rows import BLOCK_SIZE, Rows
 from ..._typing import Array
 from ._counts import APART_SLACK
+from ._tails import GAP
 
 # An effect of this many standard errors is beyond chance.
 Z_SCORE = 4.0
@@ -36,6 +37,12 @@ SHOULDER = (0.15, 0.4)
 POISON_SKEW, CHANCE_SKEW = 0.6, 4.0
 # So that poison can't pass for a tie, one covers a share within these limits.
 TIED_SHARE = (0.25, 0.45)
+# Levels and gaps that hold many rows show among about this many quantiles. Beside the
+# second number of values, chance leaves a gap in about one column in a million.
+PROBES, MANY_VALUES = 40, 10
+# A list of prices is tied too, as the space before its next level is no gap. At most
+# this share of its probes begin a new level, and its steps differ by this factor.
+LIST_STEPS, UNEVEN_STEPS = 1 / 4, 1.5
 # The room is this power of the skew, up to a limit. A log-normal column then has about
 # its true standard deviation, while its logarithm's is up to 2.
 SKEW_POWER, MAX_ROOM = 2.0, 16.0
@@ -43,8 +50,9 @@ SKEW_POWER, MAX_ROOM = 2.0, 16.0
 
 @dataclass(frozen=True)
 class Bulk:
-    """`quartile` is the distance from the median to the nearer one: zero if tied.
+    """`quartile` is the distance from the median to the nearer one, or 0 if tied.
 
+    A group of more than ε lies past the `split`, an offset that is otherwise NaN.
     `ends` and `shoulders` have a row for each tail: its last value in the sample, and
     the distance at which it begins, or infinity if it is too light to need the box.
     """
@@ -55,6 +63,7 @@ class Bulk:
     deviation: Array
     room: Array
     skew: Array
+    split: Array
     ends: Array
     shoulders: Array
 
@@ -115,6 +124,10 @@ def _measure(epsilon: float, columns: Array) -> Array:
     share = float(np.clip(APART_SLACK * epsilon, *SHOULDER))
     k = int((n - 1) * share)
     shoulders = np.abs([columns[:, k], columns[:, -1 - k]])
+    quartiles[_are_lists(columns[:, k : n - k : 1 + n // PROBES])] = 0
+    splits = _splits(
+        columns[:, int(epsilon * n) : n - int(epsilon * n) : 1 + n // PROBES]
+    )
     skews = np.abs(np.log(shoulders[1] / shoulders[0]))
     # In a log-normal column the long side's bend agrees. A bounded one has little.
     halfway = int((n - 1) * ndtr(ndtri(share) / 2))
@@ -137,8 +150,30 @@ def _measure(epsilon: float, columns: Array) -> Array:
         deviations[long] = _deviations(inner, near.sum(axis=1).clip(1))
     # No column needs more room than its own tail takes.
     room = np.fmin(np.exp(SKEW_POWER * excess), whole / deviations).clip(1, MAX_ROOM)
-    fields = centers, quartiles, spans, units * deviations, room, skews
+    fields = centers, quartiles, spans, units * deviations, room, skews, splits
     return np.stack([*fields, *ends, *shoulders], dtype=columns.dtype)
+
+
+def _are_lists(probes: Array) -> Array:
+    """Whether evenly ranked cells have only a few values, and those unevenly spaced."""
+    steps = np.diff(probes)
+    least = steps.min(axis=1, where=steps > 0, initial=np.inf)
+    few = np.count_nonzero(steps, axis=1) <= LIST_STEPS * steps.shape[1]
+    return few & (steps.max(axis=1, initial=0) > UNEVEN_STEPS * least)
+
+
+def _splits(probes: Array) -> Array:
+    """The middle of any gap far wider than the many values on the median's side."""
+    if probes.shape[1] <= MANY_VALUES:
+        return np.full(len(probes), np.nan, probes.dtype)
+    steps = np.diff(probes)
+    widest = steps.argmax(axis=1, keepdims=True)
+    low, high = (np.take_along_axis(probes, widest + k, 1) for k in (0, 1))
+    places = np.arange(steps.shape[1])
+    near = steps * np.where(low < 0, places > widest, places < widest)
+    wide = (high - low)[:, 0] > GAP * near.sum(axis=1)
+    wide &= np.count_nonzero(near, axis=1) >= MANY_VALUES
+    return np.where(wide, (low / 2 + high / 2)[:, 0], np.nan)
 
 
 def _deviations(columns: Array, counts: Array | int) -> Array:

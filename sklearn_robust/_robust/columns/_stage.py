@@ -11,7 +11,8 @@ again without them. The row stage then needs to know nothing of ties.
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from math import sqrt
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -41,6 +42,14 @@ class Doubted(NamedTuple):
         moves = np.abs(self.offsets) * (self.masses / raw.mass)
         return np.bincount(self.columns, moves, raw.d)
 
+    def reaches(self, d: int) -> Array:
+        """How far they lie under each column's centre, and over it."""
+        reaches = np.zeros((2, d))
+        np.maximum.at(
+            reaches, (1 * (self.offsets > 0), self.columns), abs(self.offsets)
+        )
+        return reaches
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -52,6 +61,7 @@ class Columns:
     grain : half of a tied column's step, in scales. No finer detail is evidence.
     floor : the variance, in scales, that its tail or its rare cells may honestly have.
     skew : the logarithm of the ratio of its two shoulders, unless chance could give it.
+    split : the offset past which more than ε of it lies behind a wide gap, or NaN.
     varies : whether it is not constant, once the wild cells are out.
     plausible : how far out a wild cell may be honest, as a tier, a lump or an amount.
     box : how far its tails may carry its mean. Columns that share a unit have none.
@@ -67,6 +77,7 @@ class Columns:
     grain: Array
     floor: Array
     skew: Array
+    split: Array
     varies: Array
     plausible: Array
     box: Box | None
@@ -133,6 +144,21 @@ class Columns:
     def imputer(self, raw: Rows, rng: np.random.Generator) -> Imputer:
         return Imputer(self.center, self.scale, self.varies).fitted(raw, self.wild, rng)
 
+    def admitting(self, raw: Rows, reaches: Array) -> Self:
+        """With the cells taken for honest that lie so far under and over the centre."""
+        wider = SIGNS * np.fmax(
+            SIGNS * self.fences, SIGNS * self.center + sqrt(GAP) * reaches
+        )
+        before, after = (
+            in_places_of(raw, past_fences(raw, self.center, fences))
+            for fences in (self.fences, wider)
+        )
+        return replace(self, fences=wider, wild=self.wild > (before > after))
+
+    def offsets(self, raw: Rows) -> Any:
+        """Those from the centre, of the cells past the fences, in COO form."""
+        return exactly_about(raw, self.center).cells_outside(*self.fences - self.center)
+
     def doubted(self, raw: Rows) -> Doubted:
         """The wild cells that are plausible, within the bounds, and no usual code."""
         near = self.plausible > np.abs(self.fences - self.center).min(axis=0)
@@ -141,8 +167,7 @@ class Columns:
         marked &= self.usable(raw) | tied.all() | (raw.d == 1)
         if not marked.any():
             return Doubted(*np.zeros((2, 0), int), *np.zeros((2, 0)))
-        rows = exactly_about(raw.where(marked), self.center)
-        cells = rows.cells_outside(*(self.fences - self.center))
+        cells = self.offsets(rows := raw.where(marked))
         row, column, offsets = cells.row, cells.col, cells.data
         low, high = (self.bounds - self.center)[:, column]
         kept = (np.abs(offsets) <= self.plausible[column]) & (low <= offsets)
@@ -187,11 +212,11 @@ def screen(
     plausible = np.maximum(LUMP_REACH * spans, GAP**2 * survey.last_levels(fences))
     plausible *= unit is None
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
-    plausible[survey.bulk.quartile <= survey.rounding] = np.inf
+    plausible[(bulk := survey.bulk).quartile <= survey.rounding] = np.inf
     plausible[grain > 0] = 2 * (grain * scale)[grain > 0] * TIERS**2
     # Copies, so that the rest of the bulk, which is in one array, can be freed.
-    center, skew = survey.bulk.center.copy(), survey.bulk.skew.copy()
-    scales = center, scale, grain, floor, skew, survey.varies
+    center, skew, split = map(np.copy, (bulk.center, bulk.skew, bulk.split))
+    scales = center, scale, grain, floor, skew, split, survey.varies
     return Columns(*scales, plausible, box, given, fences, codes, wild, glaring)
 
 

@@ -13,7 +13,7 @@ from ..._typing import Array
 from ._bulk import Bulk, scale_sample_size
 from ._counts import count_plausible, good_mass
 from ._tails import GAP, Tails
-from ._ties import Ties, off_ties
+from ._ties import TIERS, Ties, off_ties
 
 # A tail begins this many spans from the median: the length of a normal's middle 80%.
 WIDTH = 2.56
@@ -122,16 +122,24 @@ class Survey:
         """How far out each tail's code lies, given the tails that have `wild` cells.
 
         In a column as wide as income, a code leaves no gap. But no measurement keeps
-        ending at just −99, nor at a row of nines that is wild in another column.
+        ending at just −99, nor at nines that are wild in another column. And nines far
+        past an untied bulk are a code, even if they are in more than ε of the rows.
         """
         known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
-        codes = np.where(self.nines & known & ~wild, self.reaches - 1 / 2, np.inf)
+        quartile = np.where(
+            self.bulk.quartile > self.rounding, self.bulk.quartile, np.inf
+        )
+        far = self.reaches > TIERS * quartile
+        codes = np.where(
+            self.nines & (known | far) & ~wild, self.reaches - 1 / 2, np.inf
+        )
         if np.isinf(codes).all():
             return codes
         tails = _tails(self.rows, np.where(codes > 0, codes / GAP, np.inf))
         count = tails.sum(tails.size > codes.flat[tails.tail])
         # A code at the median has no tail, and passes as one that stands alone.
-        sure = (count >= RECURRING) | (count == tails.sum())
+        recurs, alone = count >= RECURRING, count == tails.sum()
+        sure = np.where(known.ravel(), recurs | alone, recurs & alone)
         return np.where(sure.reshape(codes.shape), codes, np.inf)
 
     def inner_codes(self, fences: Array) -> tuple[Array, Any]:

@@ -1,8 +1,9 @@
 """Tied columns: dummies, counts, ratings, amounts that are mostly zero, and constants.
 
-A column is *tied* if its median is also one of its quartiles, up to rounding. Its bulk
-may then have no spread at all. But the cells off the tie are a sample of their own, and
-their ordinary size is the column's *step*: 1 for a dummy, and a large bill for revenue.
+A column is *tied* if its median is also one of its quartiles, up to rounding, or if it
+is a short list of prices. Its bulk may then have no spread at all. But the cells off
+the tie are a sample of their own, and their ordinary size is the column's *step*: 1 for
+a dummy, and a large bill for revenue.
 """
 
 from dataclasses import dataclass
@@ -63,9 +64,9 @@ class Ties:
         step, smeared = _steps(cells, level, lowest, most, unit)
         steps = cells.size / step[cells.tail]
 
-        # Beside a whole number, a few levels that are no count's are prices or terms.
-        levels = cells.where(level)
-        listed = (levels.sum() > 0) & (cells.sum(~level) < FEW) & (center % 1 == 0)
+        # Beside whole cents, a few levels that are no count's are prices or terms.
+        levels, cents = cells.where(level), np.isclose(center, center.round(2), 1e-7, 0)
+        listed = (levels.sum() > 0) & (cells.sum(~level) < FEW) & cents
         listed &= (np.abs(lowest - 1) > WHOLE) & ~smeared
         top = step * (2 * levels.sum() > count)  # a tier too, if most cells are levels
         top = np.where(listed, levels.quantile(1), top)

@@ -127,7 +127,10 @@ def _weighting(
     rows = Rows(table / scale, threads=raw.threads, caps=raw.caps)
     if raw.d >= MAX_CORE_COLUMNS:
         top = replace(rows, X=rows.X[:, : min(rows.d - 1, OVERSAMPLES)])
-        known = [*core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near)]
+        known = [
+            *core_groups(top, np.zeros(top.d, bool), settings.rng, judged=near),
+            *known,
+        ]
     room = replace(room, ridge=room.ridge / scale / scale[:, None])
     return Reweighting(rows, raw.masses * near, room, settings, known).run()
 

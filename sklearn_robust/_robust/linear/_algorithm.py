@@ -3,9 +3,9 @@
 The model minimises Σ wᵢ ℓ(yᵢ, βᵀxᵢ) + ½α‖β‖², with weights w that no bad row's gradient
 can dominate.
 
-The column stage comes first. A row with a wild target goes, and wild features are
-imputed. Rows with odd cells in tied columns go if they do harm (`_groups`). The rest is
-the loop, whose problem is in `_reweight`.
+The column stage comes first (`_cells`): a row with a wild target goes, and wild
+features are imputed. Rows with odd cells in tied columns go if they do harm
+(`_groups`). The rest is the loop, whose problem is in `_reweight`.
 """
 
 from dataclasses import dataclass, replace
@@ -14,11 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._rows import Rows
-from ..._sco import Classification, Fit, KnownLoss, Problem, solve
+from ..._sco import Fit, KnownLoss, Problem, solve
 from ..._typing import Array
-from ..columns import Columns, Imputer, is_nines, screen
-from ..loop import Settings, reweight
+from ..columns import Columns, Imputer
+from ..loop import EXACT, Outcome, Settings, reweight
+from ._cells import Screened
 from ._flips import tuned
+from ._give_back import typical_risk
 from ._groups import without_odd_cells
 from ._reweight import Reweighting
 from ._sandwich import Inference, inference
@@ -47,15 +49,18 @@ class RobustModel:
 
 
 class Verdict(NamedTuple):
-    """A table's fit, each row's share of its full weight, and the mass that is `apart`.
+    """A fit to a problem's rows, and each one's share of its full weight in that.
 
-    The `masks` are of the inliers, the rows apart, and the influential inliers.
+    The `masks` are of the inliers, the rows apart, and the influential inliers. `apart`
+    is the share of the mass that stands apart, and `risk` is a usual row's loss.
     """
 
+    problem: Problem
     fit: Fit
     shares: Array
     masks: Array
     apart: float
+    risk: float
     n_iter: int
     stop_reason: str
 
@@ -75,84 +80,84 @@ def robust_model(
 
     `groups` numbers each row's cluster, for the standard errors alone.
     """
-    epsilon, rng = settings.epsilon, settings.rng
-    given, used = raw.weighted(weights), weights > 0
-    columns, target, usable = _screened(given, y[used], loss, epsilon, rng)
-    used[used] = usable
-    rows = columns.imputed(given.where(usable), rng)
-    problem = standardized(rows, y[used], loss, columns, target, alpha, fit_intercept)
-    scale = np.asarray(problem.rows.scale)
-    steps = 2 * columns.grain * (columns.scale / scale)
-    table = Table(problem, as_counts(weights[used]), epsilon, steps, target)
-    places, n = np.arange(problem.rows.n), max(table.total, problem.rows.n)
-    if table.bad:
-        table, places = merged(table, rng)
-    table, flips, start = tuned(table, n, auto=alpha is None)
-    problem = replace(problem, alphas=table.problem.alphas)
-    verdict = _judged(table, flips, start, scale, columns.skew, settings)
 
-    shares, weights = np.zeros(raw.n), weights / weights.max()
-    shares[used], masks = verdict.shares[places], verdict.masks[:, places]
-    groups = None if groups is None else groups[used]
-    found = inference(problem, verdict.fit, weights[used], shares[used], masks, groups)
-    weights = shares * weights / (shares @ weights)
-    reason = verdict.stop_reason if verdict.fit.converged else "not_converged"
-    lost = not (usable.all() and verdict.shares.all())
-    for stage in columns, target or columns:
+    def fitted(cells: Screened) -> tuple[Array, Verdict]:
+        used, columns, target = weights > 0, cells.columns, cells.target
+        used[used] = usable = cells.usable(settings.epsilon)
+        rows = columns.imputed(cells.rows.where(usable), settings.rng)
+        problem = standardized(
+            rows, y[used], loss, columns, target, alpha, fit_intercept
+        )
+        return used, _judged(
+            problem, weights[used], cells, settings, auto=alpha is None
+        )
+
+    cells = Screened.of(raw.weighted(weights), y[weights > 0], loss, settings)
+    used, found = fitted(cells)
+    if honest := cells.vouched_for(found.problem, found.fit, found.risk):
+        used, found = fitted(cells := honest)
+
+    problem, fit, columns = found.problem, found.fit, cells.columns
+    reason = found.stop_reason if fit.converged else "not_converged"
+    lost = int(np.count_nonzero(found.shares)) < cells.rows.n
+    for stage in columns, cells.target or columns:
         reason = stage.stop_reason(reason, rows_lost=lost)
+    shares, full = np.zeros(raw.n), weights / weights.max()
+    shares[used], groups = found.shares, None if groups is None else groups[used]
+    final = shares * full / (shares @ full)
     return RobustModel(
-        *_in_user_units(problem, verdict.fit.model),
-        inference=found,
-        location=problem.rows.where(shares[used] > 0).mean(weights[shares > 0]),
+        *_in_user_units(problem, fit.model),
+        inference=inference(
+            problem, fit, full[used], found.shares, found.masks, groups
+        ),
+        location=problem.rows.where(found.shares > 0).mean(final[shares > 0]),
         shares=shares,
-        weights=weights,
+        weights=final,
         columns=columns,
-        imputer=columns.imputer(raw.weighted(weights), rng)
+        imputer=columns.imputer(raw.weighted(final), settings.rng)
         if columns.wild.nnz
         else None,
-        n_iter=verdict.n_iter,
-        n_apart=round(verdict.apart * len(places) / table.total),
+        n_iter=found.n_iter,
+        n_apart=round(found.apart * problem.rows.n),
         stop_reason=reason,
     )
 
 
 def _judged(
-    table: Table,
-    flips: Array,
-    start: Fit | None,
-    scale: Array,
-    skews: Array,
-    settings: Settings,
+    problem: Problem, weights: Array, cells: Screened, settings: Settings, *, auto: bool
 ) -> Verdict:
-    """Drop the rows with odd cells, and run the loop on the others."""
+    """Choose the penalty if `auto`, drop the rows with odd cells, and run the loop."""
+    columns, scale = cells.columns, np.asarray(problem.rows.scale)
+    steps = 2 * columns.grain * (columns.scale / scale)
+    table = Table(problem, as_counts(weights), settings.epsilon, steps, cells.target)
+    places, n = np.arange(problem.rows.n), max(table.total, problem.rows.n)
+    if table.bad:
+        table, places = merged(table, settings.rng)
+    table, flips, start = tuned(table, n, auto=auto)
+
     shares, masks = np.zeros(len(flips)), np.zeros((3, len(flips)), bool)
-    if not table.bad:
-        fit, masks[0] = solve(table.problem, table.masses, start, rough=False), True
-        return Verdict(fit, shares + 1, masks, 0, 1, "no_bad_rows_allowed")
-    judged = without_odd_cells(table, scale)
-    rest = table.take(np.flatnonzero(judged))
-    loop = Reweighting(rest, flips[judged], start, settings)
-    outcome = reweight(loop)
-    fit, inliers = loop.fit(outcome.masses), loop.inliers > 0
-    shares[judged] = outcome.masses / rest.masses
-    masks[:, judged] = inliers, ~inliers, loop.influential(skews)
-    return Verdict(fit, shares, masks, outcome.apart, loop.n_iter, outcome.stop_reason)
-
-
-def _screened(
-    rows: Rows, y: Array, loss: KnownLoss, epsilon: float, rng: np.random.Generator
-) -> tuple[Columns, Columns | None, Array]:
-    """The column stage's view of X and of a regression's y, and the rows to fit."""
-    columns = screen(rows, epsilon, rng)
-    if isinstance(loss, Classification):
-        return columns, None, columns.complete(rows, epsilon, y)
-    values = Rows(y[:, None], caps=rows.caps)
-    target = screen(values, epsilon, rng)
-    off_tie = np.abs(y - target.center) > target.grain * target.scale
-    # A rare category with a large effect has targets that look wild, and aren't.
-    wild = ~target.usable(values)
-    wild &= ~columns.emptying(rows, wild) | is_nines(y)
-    return columns, target, columns.complete(rows, epsilon, off_tie) & ~wild
+    if table.bad:
+        judged = without_odd_cells(table, scale)
+        rest = table.take(np.flatnonzero(judged))
+        outcome = reweight(loop := Reweighting(rest, flips[judged], start, settings))
+        fit, n_iter, inliers = loop.fit(outcome.masses), loop.n_iter, loop.inliers > 0
+        shares[judged] = outcome.masses / rest.masses
+        masks[:, judged] = inliers, ~inliers, loop.influential(columns.skew)
+    else:
+        outcome = Outcome(table.masses, 0, "no_bad_rows_allowed")
+        fit, n_iter = solve(table.problem, table.masses, start, rough=False), 1
+        shares[:], masks[0] = 1, True
+    losses = table.losses(fit.loss, table.problem.raw(fit.model))
+    return Verdict(
+        problem=replace(problem, alphas=table.problem.alphas),
+        fit=fit,
+        shares=shares[places],
+        masks=masks[:, places],
+        apart=outcome.apart / table.total,
+        risk=typical_risk(table, fit.loss, losses, shares) + EXACT,
+        n_iter=n_iter,
+        stop_reason=outcome.stop_reason,
+    )
 
 
 def _in_user_units(problem: Problem, model: Array) -> tuple[Array, Array]:

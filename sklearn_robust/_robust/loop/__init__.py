@@ -7,6 +7,7 @@ from ._core import (
     column_core,
     core_groups,
     log_choose,
+    split_off,
 )
 from ._doubt import doubtful
 from ._groups import DOMINANCE, EVIDENCE, EXACT, RISE, Group, breadth, cuts_apart, modes

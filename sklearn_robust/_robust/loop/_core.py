@@ -18,7 +18,7 @@ from scipy.stats import mode
 
 from ..._rows import Block, IncompleteRows, Rows, dense, side_by_side
 from ..._typing import Array
-from ..columns import FEW, Columns
+from ..columns import FEW, Columns, past_fences
 from ._groups import TAIL_INDEX, Group, cuts_apart, shortest
 
 # Past this many columns, a search is slow and seldom finds the tightest half.
@@ -162,6 +162,16 @@ def core_groups(
         yield Group(members, plain=far and bool(minority), exact=few)
 
 
+def split_off(raw: Rows, columns: Columns) -> Iterator[Group]:
+    """The rows past any column's split. So many would widen its scale, and hide."""
+    if np.isnan(split := columns.split).all():
+        return
+    offsets = np.where([split < 0, split > 0], split, [[-np.inf], [np.inf]])
+    cells = past_fences(columns.filled(raw), columns.center, columns.center + offsets)
+    members = np.bincount(cells.row, minlength=raw.n) > 0
+    yield Group(members, plain=bool(raw.masses @ members < EVEN * raw.mass))
+
+
 def column_core(
     raw: Rows, columns: Columns, rng: np.random.Generator, most: float = 0
 ) -> Iterator[Group]:
@@ -176,6 +186,7 @@ def column_core(
             .divided_by(columns.scale)
         )
         yield from core_groups(rows, tied, rng, judged=judged, most=most)
+    yield from split_off(raw, columns)
 
 
 def _among_many(

@@ -1,5 +1,6 @@
 """The column stage for an estimator that can't be told of wild cells."""
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -20,16 +21,21 @@ def mended(
     labels: Array,
     epsilon: float,
     seed: Seed,
+    fits: list[Any],
 ) -> tuple[Any, Any, Array, Any]:
     """Drop the rows with wild cells if they are few, and otherwise impute the cells.
 
     `sources` holds the column of the view that is each column of X, or −1 if none is.
-    `labels` number the rows' classes. This gives X and its view, the rows in which they
-    have no wild cell left, and those cells in the columns of X.
+    `labels` number the rows' classes. A cell is honest if the targets vouched for it in
+    one of the weigher's `fits`. This gives X and its view, the rows in which they have
+    no wild cell left, and those cells in the columns of X.
     """
     rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
     raw = omitting_nan(whole.weighted(weights))
     columns = screen(raw, epsilon, rng)
+    for fit in fits:
+        if hasattr(fit, "coef_") and hasattr(fit, "outlying_cells_"):
+            columns = replace(columns, wild=columns.wild * fit.outlying_cells_)
     counted = slice(None) if weights is None else weights > 0
     usable = np.ones(whole.n, bool)
     usable[counted] = kept = columns.complete(raw, epsilon, labels[counted])

@@ -45,7 +45,9 @@ def weigh(
     labels, epsilon = np.zeros(len(weights), int), getattr(weigher, "epsilon", 0)
     if len(fits) == 1 and hasattr(fits[0], "classes_"):
         labels = np.searchsorted(fits[0].classes_, check_labels(wrapped.y, view))
-    X, view, kept, wild = mended(wrapped.X, view, sources, given, labels, epsilon, seed)
+    X, view, kept, wild = mended(
+        wrapped.X, view, sources, given, labels, epsilon, seed, fits
+    )
     wrapped, weights, support = replace(wrapped, X=X), weights * kept, support & kept
     progress(f"kept {support.sum()} of {len(support)} rows")
 
