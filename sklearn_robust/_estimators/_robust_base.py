@@ -157,7 +157,7 @@ class RobustEstimator(NanPolicyMixin, Reporting, ABC):
                         "`reference` must be a NumPy array or a data frame."
                     )
             rows, caps = as_rows(array, threads), check_weights(sample_weight, array)
-            with naming_columns(X, array):
+            with naming_columns(X, array, has_policy=True):
                 return fitted._fit_rows(rows, caps, trusted)
 
     def _estimate(

@@ -88,7 +88,7 @@ class ScatterEstimator(NanPolicyMixin, Reporting, ABC):
             settings = Settings(
                 epsilon, float(self.max_shift), self.max_iter, rng, fitted._progress
             )
-            with naming_columns(X, array):
+            with naming_columns(X, array, has_policy=True):
                 raw = fitted._checked(raw)
                 columns = screen(raw, epsilon, rng)
                 rows = raw.where(columns.usable(raw))

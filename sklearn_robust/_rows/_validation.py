@@ -128,10 +128,13 @@ def check_rows(
 
 
 @contextmanager
-def naming_columns(X: Any, array: Any, name: str = "X") -> Iterator[None]:
+def naming_columns(
+    X: Any, array: Any, name: str = "X", *, has_policy: bool = False
+) -> Iterator[None]:
     """Add the columns to scikit-learn's error for NaN or infinity in X's `array`.
 
-    They are looked for only then, so that clean rows cost no extra pass.
+    They are looked for only then, so that clean rows cost no extra pass. If the
+    estimator `has_policy` for NaN, the error says so.
     """
     try:
         yield
@@ -143,7 +146,12 @@ def naming_columns(X: Any, array: Any, name: str = "X") -> Iterator[None]:
             if held.any() and isinstance(array, Stack):
                 error.args = (array.blame(wrong),)
             elif held.any():
-                error.args = (f"{error} It is in {columns_of(X, held)}.",)
+                said = str(error)
+                if has_policy:
+                    said = said.replace(
+                        "NaN.", "NaN, which nan_policy='omit' would skip."
+                    )
+                error.args = (f"{said} It is in {columns_of(X, held)}.",)
         raise
 
 

@@ -40,9 +40,9 @@ MIN_SAMPLE = 4096
 SAMPLE_ROWS_PER_COLUMN = 50
 # Each group costs a refit, and the limit on the shift deals with any past this many.
 MAX_GROUPS = 8
-# A group among this many times as many other rows is just the rarer outcome there.
-# Categories make gaps of their own, as around the women who died on the Titanic.
-ODDS, CATEGORY_ODDS = 4.0, 2.0
+# Categories make gaps of their own, as around the women who died on the Titanic. A
+# group among this many times as many other rows is just the rarer outcome there.
+ODDS = 2.0
 # Fits that may be tried on the way from the trimmed rows to the inliers.
 CHECKPOINTS = 10
 
@@ -109,8 +109,7 @@ class Reweighting:
         noise = 0 if group.exact else chance_excess(table, fit, mass)
         if table.classifying:
             away = is_elsewhere(table, group.rows, trial.model - fit.model)
-            odds = CATEGORY_ODDS if table.steps.any() else ODDS
-            if table.masses @ (others * ~away) > odds * mass:
+            if table.steps.any() and table.masses @ (others * ~away) > ODDS * mass:
                 return False
             others *= away
             # Chance gives rows a surprising label, but not a remote place.

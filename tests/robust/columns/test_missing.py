@@ -158,3 +158,9 @@ def test_blanking_gains_an_adversary_nothing():
     complete = worst_case(RobustMeanBoundedCov(), X, random_state=0)
     either = worst_case(omitting(RobustMeanBoundedCov), X, random_state=0)
     assert either.error <= 1.1 * complete.error
+
+
+@pytest.mark.parametrize("kind", [RobustMeanBoundedCov, RobustCovariance])
+def test_the_error_for_nan_names_the_policy_that_takes_it(kind):
+    with pytest.raises(ValueError, match=r"nan_policy='omit'.* in column 1"):
+        kind().fit([[1, np.nan], [2, 3], [3, 5]])

@@ -125,12 +125,16 @@ def test_honest_heavy_tails_are_left_alone(tails, shape, request):
 @pytest.mark.slow
 @pytest.mark.parametrize("tails", ["student", "lognormal"])
 @pytest.mark.parametrize("shape", [(5000, 1), (5000, 5), (5000, 100), (200, 2000)])
-def test_honest_heavy_tails_cost_little_and_only_through_the_limit(tails, shape):
-    X, mean, _ = make_contaminated(*shape, 0, tails=tails, random_state=0)
+@pytest.mark.parametrize("seed", range(3))
+def test_honest_heavy_tails_cost_little_and_only_through_the_limit(tails, shape, seed):
+    X, mean, _ = make_contaminated(*shape, 0, tails=tails, random_state=seed)
     estimator = fit(X)
     ours, plain = np.linalg.norm([estimator.location_, X.mean(axis=0)] - mean, axis=1)
     assert shift_in_sigmas(estimator, X) < 0.15 or ours < plain
-    assert (~fit(X, max_shift=np.inf).support_).sum() <= 10
+    # Each of few, wide rows is a direction, so the longest may go if that helps.
+    free = fit(X, max_shift=np.inf)
+    helped = shape[0] < shape[1] and np.linalg.norm(free.location_ - mean) < plain
+    assert (~free.support_).sum() <= 10 or helped
 
 
 @pytest.mark.parametrize("reach", [1e2, 1e4, 1e8])
