@@ -21,7 +21,7 @@ from .._rows import Rows, Stack
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
 from ._robust_base import RobustEstimator
-from ._scores import RobustCenterer
+from ._robust_centerer import RobustCenterer
 
 
 class BoundedCovEstimator(RobustEstimator):

@@ -18,7 +18,7 @@ from .._robust.mean import (
 from .._rows import Rows, check_names
 from .._sklearn import Interval, StrOptions, fit_context
 from .._typing import Array, Seed
-from ._scores import RobustCenterer
+from ._robust_centerer import RobustCenterer
 
 # Rows whose top variance is this many times a sphere's are not spherical.
 MAX_ANISOTROPY = 3.0
