@@ -41,9 +41,8 @@ from ._standardization import Columns, ModelSettings, filled
 
 # The most steps that "auto" takes, and that the paper's schedules take.
 AUTO_STEPS, MAX_THEORY_STEPS = 200, 2000
-# The cost is split among at least this many steps. They grow in number, up to three
-# times or Newton's twice, once the noise at the whole cost is under this many radii.
-STEPS, CLEAR_GRADIENT = 12, 0.05
+# The cost is split among at least this many steps, and more if the noise is small.
+STEPS = 12
 # Far from the optimum a rough gradient will do, so a step pays only for noise of this
 # share of the last gradient's length.
 AIMED_NOISE = 0.1
@@ -198,9 +197,10 @@ class PrivateGradient:
         whitened = objective.design.basis.whitener is not None
         newton = whitened and isinstance(objective.loss, SquaredError)
         noise = ledger.deviation(ball.sensitivity, ledger.left) * sqrt(ball.d) / self._n
-        steps = STEPS * np.clip(sqrt(CLEAR_GRADIENT / noise), 1, 3 - newton)
+        # The error falls geometrically, from a rough gradient's down to that noise.
+        steps = STEPS * max(log(AIMED_NOISE / noise), 1)
         # Newton's steps get farther, and under pure DP splitting costs more.
-        return int(steps / (1 + newton) / (1 + ledger.pure))
+        return int((min(steps / 2, STEPS) if newton else steps) / (1 + ledger.pure))
 
     def _next_share(self, length: float, steps_left: int) -> tuple[float, bool]:
         """The next step's share of the cost, and whether that is all that is left."""
