@@ -150,7 +150,8 @@ def private_quality(
     errors = TAIL * np.diag(noises / [sqrt(2), 1, 1])  # the slopes' tails partly cancel
     value = d2(*found).item()
     error = hypot(*d2(*found + errors) - value)
-    return Quality(value, error, stretch, not stretch or bend - slope <= margin)
+    clear = stretch > 0 and (2 - stretch) * bend - slope > margin
+    return Quality(value, error, stretch, not clear)
 
 
 def _means(
