@@ -205,7 +205,7 @@ class PrivateHeavyTailedMean(PrivateEstimator, Centerer):
         found, region = result.estimate, result.placement.region
         self.location_, self.noise_scale_ = found.location, found.noise
         self.center_, self.scale_ = result.units.center, result.units.rms
-        self.clip_radius_, self._filter_scale = region.radius, result.filter_scale
+        self.clip_radius_, self._filter_scale = region.radius, result.units.usual
         # Plain dictionaries, so that a pickle names no private class.
         self._cuts = [vars(cut) for cut in result.cuts]
         self._region: dict[str, Any] = {

@@ -29,7 +29,7 @@ from .._rows import (
 )
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity, count_sensitivity
-from ._filter import Cut, Filtered, private_filter, rescaled
+from ._filter import Cut, Filtered, private_filter
 from ._frames import Encoding
 from ._region import (
     FEW_COLUMNS,
@@ -103,7 +103,6 @@ class PrivateMean(NamedTuple):
     encoding: Encoding
     bounds: Array
     units: Units
-    filter_scale: Array
     cuts: list[Cut]
     placement: Placement
     estimate: Estimate
@@ -118,25 +117,20 @@ def private_mean(
     array, settings = _encoded(data, encoding, settings)
     rows, count_noise = counted(as_rows(array, threads, precise=True), ledger, settings)
 
-    bounds, free = settings.bounds, settings.scale is None
     poison = sources.epsilon if sources else settings.contamination
-    first = first_units(rows, ledger, settings, poison)
-    screened = standardized(rows, first.center.clip(*bounds), first.usual)
+    units = private_units(rows, ledger, settings, poison)
+    screened = standardized(rows, units.center, units.usual)
     kept = private_filter(screened, ledger, 0 if sources else poison)
-    rms = rescaled(rows, first, ledger, kept, poison).rms if free else first.rms
-    units = within(bounds, replace(first, rms=rms))
-
     placed = _place(rows, units, kept.weights, sources, ledger, settings)
     clipped = _Clipped(rows, count_noise, units, kept, placed, ledger, settings)
     estimate, problems = clipped.estimate(sources)
+    bounds, blind = settings.bounds, not (units.octaves or units.rms.any())
     problems |= {
-        "center": first.unsettled.any() or not (first.octaves or first.rms.any()),
-        "scale": first.shared and free and np.isinf(bounds).any(),
+        "center": units.unsettled.any() or blind,
+        "scale": units.shared and settings.scale is None and np.isinf(bounds).any(),
         "filter": kept.blind,
     }
-    return PrivateMean(
-        encoding, bounds, units, first.usual, kept.cuts, placed, estimate, problems
-    )
+    return PrivateMean(encoding, bounds, units, kept.cuts, placed, estimate, problems)
 
 
 def _encoded(
@@ -166,31 +160,25 @@ def counted(rows: Rows, ledger: Ledger, settings: MeanSettings) -> tuple[Rows, f
     return IncompleteRows(**vars(rows), observed=counts.clip(1, rows.n) / rows.n), noise
 
 
-def first_units(
+def private_units(
     rows: Rows, ledger: Ledger, settings: MeanSettings, poison: float
 ) -> Units:
     """Estimate the centres and scales that are not given."""
     center, scale, bounds = settings.center, settings.scale, settings.bounds
-    if center is not None and scale is not None:
-        return Units.given(center, scale)
     start = (np.zeros(rows.d) if center is None else center).clip(*bounds)
+    if center is not None and scale is not None:
+        return Units.given(start, scale)
     half = bounds[1] / 2 - bounds[0] / 2
-    known = np.isfinite(half).all()
-    guess = half if known and scale is None else scale
-    survey = Survey(rows, ledger, "units", poison)
+    known, survey = np.isfinite(half), Survey(rows, ledger, "units", poison)
+    guess = half if known.all() and scale is None else scale
     units = survey.units(start, center is not None, guess)
-    if known and not (units.octaves or units.rms.any()):
+    if known.all() and not (units.octaves or units.rms.any()):
         units = Units.given(bounds[0] + half, half)
-    if scale is None:
-        return units
-    return replace(units, rms=scale, usual=scale, octaves=None)
-
-
-def within(bounds: Array, units: Units) -> Units:
-    """A centre lies within its bounds, and a column that didn't show may fill them."""
-    half = bounds[1] / 2 - bounds[0] / 2
-    units = units.scaled_by(half, (units.rms == 0) & np.isfinite(half))
-    return replace(units, center=units.center.clip(*bounds))
+    units = replace(units, center=units.center.clip(*bounds))
+    if scale is not None:
+        return replace(units, rms=scale, usual=scale, octaves=None)
+    # A column in which no variation showed may lie anywhere within its bounds.
+    return units.scaled_by(half, known & (units.rms == 0))
 
 
 def in_scales(bounds: Array, center: Array, scale: Array) -> Array:

@@ -257,7 +257,6 @@ def private_moment(
     name: str,
     share: float,
     noise: float,
-    span: tuple[float, float] = FAR_OCTAVES,
 ) -> tuple[Array, float]:
     """The second moment of the clipped rows of weight 1, and its noise's spectral norm.
 
@@ -265,7 +264,7 @@ def private_moment(
     """
     steps, ball = grid_steps(rows.n), Ball("l2", rows.d)
     choosing, sizes = SHARES["radius"] * share, ball.sizes(rows) * weights
-    choice = f"{name}_radius", choosing, sqrt(rows.d), noise, span
+    choice = f"{name}_radius", choosing, sqrt(rows.d), noise, FAR_OCTAVES
     radius = private_radius(sizes, ledger, *choice)
 
     def outer_products(Y: Block, weights: Array) -> Array:

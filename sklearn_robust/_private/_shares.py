@@ -48,8 +48,8 @@ SHARES = {
 # signs that cost more to miss than to imagine; a clear difference; and a count that is
 # surely of some rows.
 LIKELY, CLEAR, SURE_COUNT = 1.5, 2.0, 4.0
-# This share of the rows is slight, be it the noise in a count, what a filter has cut,
-# or the other values of a column that passes for constant.
+# This share of the rows is slight, be it the noise in a sum or the other values of a
+# column that passes for constant.
 SLIGHT = 0.01
 # OpenDP takes up to a minute to draw the noise of this many numbers.
 MAX_RELEASED = 10**6

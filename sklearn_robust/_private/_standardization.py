@@ -9,12 +9,10 @@ from .._rows import LARGEST, IncompleteRows, LazyRows, Rows, with_column
 from .._sco import Basis, Design, Gradients, Logistic
 from .._typing import Array
 from ..privacy._internal import Ledger, count_sensitivity
-from ._filter import Filtered, private_filter, rescaled
+from ._filter import Filtered, private_filter
 from ._frames import Encoding, Table
 from ._releases import (
-    FAR_OCTAVES,
     MAX_MOMENT_WIDTH,
-    NEAR_OCTAVES,
     inverse_root,
     moment_noise,
     private_moment,
@@ -220,8 +218,6 @@ def private_columns(
     units = _feature_units(rows, ledger, settings, poison)
     screen = Screen(units.center, units.usual, target.center, target.scale, n_classes)
     kept = private_filter(screen.screened(rows, y), ledger, poison * filtered)
-    if settings.scale is None:
-        units = rescaled(rows, units, ledger, kept, poison)
     center, scale = _standardization(_offset(rows, units, ledger, settings), settings)
     scale, intercept = scale * used, settings.fit_intercept
 
@@ -232,7 +228,7 @@ def private_columns(
     features = Screen(center, scale).features(rows)
     design = Design(features, Basis(intercept, None, chosen))
     if settings.precondition:
-        design = design.whitened(_whitener(design, kept.weights, units, ledger))
+        design = design.whitened(_whitener(design, kept.weights, ledger))
     most_left_out = 2 * np.count_nonzero(scale) < np.count_nonzero(used)
     problems = {"filter": kept.blind, "scale": units.shared, "columns": most_left_out}
     return Columns(center, scale, design, screen, kept, problems)
@@ -320,9 +316,7 @@ def _about_mean(found: Units) -> Array:
     return np.sqrt(np.fmax(1 - (found.mean / found.rms) ** 2, LEAST_OFFSET**2))
 
 
-def _whitener(
-    design: Design, weights: Array, units: Units, ledger: Ledger
-) -> Array | None:
+def _whitener(design: Design, weights: Array, ledger: Ledger) -> Array | None:
     """A matrix that decorrelates the features, if the rows and the budget allow one.
 
     With an intercept, its first row is that of the identity, and the others centre.
@@ -333,8 +327,7 @@ def _whitener(
     if not 1 < width <= MAX_MOMENT_WIDTH or noise * 2 * width / n > MAX_NOISE:
         return None
     features = Gradients(design, np.ones((1, n))).rows
-    terms = "gram", share, noise, NEAR_OCTAVES if units.octaves else FAR_OCTAVES
-    gram, floor = private_moment(features, weights, ledger, *terms)
+    gram, floor = private_moment(features, weights, ledger, "gram", share, noise)
     # Few directions have the noise's whole norm, and descent is slow in any that is
     # stretched too little.
     if not design.basis.intercept:

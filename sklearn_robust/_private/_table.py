@@ -16,7 +16,7 @@ from .._rows import LARGEST, People, Rows
 from .._typing import Array
 from ..privacy._internal import Ledger, histogram_sensitivity
 from ._figures import Cells, Histogram, Releases, Scale
-from ._mean import MeanSettings, counted, first_units, in_scales, within
+from ._mean import MeanSettings, counted, in_scales, private_units
 from ._region import MOST_CLIPPED, NEAR_BOUND, private_box
 from ._releases import grid_steps, standardized
 from ._shares import SHARES, SURE_COUNT
@@ -236,7 +236,7 @@ def _pooled(
     X = X if len(columns) == X.shape[1] else X.take(columns, axis=1)
     rows, _ = counted(Rows(np.asarray(X, float)), ledger, settings)
     bounds, k = settings.bounds, settings.moment
-    units = within(bounds, first_units(rows, ledger, settings, 0))
+    units = private_units(rows, ledger, settings, 0)
     center, limits = units.center, in_scales(bounds, units.center, units.rms)
     box = private_box(standardized(rows, center, units.rms), units, limits, ledger, k)
     lost = (units.rms == 0) | units.unsettled

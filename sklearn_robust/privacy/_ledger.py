@@ -16,8 +16,6 @@ from ._spent import PrivacySpent, Release
 # Every noise scale is raised by far more than `ROUNDING`, so that rounding in shares,
 # sensitivities and conversions never counts against privacy.
 MARGIN = 1 + 1e-9
-# A run of releases of one kind is reported once, unless each takes this share.
-REPORTED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Ledger:
     ) -> None:
         self.cost, self._sampler, self._progress = cost, sampler, progress
         self.pure = cost.epsilon is not None
-        self._latest, self._reserved, self._delta_used = "", 0.0, 0.0
+        self._reserved, self._delta_used = 0.0, 0.0
         self._releases: dict[str, Release] = {}
 
     @property
@@ -163,9 +161,7 @@ class Ledger:
             share = earlier.share + release.share
             release = replace(release, n_calls=earlier.n_calls + 1, share=share)
         self._releases[name] = release
-        if self._latest != name or release.share > REPORTED_SHARE * release.n_calls:
-            self._progress(f"releasing {name}: {self.used:.1%} of the cost is spent")
-        self._latest = name
+        self._progress(f"releasing {name}: {self.used:.1%} of the cost is spent")
 
 
 def _finite(values: Array) -> Array:

@@ -28,7 +28,9 @@ def mean(**params):
 
 
 UNCUT = pytest.mark.xfail(
-    reason="the filter cuts few rungs or none", raises=PrivacyWarning, strict=True
+    reason="poison in twenty directions is too thin in each to show",
+    raises=PrivacyWarning,
+    strict=True,
 )
 
 

@@ -367,7 +367,7 @@ def test_means_by_group_cover_for_the_cost_of_one_fit():
 
 
 @pytest.mark.xfail(
-    reason="the allowance for bias takes the tail for a long one",
+    reason="a small group's short tail can't be told from a long one",
     raises=AssertionError,
     strict=True,
 )
