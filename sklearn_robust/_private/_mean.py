@@ -11,7 +11,6 @@ from math import log, log2, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._rows import (
     LARGEST,
@@ -33,7 +32,7 @@ from ._filter import Cut, Filtered, private_filter
 from ._frames import Encoding
 from ._region import (
     FEW_COLUMNS,
-    MOST_CLIPPED,
+    Box,
     Region,
     private_box,
     private_tails,
@@ -206,8 +205,8 @@ def _place(
         return Placement(Region(ball, radius, ends), stretch, bias + most)
 
     region, box = Region(ball, LARGEST, ends), None
-    # Poison could drag an end out.
-    if settings.clip == "l2" and not (sources or settings.contamination):
+    clean = not (sources or settings.contamination)  # poison could drag an end out
+    if settings.clip == "l2" and clean:
         box = private_box(view, units, bounds, ledger, k, seek=rows.d <= WIDE)
     if box:
         stretch, ends = box.stretch, box.ends / box.stretch
@@ -220,14 +219,22 @@ def _place(
     expected = ball.usual_size * sqrt(np.mean(stretch**-2))
     radius, price, bulk = _radius(sizes, expected, ball, sources, ledger, settings)
     smaller = replace(region, radius=radius)
-    if not box or _noise(smaller, ledger) < _noise(region, ledger):
-        # Rows that the ball clips may point anywhere. With no box to take the columns'
-        # own tails, they lie most in those that are mostly tied.
-        load = 1 if box else np.nan_to_num(units.usual / units.rms) ** 2
-        outside, reach = price / sqrt(ball.d) / (k * log(2)), np.array(radius)
-        pulled = tail_sum(outside, reach, reach, k) / n
-        region, bias = smaller, bias + np.minimum(load, sqrt(ball.d)) * pulled
-    return Placement(region, stretch, bias, bulk)
+    if box and _noise(smaller, ledger) >= _noise(region, ledger):
+        return Placement(region, stretch, bias)
+    # Rows that the ball clips may point anywhere.
+    reach = np.full((2, rows.d), radius)
+    outside = price / sqrt(ball.d) / (k * log(2)) * np.isinf(bounds)
+    pulled = tail_sum(outside, reach, reach, k) / n
+    if box:
+        return Placement(smaller, stretch, bias + pulled)
+    # With no box to take the columns' own tails, they lie most in the mostly tied ones.
+    bias = pulled * np.minimum(
+        np.nan_to_num(units.usual / units.rms) ** 2, sqrt(ball.d)
+    )
+    if clean and not units.alike:
+        box = Box(reach, reach, outside, np.array(k))
+        bias = np.maximum(bias, private_tails(view, box, ledger) / n)
+    return Placement(smaller, stretch, bias, bulk)
 
 
 def _given_radius(
@@ -271,8 +278,8 @@ def _noise(region: Region, ledger: Ledger) -> float:
 class _Clipped:
     """The last three releases, of the kept rows in their placement's region.
 
-    Earlier releases gave guesses at the variance and the bias, which stand unless the
-    first two of these contradict them.
+    The scales give a guess at the variance, which stands unless the first of them
+    contradicts it. The second measures the bias, where there are bounds to do it by.
     """
 
     def __init__(
@@ -292,9 +299,6 @@ class _Clipped:
         self.bounds = bounds / placed.stretch
         self.known, self.observed = np.isfinite(self.bounds), observed_shares(rows)
         self.kept = Groups(kept.weights.astype(int) - 1, 1) if kept.cuts else None
-        self.sample = self.view
-        if not self.kept:
-            self.sample = self.view.take(np.arange(min(SAMPLE, rows.n)))
         counts = np.full(rows.d, kept.n_kept) * self.observed
         self.few = counts < SURE_COUNT * count_noise
         self.counts = counts.clip(max(SURE_COUNT * count_noise, 1))
@@ -303,7 +307,7 @@ class _Clipped:
         """Spend all that is left. Give the estimate, and the problems that showed."""
         measured = self.settings.radius == "auto" and not sources
         squares, poisoned = self._squares(measured)
-        bias, blur = self._bias(measured)
+        bias, blur = self._bias()
         mean, noise, swamped = self._mean(sources)
 
         units, bounds = self.units, self.settings.bounds
@@ -314,8 +318,8 @@ class _Clipped:
             faked = units.octaves.refuted_by(unit * mean)
             faked &= np.abs(mean) < SURE_COUNT * noise
             mean, bias = mean * ~faked, bias + np.abs(mean) * faked
-        unseen = ((unit == 0) | units.unsettled) & ~self.known
-        lost = self.few | unseen | np.isinf(bias)
+        unseen = (unit == 0) | units.unsettled | np.isinf(bias).any(axis=0)
+        lost = self.few | (unseen & ~self.known)
         return Estimate(
             location=np.nan_to_num(units.center + unit * mean).clip(*bounds),
             noise=unit * noise,
@@ -338,60 +342,38 @@ class _Clipped:
 
         share = SHARES["rough"] * ledger.left
         release = region.sensitivity, ledger, "squares", share, self.kept
-        total, noise = noisy_sum(self.sample, squares, region.radius, *release)
-        unit = reach * region.radius * self.view.n / self.sample.n / counts
+        first = np.arange(min(SAMPLE, self.view.n))
+        sample = self.view if self.kept else self.view.take(first)
+        total, noise = noisy_sum(sample, squares, region.radius, *release)
+        unit = reach * region.radius * self.view.n / sample.n / counts
         found, error = unit * total.ravel(), unit * noise
         # Too little would cost coverage, which bounds are to make certain.
         least, most = found + error * self.known.any(axis=0), found + CLEAR * error
         return guess.clip(least, most), sum(found) > self.placed.bulk**2
 
-    def _bias(self, measured: bool) -> tuple[Array, Array]:
+    def _bias(self) -> tuple[Array, Array]:
         """What clipping took from the mean of each side, and the error in that."""
-        known, reach, counts = self.known, self.region.reach, self.counts
-        guess = self.placed.bias / self.observed
-        loose = (known & (np.abs(self.bounds) > self.region.untouched)).any()
-        if not loose and (known.all() or not measured):
-            return guess * ~known, np.zeros(known.shape)
-        taken, error, most = self._taken(SHARES["clipped" if loose else "rough"])
-        shown = np.maximum(taken - CLEAR * error, 0) / counts
-        # The later doublings of a tail like x⁻ᵏ take some more.
-        assumed = np.maximum(guess, shown / (1 - 2 ** (1 - self.settings.moment)))
-        lost = (~known & (shown > MOST_CLIPPED * reach)).any(axis=0)
-        bias = np.where(known, taken.clip(0) / counts, np.where(lost, np.inf, assumed))
-        # A few rows at the bound may have missed the sample, and show in no release.
-        rare = taken.clip(0) + CLEAR * (error + most)
-        blur = np.hypot(error, np.sqrt(rare * (most + 2 * reach))) / counts
-        return bias, known * blur
-
-    def _taken(self, part: float) -> tuple[Array, Array, Array]:
-        """What clipping took from each side's sum, its noise, and a row's most.
-
-        Up to a finite bound, all of it counts. Otherwise an entry counts only up to
-        twice its clipped size, so the sum is about the reach times the rows clipped.
-        """
-        region, ball, known = self.region, self.region.ball, 1.0 * self.known.ravel()
+        region, ledger, ball = self.region, self.ledger, self.region.ball
+        guess = np.where(self.known, 0, self.placed.bias / self.observed)
         # With a box, the ball may take nothing, or an end may be its bound.
-        most = (np.abs(self.bounds) - region.untouched).ravel()
-        most = np.where(known, most, 0).clip(0, LARGEST)
-        unit = np.where(known, most * ball.usual_size, region.radius)
-        factors = np.divide(1, unit, out=np.zeros_like(unit), where=unit > 1 / LARGEST)
-        highest = np.where(known, 1 / ball.usual_size, 1)
+        most = np.where(self.known, np.abs(self.bounds) - region.untouched, 0)
+        if not (most := most.clip(0, LARGEST)).any():
+            return guess, most
+        unit, highest = most * ball.usual_size, np.full(most.size, 1 / ball.usual_size)
+        factors = np.where(unit > 1 / LARGEST, 1 / unit, 0).ravel()
 
-        def losses(Y: Block) -> Block:
-            clipped = _by_side(region.clip(Y))
-            lost = _by_side(bounded(Y)) - clipped
-            cap = scale_columns(clipped, 1 - known) + scale_columns(lost, known)
-            lost = lost.minimum(cap) if sparse.issparse(lost) else np.minimum(lost, cap)
+        def losses(Y: Block) -> Block:  # in the unit ball, with no negative entry
+            lost = _by_side(bounded(Y)) - _by_side(region.clip(Y))
             return clip_columns(scale_columns(lost, factors), 0 * highest, highest)
 
-        # Each kind of side gives a vector in the unit ball, with no negative entry.
-        kinds, whole = int(known.any()) + int(not known.all()), ball.sensitivity
-        sensitivity = Sensitivity(kinds * whole.l1, sqrt(kinds / 2) * whole.l2)
-        sample = self.view if known.any() else self.sample
-        release = self.ledger, "clipped", part * self.ledger.left, self.kept
-        total, noise = noisy_sum(sample, losses, 1, sensitivity, *release)
-        unit = unit.reshape(2, -1) * self.view.n / sample.n
-        return unit * total.reshape(2, -1), unit * noise, most.reshape(2, -1)
+        sensitivity = Sensitivity(ball.sensitivity.l1, ball.sensitivity.l2 / sqrt(2))
+        release = ledger, "clipped", SHARES["clipped"] * ledger.left, self.kept
+        total, noise = noisy_sum(self.view, losses, 1, sensitivity, *release)
+        taken, error = unit * total.reshape(2, -1).clip(0), unit * noise
+        # A few rows at the bound may have missed the sample, and show in no release.
+        rare = taken + CLEAR * (error + most)
+        blur = np.hypot(error, np.sqrt(rare * (most + 2 * region.reach)))
+        return guess + taken / self.counts, blur / self.counts
 
     def _mean(self, sources: Sources | None) -> tuple[Array, Array, bool]:
         """The mean, its noise, and whether that is as large as the rows."""

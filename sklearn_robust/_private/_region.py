@@ -21,21 +21,23 @@ from .._rows import (
     bounded,
     careful_norms,
     clip_columns,
-    column_counts,
     dense,
+    largest,
+    map_columns,
 )
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity, histogram_sensitivity
 from ._releases import (
     FAR_OCTAVES,
     Ball,
+    bin_counts,
     choose_octave,
     grid_steps,
     octaves_to_try,
     radius_price,
 )
 from ._shares import SHARES
-from ._units import Units
+from ._units import WIDE, Units
 
 # With no more than this, a ball adds nothing to a box, and the ends are its only radii.
 FEW_COLUMNS = 2
@@ -194,19 +196,23 @@ def private_tails(view: Rows, box: Box, ledger: Ledger) -> Array:
         return box.outside
     starts, steps = np.where(box.outside > 0, box.chosen, np.inf), grid_steps(view.n)
     edges, least = np.transpose(TAIL_BINS)
-    power = 1 / (2 - ledger.pure)  # Dask sends `count` off, and a ledger can't be sent
+    pure = ledger.pure  # Dask sends `count` off, and a ledger can't be sent
+
+    def bin_each(entries: Array, j: Array) -> Array:
+        over = entries > 0
+        bins = np.searchsorted(edges, np.abs(entries) / starts[1 * over, j])
+        return (2 * bins - 1 + over) * (bins > 0)
 
     def count(Y: Block) -> Array:
-        Y = dense(bounded(Y))
-        bins = np.searchsorted(edges, np.fmax(-Y / starts[0], Y / starts[1]))
-        entries = np.maximum(np.count_nonzero(bins, axis=1), 1)
-        weights = np.floor(steps / entries**power)
-        return column_counts(2 * bins + (Y > 0), weights, 2 * len(edges) + 2)[:, 2:]
+        far = bounded(Y[~(largest(Y, axis=1) <= starts.min())])  # for speed
+        return bin_counts(map_columns(far, bin_each), 2 * len(edges), 1, pure, steps)
 
     counts, share = view.sum_blocks(count) / steps, SHARES["tails"] * ledger.left
     sensitivity = histogram_sensitivity(1)
     counts, noise = ledger.noisy("tails", counts, sensitivity, share, steps)
     counts = counts.T.reshape(len(edges), 2, view.d)
+    # Among many columns, noise has more chances.
+    least = np.sqrt(least**2 + 2 * log(max(view.d / WIDE, 1)))
     shows = counts > ledger.as_rare_as(least[:, None, None]) * noise
     # A count that doesn't show can only lower the guess that came with the end.
     near = counts[0].clip(0) + noise / 2

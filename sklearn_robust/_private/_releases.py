@@ -1,4 +1,4 @@
-"""Three kinds of release that everything else is made of: sums, radii and moments.
+"""The kinds of release that all else is made of: histograms, sums, radii and moments.
 
 Rows are clipped so that one row's effect is bounded, rounding included. The radius
 trades the bias of clipping against the noise. `doc/privacy.md` proves each kind.
@@ -19,6 +19,7 @@ from .._rows import (
     LazyRows,
     Rows,
     bounded,
+    column_counts,
     dense,
     group_sums,
     largest,
@@ -64,6 +65,21 @@ def along(axes: Array, rows: Rows | LazyRows) -> LazyRows:
 def grid_steps(n: int) -> float:
     """How finely to divide 1, for any sum of n numbers that size to be exact."""
     return 2.0 ** (np.finfo(float).nmant - n.bit_length())
+
+
+def bin_counts(
+    bins: Block, n_bins: int, most: float, pure: bool, steps: float
+) -> Array:
+    """Each column's histogram of a block of bins, from 1 up, in steps of a grid.
+
+    A row that is in over `most` of them counts for less, so that it adds no more to the
+    norm that the noise must hide.
+    """
+    weights = np.ones(bins.shape[0])
+    if most < bins.shape[1]:
+        entries = np.maximum(map_entries(bins, np.sign).sum(axis=1), 1)
+        weights = np.minimum(most / entries, 1) ** (1 if pure else 1 / 2)
+    return column_counts(bins, np.floor(steps * weights), 1 + n_bins)[:, 1:]
 
 
 class Groups(NamedTuple):

@@ -21,7 +21,6 @@ from .._rows import (
     Rows,
     bounded,
     careful_norms,
-    column_counts,
     map_columns,
     map_entries,
     row_squares,
@@ -29,7 +28,7 @@ from .._rows import (
 from .._sco import james_stein
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity, histogram_sensitivity
-from ._releases import Ball, standardized
+from ._releases import Ball, bin_counts, standardized
 from ._shares import CLEAR, SHARES, SLIGHT
 
 # A look is paid to make the rows this many times a bin's noise.
@@ -183,8 +182,8 @@ class Units:
 
     `usual` is the RMS of its untied entries: in that unit a rare category lies 1 out,
     and is no outlier. A column is `unsettled` if its centre did not reach its rows, or
-    lost sight of them. There are `octaves` if each column's scale was measured, and
-    the scale is `shared` if unlike columns had to make do with one.
+    lost sight of them. There are `octaves` if each column's scale was measured.
+    Columns have one scale if they are `alike`, or if few rows make it `shared`.
     """
 
     center: Array
@@ -193,6 +192,7 @@ class Units:
     usual: Array
     unsettled: Array
     octaves: Octaves | None = None
+    alike: bool = False
     shared: bool = False
 
     @classmethod
@@ -245,7 +245,7 @@ class Survey:
         if not (blind or (even and costly)):
             return self._by_column(start, fixed, entries)
         shared = bool(self.columns.sum() > 1 and not even)
-        return replace(self._together(start, fixed, guess), shared=shared)
+        return replace(self._together(start, fixed, guess), alike=even, shared=shared)
 
     @property
     def _spare(self) -> float:
@@ -327,15 +327,11 @@ class Survey:
     def _look(
         self, found: Octaves, columns: Array, entries: float, share: float, retry: bool
     ) -> None:
-        """Release the histograms of a mask of `columns`, in place of the last ones.
-
-        A row with over so many `entries` in them counts for less, so that it adds no
-        more to the norm that the noise must hide.
-        """
+        """Release the histograms of a mask of `columns`, in place of the last ones."""
         ledger, sensitivity = self.ledger, histogram_sensitivity(entries)
         enough = max(SAMPLE, ceil(AIMED_ROWS * ledger.deviation(sensitivity, share)))
         drawn = np.arange(self.rows.n if retry else min(enough, self.rows.n))
-        ties, power = RESOLUTION * np.abs(found.center[columns]), 1 / (2 - ledger.pure)
+        ties, pure = RESOLUTION * np.abs(found.center[columns]), ledger.pure
         first, n_bins = found.expected[columns] + STARTS[0], len(STARTS) - 1
         bin_of = np.arange(1, n_bins + 1).repeat(np.diff(STARTS))
         some, steps = not columns.all(), 2.0**10
@@ -348,14 +344,10 @@ class Survey:
 
         def count(Y: Block) -> Array:
             bins = map_columns(Y[:, columns] if some else Y, bin_each)
-            weights = np.ones(Y.shape[0])
-            if entries < len(first):
-                untied = np.maximum(map_entries(bins, np.sign).sum(axis=1), 1)
-                weights = np.minimum(entries / untied, 1) ** power
-            return column_counts(bins, np.floor(steps * weights), 1 + 2 * n_bins)
+            return bin_counts(bins, 2 * n_bins, entries, pure, steps)
 
         rows = self.rows.centered(found.center).take(drawn)
-        counts = rows.sum_blocks(count)[:, 1:] / steps
+        counts = rows.sum_blocks(count) / steps
         counts, noise = ledger.noisy(self.name, counts, sensitivity, share, steps)
         shares = _above_noise(counts.reshape(-1, 2, n_bins) / noise, ledger)
         shares *= noise / rows.n

@@ -67,7 +67,6 @@ def test_opendp_prices_each_release_as_the_ledger_does(kind, delta, monkeypatch)
             "clip_radius",
             "tails",
             "squares",
-            "clipped",
             "mean",
         ]
     sampler, total = OpenDPSampler(), 0

@@ -241,7 +241,7 @@ ROUTES = {
     "units": ({"epsilon": 20.0, "delta": 0}, (300, 3)),
     "ends": ({"rho": 0.5}, (1000, 3)),
     "tails": ({"epsilon": 8.0, "delta": 0}, (1000, 4)),
-    "clipped": ({"rho": 0.01}, (1000, 1)),
+    "clipped": ({"rho": 0.01, "bounds": (0, 1e3)}, (1000, 1)),
 }
 
 
@@ -260,14 +260,14 @@ def test_no_route_for_few_rows_reveals_more(name, nan_policy, monkeypatch):
 
 
 @pytest.mark.parametrize("notion", NOTIONS, ids=str)
-@pytest.mark.parametrize("n_far", [1, 3, 4])
+@pytest.mark.parametrize(("d", "n_far"), [(4, 1), (4, 3), (4, 4), (20, 1), (20, 20)])
 def test_rows_beyond_the_ends_use_all_that_their_count_is_charged(
-    notion, n_far, monkeypatch
+    notion, d, n_far, monkeypatch
 ):
-    X = np.random.default_rng(0).standard_normal((2000, 4))
+    X = np.random.default_rng(0).standard_normal((2000, d)) * np.arange(1, d + 1) ** 2
     pair, tapes = (X.copy(), X.copy()), []
     for own, value in zip(pair, (1e300, -1e300), strict=True):
-        own[0] = value * (np.arange(4) < n_far)
+        own[0] = value * (np.arange(d) < n_far)
         tapes.append(Tape(*tapes))
         tapes[-1].fit(PrivateHeavyTailedMean(**notion), [own], monkeypatch, None, None)
     spent = tapes[0].fitted.privacy_spent_

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:With `random_state` set")
 N = 20000
 RNG = np.random.default_rng(0)
 NORMAL = RNG.standard_normal((N, 3))
-AUTO_RADIUS = ["ends", "tails", "clip_radius", "squares", "clipped"]
+AUTO_RADIUS = ["ends", "tails", "clip_radius", "squares"]
 COLUMNS = {
     "years": np.round(1990 + 12 * NORMAL[:, 0]),
     "timestamps": 1.7e9 + 1000 * NORMAL[:, 0],
@@ -39,7 +39,7 @@ def fit(X, seed=0, **params):
 
 def typical_errors(X, **params):
     """Each column's median error over seeds, in units of its sampling error."""
-    errors = [fit(X, seed, **params).location_ - X.mean(axis=0) for seed in range(9)]
+    errors = [fit(X, seed, **params).location_ - X.mean(axis=0) for seed in range(19)]
     return np.median(np.abs(errors), axis=0) / X.std(axis=0) * np.sqrt(len(X))
 
 

@@ -65,6 +65,16 @@ def test_with_no_noise_the_interval_is_the_usual_one(level):
     assert_allclose(found, np.transpose(expected), atol=2e-4)
 
 
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_one_column_of_a_wide_table_gets_an_interval_for_its_own_tail(holder):
+    X = np.random.default_rng(0).standard_normal((10_000, 30))
+    X[::80, 0] = -999
+    for seed in range(5):
+        low, high = fit(holder(X), seed).confidence_interval().T
+        assert low[0] < X[:, 0].mean() < high[0]
+        assert np.median(high - low) < 0.15
+
+
 MOSTLY_TRUE = np.arange(5000)[:, None] % 10 > 0
 
 
@@ -154,7 +164,7 @@ def test_a_skewed_column_is_near_the_best_cap_in_hindsight():
 @pytest.mark.parametrize(("shape", "most"), [((200, 50), 1.6), ((500, 50), 0.8)])
 def test_few_rows_far_from_zero_and_knowledge_that_helps(shape, most):
     X = 10 + np.random.default_rng(0).standard_normal(shape)
-    untold = rmse(X, 10, 8, rho=0.5)
+    untold = rmse(X, 10, 40, rho=0.5)
     assert untold < most
     for known in (
         {"scale": 1},
@@ -162,7 +172,7 @@ def test_few_rows_far_from_zero_and_knowledge_that_helps(shape, most):
         {"bounds": (5, 15)},
         {"bounds": (-1e4, 1e4)},
     ):
-        assert rmse(X, 10, 8, rho=0.5, **known) < 1.1 * untold
+        assert rmse(X, 10, 40, rho=0.5, **known) < 1.1 * untold
 
 
 def test_a_year_beside_amounts_in_a_small_table():
