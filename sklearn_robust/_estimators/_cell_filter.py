@@ -179,6 +179,8 @@ class RobustCellFilter(OneToOneFeatureMixin, TransformerMixin, Versioned):
         """In X's kind of frame, unless its names are not `get_feature_names_out`'s."""
         named = any(isinstance(name, str) for name in column_names(X))
         unknown = named and not hasattr(self, "feature_names_in_")
+        if is_frame(X) and sparse.issparse(values):  # from pandas's sparse columns
+            values = values.toarray()
         return values if unknown else framed_like(X, values)
 
     def _filtered(self, X: ArrayLike, impute: bool) -> Any:

@@ -164,8 +164,8 @@ class RobustPCA(ScatterEstimator, PCA):
         self._imputer = None
         if columns.wild.nnz:
             # A cell that may be honest is better projected as it is.
-            doubted = columns.doubted(raw).reaches(raw.d)
-            self._fences = columns.admitting(raw, doubted).fences
+            honest = columns.doubted(raw)
+            self._fences = columns.admitting(raw, honest.columns, honest.offsets).fences
             self._imputer = vars(columns.imputer(raw, np.random.default_rng(0)))
         return found.weighting
 

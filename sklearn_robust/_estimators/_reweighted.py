@@ -19,10 +19,10 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from .._robust.wrapper import Wrapped, weigh
+from .._robust.wrapper import Wrapped, fenced, weigh
 from .._rows import pinned
 from .._sklearn import HasMethods, fit_context, safe_assign
-from .._typing import Seed
+from .._typing import Array, Seed
 from ._bounded_cov import RobustMeanBoundedCov
 from ._common import Reporting
 from ._private_base import PrivateEstimator
@@ -42,7 +42,7 @@ def _delegated(name: str) -> Callable[..., Any]:
 
     def method(self: "Reweighted", X: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self.estimator_, name)(X, *args, **kwargs)
+        return getattr(self.estimator_, name)(self._mended(X), *args, **kwargs)
 
     method.__name__ = name
     method.__doc__ = f"Call `{name}` of the fitted estimator."
@@ -102,7 +102,8 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         True for rows with at least half of full weight, if that is not zero.
     outlying_cells_ : scipy.sparse.csr_array of shape (n_samples, n_features)
         True at the wild cells of X's numeric columns. While few rows have any, those
-        rows get no weight.
+        rows get no weight. A regressor or a classifier predicts with the column's
+        median in place of any new cell past the same gap.
     classes_ : ndarray of shape (n_classes,)
         The labels, for a classifier.
     n_features_in_ : int
@@ -129,6 +130,7 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         "random_state": ["random_state"],
         "verbose": ["verbose"],
     }
+    _limits: Array | None = None
 
     def __init__(
         self,
@@ -184,10 +186,15 @@ class Reweighted(MetaEstimatorMixin, Reporting):
             validate_data(fitted, X, skip_check_array=True)
             fitted.weigher_ = found.fits if len(found.fits) > 1 else found.fits[0]
             fitted.weights_, fitted.support_ = found.weights, found.support
-            fitted.outlying_cells_ = found.wild
+            fitted.outlying_cells_, fitted._limits = found.wild, found.limits
             fitted.estimator_ = found.wrapped.fit(found.weights, found.support)
             fitted._progress(f"fitted {type(self.estimator).__name__}")
         return self
+
+    def _mended(self, X: ArrayLike) -> Any:
+        """A model has met no wild cell, so it gets none. A detector must see them."""
+        predicts = is_regressor(self.estimator) or is_classifier(self.estimator)
+        return fenced(X, *self._limits) if predicts and self._limits is not None else X
 
     def _check_parts(self, routed: bool) -> None:
         if routed and not _routes_weights(self.estimator):
@@ -236,7 +243,7 @@ class Reweighted(MetaEstimatorMixin, Reporting):
         # Metadata routing reads the signature, and a Pipeline may route a None to it.
         if sample_weight is not None:
             params["sample_weight"] = sample_weight
-        return self.estimator_.score(X, y, **params)
+        return self.estimator_.score(self._mended(X), y, **params)
 
     @_if_estimator_has("transform")
     def fit_transform(

@@ -94,7 +94,7 @@ def too_many(n_apart: int, n: int, epsilon: float) -> str:
         )
     return (
         f"{found}, more than epsilon={epsilon:g} allows. If they are bad, raise "
-        "`epsilon`. If they are good, the fit's guarantee may not hold."
+        "`epsilon`. If they are good, see in `support_` whether the fit dropped them."
     )
 
 

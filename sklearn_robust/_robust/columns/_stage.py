@@ -42,14 +42,6 @@ class Doubted(NamedTuple):
         moves = np.abs(self.offsets) * (self.masses / raw.mass)
         return np.bincount(self.columns, moves, raw.d)
 
-    def reaches(self, d: int) -> Array:
-        """How far they lie under each column's centre, and over it."""
-        reaches = np.zeros((2, d))
-        np.maximum.at(
-            reaches, (1 * (self.offsets > 0), self.columns), abs(self.offsets)
-        )
-        return reaches
-
 
 @dataclass(frozen=True)
 class Columns:
@@ -144,11 +136,14 @@ class Columns:
     def imputer(self, raw: Rows, rng: np.random.Generator) -> Imputer:
         return Imputer(self.center, self.scale, self.varies).fitted(raw, self.wild, rng)
 
-    def admitting(self, raw: Rows, reaches: Array) -> Self:
-        """With the cells taken for honest that lie so far under and over the centre."""
-        wider = SIGNS * np.fmax(
-            SIGNS * self.fences, SIGNS * self.center + sqrt(GAP) * reaches
+    def admitting(self, raw: Rows, columns: Array, offsets: Array) -> Self:
+        """With the fences moved past some honest cells, and those no longer wild."""
+        wider, places = (
+            SIGNS * (self.fences - self.center),
+            (1 * (offsets > 0), columns),
         )
+        np.maximum.at(wider, places, sqrt(GAP) * np.abs(offsets))
+        wider = self.center + SIGNS * wider
         before, after = (
             in_places_of(raw, past_fences(raw, self.center, fences))
             for fences in (self.fences, wider)

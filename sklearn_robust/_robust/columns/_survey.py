@@ -13,7 +13,7 @@ from ..._typing import Array
 from ._bulk import Bulk, scale_sample_size
 from ._counts import count_plausible, good_mass
 from ._tails import GAP, Tails
-from ._ties import TIERS, Ties, off_ties
+from ._ties import Ties, off_ties
 
 # A tail begins this many spans from the median: the length of a normal's middle 80%.
 WIDTH = 2.56
@@ -26,6 +26,8 @@ ROUNDING, ORDINARY = 1e-6, 1e-3
 MANY_CELLS = 8
 # A code stands alone, or is in this many cells. Honest integers hit one once or twice.
 RECURRING = 3
+# A code of 99 is this many times as far out as answers from 0 to 10. Tiers are nearer.
+REMOTE_CODE = 12.0
 # Arrays with a row for the lower tails and one for the upper are multiplied by this.
 SIGNS = np.array([[-1], [1]])
 
@@ -123,24 +125,28 @@ class Survey:
 
         In a column as wide as income, a code leaves no gap. But no measurement keeps
         ending at just −99, nor at nines that are wild in another column. And nines far
-        past an untied bulk are a code, even if they are in more than ε of the rows.
+        past all other values are a code, even in more than ε of the rows.
         """
-        known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
-        quartile = np.where(
-            self.bulk.quartile > self.rounding, self.bulk.quartile, np.inf
-        )
-        far = self.reaches > TIERS * quartile
-        codes = np.where(
-            self.nines & (known | far) & ~wild, self.reaches - 1 / 2, np.inf
-        )
+        codes = np.where(self.nines & ~wild, self.reaches - 1 / 2, np.inf)
         if np.isinf(codes).all():
             return codes
-        tails = _tails(self.rows, np.where(codes > 0, codes / GAP, np.inf))
-        count = tails.sum(tails.size > codes.flat[tails.tail])
+        tails = _tails(
+            self.rows, np.where((codes > 0) & (codes < np.inf), self.rounding, np.inf)
+        )
+        ends = codes.flat[tails.tail]
+        count, near, other = (
+            tails.sum(tails.size > ends * part).reshape(codes.shape)
+            for part in (1, 1 / GAP, 1 / REMOTE_CODE)
+        )
+        # Beside one other value, as in 0 and 99, they may be a price.
+        varied = (tails.sum().reshape(codes.shape) > count) | (
+            self.reaches[::-1] > self.rounding
+        )
+        far = varied & (other == count) & (REMOTE_CODE * self.reaches[::-1] < codes)
+        known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
         # A code at the median has no tail, and passes as one that stands alone.
-        recurs, alone = count >= RECURRING, count == tails.sum()
-        sure = np.where(known.ravel(), recurs | alone, recurs & alone)
-        return np.where(sure.reshape(codes.shape), codes, np.inf)
+        sure = np.where(count >= RECURRING, known | far, known & (near == count))
+        return np.where(sure, codes, np.inf)
 
     def inner_codes(self, fences: Array) -> tuple[Array, Any]:
         """Each column's code within its fences, or NaN, and those cells in COO form.

@@ -1,6 +1,5 @@
 """The column stage for an estimator that can't be told of wild cells."""
 
-from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -22,32 +21,77 @@ def mended(
     epsilon: float,
     seed: Seed,
     fits: list[Any],
-) -> tuple[Any, Any, Array, Any]:
+) -> tuple[Any, Any, Array, Any, Array]:
     """Drop the rows with wild cells if they are few, and otherwise impute the cells.
 
     `sources` holds the column of the view that is each column of X, or −1 if none is.
     `labels` number the rows' classes. A cell is honest if the targets vouched for it in
     one of the weigher's `fits`. This gives X and its view, the rows in which they have
-    no wild cell left, and those cells in the columns of X.
+    no wild cell left, those cells in the columns of X, and the limits for `fenced`.
     """
     rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
     raw = omitting_nan(whole.weighted(weights))
     columns = screen(raw, epsilon, rng)
     for fit in fits:
-        if hasattr(fit, "coef_") and hasattr(fit, "outlying_cells_"):
-            columns = replace(columns, wild=columns.wild * fit.outlying_cells_)
+        if (
+            columns.wild.nnz
+            and hasattr(fit, "coef_")
+            and hasattr(fit, "outlying_cells_")
+        ):
+            cells = columns.offsets(whole)
+            honest = ~fit.outlying_cells_[cells.row, cells.col]
+            columns = columns.admitting(raw, cells.col[honest], cells.data[honest])
     counted = slice(None) if weights is None else weights > 0
     usable = np.ones(whole.n, bool)
     usable[counted] = kept = columns.complete(raw, epsilon, labels[counted])
     wild = sparse.csr_array(columns.wild[:, sources].multiply(sources >= 0))
     wild.eliminate_zeros()
+    limits = np.vstack([columns.fences, columns.center])[:, sources]
+    limits[:2, sources < 0] = [[-np.inf], [np.inf]]
     if not columns.counts(raw)[kept].any():
-        return X, view, usable, wild
+        return X, view, usable, wild, limits
 
     imputed = columns.imputed(raw.where(kept), rng).stored()
     if view is X and not is_frame(X):
-        return imputed, imputed, usable, wild
-    return _from_donors(X, imputed, sources, wild.tocsc()), imputed, usable, wild
+        return imputed, imputed, usable, wild, limits
+    return (
+        _from_donors(X, imputed, sources, wild.tocsc()),
+        imputed,
+        usable,
+        wild,
+        limits,
+    )
+
+
+def fenced(X: Any, low: Array, high: Array, medians: Array) -> Any:
+    """New rows, with the numbers outside their columns' limits at the medians."""
+    limited = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
+    if not len(limited) or np.shape(X)[1:] != low.shape:
+        return X  # the estimator will refuse a wrong shape
+    if sparse.issparse(X):
+        X = X.tocsr().astype(float)
+        X.data = np.where(
+            (X.data < low[X.indices]) | (X.data > high[X.indices]),
+            medians[X.indices],
+            X.data,
+        )
+    elif is_frame(X):
+        frame = nw.from_native(X, eager_only=True)
+        for j in limited:
+            if (column := frame.get_column(frame.columns[j])).dtype.is_numeric():
+                values = column.cast(nw.Float64).to_numpy()
+                rows = np.flatnonzero((values < low[j]) | (values > high[j])).tolist()
+                fill = np.round(medians[j]) if column.dtype.is_integer() else medians[j]
+                fills = nw.new_series(
+                    "", np.full(len(rows), fill), backend=frame.implementation
+                )
+                frame = frame.with_columns(
+                    column.scatter(rows, fills.cast(column.dtype))
+                )
+        X = frame.to_native()
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "fiu":
+        X = np.where((low > X) | (high < X), medians.astype(X.dtype), X)
+    return X
 
 
 def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:

@@ -26,6 +26,7 @@ class Weighed:
     weights: Array
     support: Array
     wild: Any
+    limits: Array
 
 
 def weigh(
@@ -45,7 +46,7 @@ def weigh(
     labels, epsilon = np.zeros(len(weights), int), getattr(weigher, "epsilon", 0)
     if len(fits) == 1 and hasattr(fits[0], "classes_"):
         labels = np.searchsorted(fits[0].classes_, check_labels(wrapped.y, view))
-    X, view, kept, wild = mended(
+    X, view, kept, wild, limits = mended(
         wrapped.X, view, sources, given, labels, epsilon, seed, fits
     )
     wrapped, weights, support = replace(wrapped, X=X), weights * kept, support & kept
@@ -56,7 +57,7 @@ def weigh(
         back = explained(wrapped, view, fits, weights, full, seed)
         progress(f"gave back {back.sum()} rows that the estimator predicts")
         weights, support = np.where(back, full, weights), support | back
-    return Weighed(wrapped, fits, weights, support, wild)
+    return Weighed(wrapped, fits, weights, support, wild, limits)
 
 
 def _by_target(

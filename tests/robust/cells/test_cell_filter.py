@@ -221,3 +221,14 @@ def test_infinity_is_refused_by_name():
     for call in model.fit, model.transform:
         with pytest.raises(ValueError, match=r"infinity.*'x2'"):
             call(frame)
+
+
+def test_a_frame_of_sparse_columns_is_filtered_as_a_dense_one():
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(200, 2)), columns=[*"ab"]
+    )
+    frame.loc[:3, "a"] = -999
+    packed = frame.astype(pd.SparseDtype(float, 0))
+    found = RobustCellFilter(random_state=0).fit_transform(packed)
+    assert found.a[:4].isna().all()
+    assert_allclose(found[found.notna()].fillna(frame), frame)

@@ -1,6 +1,8 @@
 """A dear product's price is honest, and a code is not, however alike they look."""
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -112,3 +114,57 @@ def test_components_scores_are_free_of_the_wild_cells(nan_policy):
     X[20, 7] = np.nan if nan_policy == "omit" else X[20, 7]
     scores = RobustPCA(2, nan_policy=nan_policy, random_state=0).fit_transform(X)
     assert_allclose(scores.std(axis=0), PCA(2).fit_transform(clean).std(axis=0), 0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_dear_product_keeps_its_revenue_and_its_rate(seed):
+    rng = np.random.default_rng(seed)
+    price = rng.choice([10, 15, 20, 30, 499], 2000, p=[0.4, 0.3, 0.2, 0.08, 0.02])
+    X = np.column_stack([price * rng.uniform(0.9, 1, 2000), 1 + rng.poisson(1, 2000)])
+    dear, revenue = price > 400, X.prod(axis=1) + rng.normal(0, 3, 2000)
+    model = RobustSCORegressor(random_state=0).fit(X, revenue)
+    assert_allclose(model.predict(X[dear]).mean(), 2 * X[dear, 0].mean(), rtol=0.2)
+    returned = rng.random(2000) < np.where(dear, 0.9, 0.1)
+    assert RobustSCOClassifier(random_state=0).fit(X, returned).predict(X[dear]).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_sites_own_values_give_it_no_effect_and_nor_does_its_code(seed):
+    rng = np.random.default_rng(seed)
+    site = rng.random(2000) < 0.05
+    X = np.column_stack([20 + 60 * site + 3 * rng.standard_normal(2000), site])
+    y = 0.3 * X[:, 0] + rng.standard_normal(2000)
+    model = RobustSCORegressor(random_state=0).fit(X, y)
+    assert_allclose(model.coef_, LinearRegression().fit(X, y).coef_, atol=0.01)
+    X[site, 0] = 888
+    assert model.fit(X, y).outlying_cells_.nnz == site.sum()
+
+
+@pytest.mark.parametrize("share", [0.15, 0.25, 0.4])
+@pytest.mark.parametrize("code", [99, 999])
+@pytest.mark.parametrize("answers", [[0, 0, 0, 1], [1, 2], [1, 2, 3, 4, 5]], ids=str)
+def test_nines_are_a_code_among_a_surveys_answers(answers, code, share):
+    x = np.random.default_rng(0).choice(answers, 2000)
+    x[: int(2000 * share)] = code
+    found = RobustMeanBoundedCov(random_state=0).fit(x[:, None]).location_
+    assert_allclose(found, x[x != code].mean())
+
+
+@pytest.mark.parametrize(
+    "tiers", [[0, 0, 99], [0, 9, 99], [9, 29, 99], [199, 499, 999]]
+)
+def test_a_common_price_of_nines_is_no_code(tiers):
+    x = np.random.default_rng(0).choice(tiers, (2000, 1))
+    assert_allclose(RobustMeanBoundedCov(random_state=0).fit(x).location_, x.mean())
+
+
+@pytest.mark.parametrize(
+    "held",
+    [np.asarray, sparse.csr_array, pd.DataFrame, lambda X: pl.DataFrame(X.astype(int))],
+)
+def test_a_wrapped_model_predicts_through_the_codes_that_it_met(held):
+    X = ages(999, 60).round()
+    y = ages(0, 0)[:, 0] / 20 + X[:, 1]
+    model = Reweighted(LinearRegression(), random_state=0).fit(given := held(X), y)
+    assert_allclose(model.predict(given), y, atol=2)
+    assert (given.max() if sparse.issparse(given) else np.asarray(given).max()) == 999
