@@ -40,13 +40,30 @@ fitted = [
     robust.RobustPCA(2).fit(X),
 ]
 
+# Wild cells give a fit more to store, and the rows that it is asked about hold some.
+coded = X.copy()
+coded[26:40, 1] = -999
+with_cells = [
+    robust.RobustCellFilter(impute=True),
+    robust.RobustMeanBoundedCov(),
+    robust.RobustOutlierDetector(),
+    robust.RobustPCA(2),
+    robust.RobustSCORegressor(),
+    robust.RobustSCOClassifier(),
+    robust.Reweighted(Ridge()),
+]
+inferring = robust.PrivateSCORegressor(rho=1e3, inference=True).fit(X, y)
+
 cases = []
-for estimator in fitted:
+for estimator, rows in [
+    *((estimator, X) for estimator in [*fitted, inferring]),
+    *((estimator.fit(coded, y), coded) for estimator in with_cells),
+]:
     calls = []
     for name in METHODS:
         if hasattr(estimator, name):
             needs_y = name == "row_weights" and hasattr(estimator, "predict")
-            arguments = (X[20:30], y[20:30])[: 1 + needs_y]
+            arguments = (rows[20:30], y[20:30])[: 1 + needs_y]
             arguments = () if name == "confidence_interval" else arguments
             calls.append((name, arguments, getattr(estimator, name)(*arguments)))
     names = [name for name in vars(estimator) if name[0] != "_"]

@@ -54,9 +54,8 @@ class Box:
         if not limited.any():
             return np.empty(0, int)
         # Few tails are over their limits, and only those need be sorted.
-        rows, columns = (
-            replace(raw, precise=True).centered(self.center).narrowed(limited)
-        )
+        rows = replace(raw, precise=True).centered(self.center)
+        rows, columns = rows.narrowed(limited)
         added, weights = np.zeros_like(self.shoulders), masses / masses.sum()
         sums = partial(_added, *self.shoulders[:, columns])
         added[:, columns] = rows.sum_blocks(sums, weights)

@@ -124,10 +124,9 @@ def _measure(epsilon: float, columns: Array) -> Array:
     share = float(np.clip(APART_SLACK * epsilon, *SHOULDER))
     k = int((n - 1) * share)
     shoulders = np.abs([columns[:, k], columns[:, -1 - k]])
-    quartiles[_are_lists(columns[:, k : n - k : 1 + n // PROBES])] = 0
-    splits = _splits(
-        columns[:, int(epsilon * n) : n - int(epsilon * n) : 1 + n // PROBES]
-    )
+    bad, stride = int(epsilon * n), 1 + n // PROBES
+    quartiles[_are_lists(columns[:, k : n - k : stride])] = 0
+    splits = _splits(columns[:, bad : n - bad : stride])
     skews = np.abs(np.log(shoulders[1] / shoulders[0]))
     # In a log-normal column the long side's bend agrees. A bounded one has little.
     halfway = int((n - 1) * ndtr(ndtri(share) / 2))

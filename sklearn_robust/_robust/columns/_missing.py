@@ -40,10 +40,8 @@ class Normal:
         for _ in range(EM_STEPS):
             filled = np.where(missing, whitening.mean, Y)
             precision = whitening.matrix @ whitening.matrix
-            gradients, conditional = (
-                (filled - whitening.mean) @ precision,
-                np.zeros(d * d),
-            )
+            gradients = (filled - whitening.mean) @ precision
+            conditional = np.zeros(d * d)
             for rows, columns, blocks in _blocks(missing, precision):
                 inverses = np.linalg.inv(blocks)
                 filled[rows, columns] -= np.vecdot(

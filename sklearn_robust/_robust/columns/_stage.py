@@ -112,10 +112,8 @@ class Columns:
 
     def emptying(self, raw: Rows, marked: Array, least: float = 0) -> Array:
         """The `marked` rows that are in a category which consists mostly of such."""
-        rows, steps = (
-            self.filled(raw).centered(self.center),
-            2 * self.grain * self.scale,
-        )
+        rows = self.filled(raw).centered(self.center)
+        steps = 2 * self.grain * self.scale
         return in_emptied_columns(rows, steps, raw.masses, marked, least)
 
     def filled(self, raw: Rows) -> Rows:
@@ -138,12 +136,9 @@ class Columns:
 
     def admitting(self, raw: Rows, columns: Array, offsets: Array) -> Self:
         """With the fences moved past some honest cells, and those no longer wild."""
-        wider, places = (
-            SIGNS * (self.fences - self.center),
-            (1 * (offsets > 0), columns),
-        )
-        np.maximum.at(wider, places, sqrt(GAP) * np.abs(offsets))
-        wider = self.center + SIGNS * wider
+        reaches = SIGNS * (self.fences - self.center)
+        np.maximum.at(reaches, (1 * (offsets > 0), columns), sqrt(GAP) * abs(offsets))
+        wider = self.center + SIGNS * reaches
         before, after = (
             in_places_of(raw, past_fences(raw, self.center, fences))
             for fences in (self.fences, wider)

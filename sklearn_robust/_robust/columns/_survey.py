@@ -130,23 +130,21 @@ class Survey:
         codes = np.where(self.nines & ~wild, self.reaches - 1 / 2, np.inf)
         if np.isinf(codes).all():
             return codes
-        tails = _tails(
-            self.rows, np.where((codes > 0) & (codes < np.inf), self.rounding, np.inf)
-        )
-        ends = codes.flat[tails.tail]
-        count, near, other = (
-            tails.sum(tails.size > ends * part).reshape(codes.shape)
-            for part in (1, 1 / GAP, 1 / REMOTE_CODE)
-        )
-        # Beside one other value, as in 0 and 99, they may be a price.
-        varied = (tails.sum().reshape(codes.shape) > count) | (
-            self.reaches[::-1] > self.rounding
-        )
-        far = varied & (other == count) & (REMOTE_CODE * self.reaches[::-1] < codes)
+        coded = ((codes > 0) & (codes < np.inf)).any(axis=0)
+        tails = _tails(self.rows, np.where([coded, coded], self.rounding, np.inf))
+
+        def past(limits: Array) -> Array:
+            beyond = tails.size > np.broadcast_to(limits, codes.shape).flat[tails.tail]
+            return tails.sum(beyond).reshape(codes.shape)
+
+        count, others = past(codes), past(self.rounding).sum(axis=0)
+        far = (past(codes[1] / REMOTE_CODE).sum(axis=0) == count) & (others > count)
+        # 99 is also a price, unless the others are answers that go up by one.
+        far &= (self.ends != 99) | tails.sum(tails.size == 1).reshape(2, -1).any(axis=0)
         known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
         # A code at the median has no tail, and passes as one that stands alone.
-        sure = np.where(count >= RECURRING, known | far, known & (near == count))
-        return np.where(sure, codes, np.inf)
+        alone = known & (past(codes / GAP) == count)
+        return np.where(np.where(count >= RECURRING, known | far, alone), codes, np.inf)
 
     def inner_codes(self, fences: Array) -> tuple[Array, Any]:
         """Each column's code within its fences, or NaN, and those cells in COO form.

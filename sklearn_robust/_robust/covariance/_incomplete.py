@@ -65,12 +65,8 @@ def _of_scatter(
 
 def _by_low_rank(Y: Array, found: Components) -> tuple[Array, Components]:
     """Y completed by some components, and those with the noise that gaps lack."""
-    share, d = (
-        found.weighting.masses
-        @ np.isnan(Y).mean(axis=1)
-        / found.weighting.masses.sum(),
-        Y.shape[1],
-    )
+    share = np.average(np.isnan(Y).mean(axis=1), weights=found.weighting.masses)
+    d = Y.shape[1]
     rest = found.rest / (1 - share)
     variances = found.variances + share * rest / max(d - len(found.axes), 1)
     axes, noise = found.axes[:MAX_JUDGED], rest + variances[MAX_JUDGED:].sum()

@@ -171,10 +171,8 @@ class Reweighting:
     def _loads_in(self, view: View) -> Array:
         # A thin axis is near a principal one, or a column's residual given the others.
         lines = view.lines(view.whitening.matrix)
-        positions, columns = (
-            view.outer.factors.project(lines),
-            lines @ view.whitening.matrix,
-        )
+        positions = view.outer.factors.project(lines)
+        columns = lines @ view.whitening.matrix
         ridges = np.vecdot(columns @ self.room.ridge, columns)
         found = (
             loads(line, self.inliers, ridge, self.allowance)

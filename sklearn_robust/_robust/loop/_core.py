@@ -120,10 +120,8 @@ def core_groups(
     Only the `judged` rows are looked at. With a `target`, all the columns are given.
     Among few rows, up to `most` are outliers even if they leave no gap.
     """
-    judged, m = (
-        np.ones(rows.n, bool) if judged is None else judged,
-        rows.d + 1 + (target is not None),
-    )
+    judged = np.ones(rows.n, bool) if judged is None else judged
+    m = rows.d + 1 + (target is not None)
     if m > MAX_CORE_COLUMNS or judged.sum() <= 2 * m:
         return
     rows = rows.where(judged).clipped(REMOTE)

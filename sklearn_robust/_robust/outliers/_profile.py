@@ -223,10 +223,8 @@ def _gap(z: Array, most: int) -> float:
 
 def _limit(good: Array, bad: Array) -> float:
     """The cut that misplaces the fewest of two sets of values."""
-    good, bad = (
-        np.sort(np.append(good.clip(NEAREST), NEAREST)),
-        np.sort(bad[bad > NEAREST]),
-    )
+    good = np.sort(np.append(good.clip(NEAREST), NEAREST))
+    bad = np.sort(bad[bad > NEAREST])
     inside = np.searchsorted(good, bad)
     gains = np.arange(len(bad), 0, -1) - (len(good) - inside)
     if gains.max(initial=0) == 0:

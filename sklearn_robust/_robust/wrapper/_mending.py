@@ -1,5 +1,6 @@
 """The column stage for an estimator that can't be told of wild cells."""
 
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._random import make_rng
-from ..._rows import as_rows, check_rows, is_frame, omitting_nan
+from ..._rows import as_rows, check_rows, is_frame, is_pandas, omitting_nan, to_host
 from ..._typing import Array, Seed
 from ..columns import screen
 
@@ -20,27 +21,22 @@ def mended(
     labels: Array,
     epsilon: float,
     seed: Seed,
-    fits: list[Any],
+    verdicts: list[Any],
 ) -> tuple[Any, Any, Array, Any, Array]:
     """Drop the rows with wild cells if they are few, and otherwise impute the cells.
 
     `sources` holds the column of the view that is each column of X, or −1 if none is.
-    `labels` number the rows' classes. A cell is honest if the targets vouched for it in
-    one of the weigher's `fits`. This gives X and its view, the rows in which they have
+    `labels` number the rows' classes. `verdicts` are models' wild cells, which lack any
+    that the targets vouched for. This gives X and its view, the rows in which they have
     no wild cell left, those cells in the columns of X, and the limits for `fenced`.
     """
     rng, whole = make_rng(seed), as_rows(check_rows(view, finite=False, gaps="omit"))
     raw = omitting_nan(whole.weighted(weights))
     columns = screen(raw, epsilon, rng)
-    for fit in fits:
-        if (
-            columns.wild.nnz
-            and hasattr(fit, "coef_")
-            and hasattr(fit, "outlying_cells_")
-        ):
-            cells = columns.offsets(whole)
-            honest = ~fit.outlying_cells_[cells.row, cells.col]
-            columns = columns.admitting(raw, cells.col[honest], cells.data[honest])
+    for flagged in verdicts if columns.wild.nnz else ():
+        cells = columns.offsets(whole)
+        honest = ~flagged[cells.row, cells.col]
+        columns = columns.admitting(raw, cells.col[honest], cells.data[honest])
     counted = slice(None) if weights is None else weights > 0
     usable = np.ones(whole.n, bool)
     usable[counted] = kept = columns.complete(raw, epsilon, labels[counted])
@@ -68,30 +64,39 @@ def fenced(X: Any, low: Array, high: Array, medians: Array) -> Any:
     limited = np.flatnonzero(np.isfinite(low) | np.isfinite(high))
     if not len(limited) or np.shape(X)[1:] != low.shape:
         return X  # the estimator will refuse a wrong shape
-    if sparse.issparse(X):
-        X = X.tocsr().astype(float)
-        X.data = np.where(
-            (X.data < low[X.indices]) | (X.data > high[X.indices]),
-            medians[X.indices],
-            X.data,
-        )
-    elif is_frame(X):
+    if is_frame(X):
+        if is_pandas(X):  # narwhals can't write to a sparse column
+            X = X.astype(
+                {c: t.subtype for c, t in X.dtypes.items() if hasattr(t, "fill_value")}
+            )
         frame = nw.from_native(X, eager_only=True)
         for j in limited:
             if (column := frame.get_column(frame.columns[j])).dtype.is_numeric():
-                values = column.cast(nw.Float64).to_numpy()
-                rows = np.flatnonzero((values < low[j]) | (values > high[j])).tolist()
-                fill = np.round(medians[j]) if column.dtype.is_integer() else medians[j]
-                fills = nw.new_series(
-                    "", np.full(len(rows), fill), backend=frame.implementation
-                )
-                frame = frame.with_columns(
-                    column.scatter(rows, fills.cast(column.dtype))
-                )
-        X = frame.to_native()
-    elif isinstance(X, np.ndarray) and X.dtype.kind in "fiu":
-        X = np.where((low > X) | (high < X), medians.astype(X.dtype), X)
+                frame = frame.with_columns(_fenced(column, low[j], high[j], medians[j]))
+        return frame.to_native()
+    if sparse.issparse(X):
+        X = X.tocsr().astype(float)
+        wild = (X.data < low[X.indices]) | (X.data > high[X.indices])
+        X.data[wild] = medians[X.indices[wild]]
+        return X
+    X = np.array(to_host(X), None if hasattr(X, "dtype") else object)
+    for j in limited:
+        values = X[:, j]
+        if X.dtype == object:
+            values = np.array(
+                [x if isinstance(x, Real) else np.nan for x in values], float
+            )
+        X[(values < low[j]) | (values > high[j]), j] = medians[j]
     return X
+
+
+def _fenced(column: Any, low: float, high: float, median: float) -> Any:
+    """The same for a frame's column, which keeps its dtype."""
+    values = column.cast(nw.Float64).to_numpy()
+    rows = np.flatnonzero((values < low) | (values > high))
+    fills = np.full(len(rows), round(median) if column.dtype.is_integer() else median)
+    series = nw.new_series("", fills, backend=column.implementation)
+    return column.scatter(rows.tolist(), series.cast(column.dtype))
 
 
 def _from_donors(X: Any, imputed: Array, sources: Array, wild: Any) -> Any:

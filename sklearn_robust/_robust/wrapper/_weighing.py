@@ -46,8 +46,12 @@ def weigh(
     labels, epsilon = np.zeros(len(weights), int), getattr(weigher, "epsilon", 0)
     if len(fits) == 1 and hasattr(fits[0], "classes_"):
         labels = np.searchsorted(fits[0].classes_, check_labels(wrapped.y, view))
+    models = (fit for fit in fits if is_classifier(fit) or is_regressor(fit))
+    verdicts = [
+        fit.outlying_cells_ for fit in models if hasattr(fit, "outlying_cells_")
+    ]
     X, view, kept, wild, limits = mended(
-        wrapped.X, view, sources, given, labels, epsilon, seed, fits
+        wrapped.X, view, sources, given, labels, epsilon, seed, verdicts
     )
     wrapped, weights, support = replace(wrapped, X=X), weights * kept, support & kept
     progress(f"kept {support.sum()} of {len(support)} rows")

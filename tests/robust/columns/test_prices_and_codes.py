@@ -151,7 +151,7 @@ def test_nines_are_a_code_among_a_surveys_answers(answers, code, share):
 
 
 @pytest.mark.parametrize(
-    "tiers", [[0, 0, 99], [0, 9, 99], [9, 29, 99], [199, 499, 999]]
+    "tiers", [[0, 0, 99], [0, 4.99, 99], [0, 9, 99], [9, 29, 99], [199, 499, 999]]
 )
 def test_a_common_price_of_nines_is_no_code(tiers):
     x = np.random.default_rng(0).choice(tiers, (2000, 1))
@@ -160,7 +160,14 @@ def test_a_common_price_of_nines_is_no_code(tiers):
 
 @pytest.mark.parametrize(
     "held",
-    [np.asarray, sparse.csr_array, pd.DataFrame, lambda X: pl.DataFrame(X.astype(int))],
+    [
+        np.asarray,
+        np.ndarray.tolist,
+        sparse.csr_array,
+        pd.DataFrame,
+        lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+        lambda X: pl.DataFrame(X.astype(int)),
+    ],
 )
 def test_a_wrapped_model_predicts_through_the_codes_that_it_met(held):
     X = ages(999, 60).round()
