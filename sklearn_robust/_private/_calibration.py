@@ -100,16 +100,19 @@ def private_level(
         blur = ledger.deviation(Ball("l2", 1).sensitivity, share) / objective.size
         margin = max(MARGIN / hypot(1, blur / SLIGHT), 1)
         terms, least = objective.terms(slopes / unit), least * baseline.reach / 2
-        total, noise = unbounded_sum(terms, ledger, name, share, least, margin)
+        total, noise = unbounded_sum(
+            terms, ledger, name, share, least, margin, "skewed"
+        )
         total = _believed(total, noise / objective.size / baseline.reach)
         return unit * total / objective.size
 
     if isinstance(loss, Classification):
         if not levelled:
             return slope, guess
-        # The constant's slopes average zero, and take the rare labels' away.
+        # The constant's slopes average zero, and take the rare labels' away. What is
+        # left of them is small, and needs less of the cost.
         slopes = loss.slopes(y, raw) - loss.slopes(y, flat)
-        slope = mean(slopes, "intercept", left / 2, baseline.rarest * size)
+        slope = mean(slopes, "intercept", left / 4, baseline.rarest * size)
         return -_overshoot(loss, guess, slope), guess
     if levelled:
         slope = mean(loss.slopes(y, raw), "intercept", left / 2, 1)
@@ -147,7 +150,9 @@ def private_quality(
         return saved / np.maximum(bend - slope + rest, rest)
 
     found = np.array([[slope], [bend], [rest]])
-    errors = TAIL * np.diag(noises / [sqrt(2), 1, 1])  # the slopes' tails partly cancel
+    errors = TAIL * np.diag(
+        noises / [sqrt(2), 1, 1]
+    )  # the slopes' losses partly cancel
     value = d2(*found).item()
     error = hypot(*d2(*found + errors) - value)
     clear = stretch > 0 and (2 - stretch) * bend - slope > margin
@@ -159,9 +164,8 @@ def _means(
 ) -> tuple[tuple[float, float, float], Array]:
     """The released slope, bend and loss, and their noises."""
 
-    def mean(values: Array, name: str, *sizes: float) -> tuple[float, float]:
-        terms, positive = objective.terms(values[None]), name != "slope"
-        total, noise = unbounded_sum(terms, ledger, name, *sizes, positive=positive)
+    def mean(values: Array, *release: Any) -> tuple[float, float]:
+        total, noise = unbounded_sum(objective.terms(values[None]), ledger, *release)
         return total.item() / objective.size, noise / objective.size
 
     loss, frame, y, reach = objective.loss, objective.frame, objective.y, baseline.reach
@@ -173,12 +177,13 @@ def _means(
         counted = y >= 0 if isinstance(loss, Classification) else 1
         own, base = (counted * loss.values(y, r, frame) for r in (raw, flat))
         bends = base - own + slopes
-        rest, rest_noise = mean(own, "loss", part, reach / 2, MARGIN)
+        rest, rest_noise = mean(own, "loss", part, reach / 2, MARGIN, "positive")
         rest = max(rest, 0) + rest_noise  # for what clipping took
     else:  # by the trapezoid rule, as only its slopes are known
         bends = (slopes - (loss.slopes(y, flat) / frame.slope * moves)[0]) / 2
-    bend, bend_noise = mean(bends, "bend", part, size**2 * reach)
+    bend, bend_noise = mean(bends, "bend", part, size**2 * reach, 1, "positive")
     bend = max(bend, bend_noise)
+    # Clipping both tails alike lets what it takes from them partly cancel.
     slope, noise = mean(slopes, "slope", ledger.left, 2 * sqrt(bend * rest))
     return (slope, bend, rest), np.array([noise, bend_noise, rest_noise])
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from math import ceil, sqrt
 from operator import imul
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -190,23 +190,22 @@ def unbounded_sum(
     share: float,
     least: float,
     margin: float = 1.0,
-    *,
-    positive: bool = False,
+    law: Literal["even", "skewed", "positive"] = "even",
 ) -> tuple[Array, float]:
     """As `bounded_sum`, at `margin` times a radius that is chosen from `least` up.
 
-    In one column each side has a radius of its own, so a long tail pays for no other.
-    `positive` terms have only one side.
+    One column whose `law` is skewed gets a radius for each side, so a long tail pays
+    for no other. A positive one has only one side.
     """
     terms = bounded(np.nan_to_num(terms))
-    ball, scalar = Ball("l2", terms.shape[1]), terms.shape[1] == 1
-    sides = [-terms[:, 0], terms[:, 0]] if scalar else [ball.sizes(Rows(terms))]
-    sides, choosing = sides[positive:], SHARES["radius"] * share
+    ball, choosing = Ball("l2", terms.shape[1]), SHARES["radius"] * share
+    sides, noise = [ball.sizes(Rows(terms))], ledger.deviation(ball.sensitivity, share)
+    if law != "even" and ball.d == 1:
+        sides, noise = [-terms[:, 0]] * (law == "skewed") + [terms[:, 0]], noise / 2
     least, part = float(np.fmax(least, 1 / LARGEST)), choosing / len(sides)
-    noise = ledger.deviation(ball.sensitivity, share) / (1 + scalar)
     choice = ledger, f"{name}_radius", part, least, noise, (0, NEAR_OCTAVES[1])
     ends = [margin * private_radius(sizes, *choice) for sizes in sides]
-    low = 0 if positive else -ends[0]
+    low = 0 if law == "positive" else -ends[0]
     return bounded_sum(terms, low, ends[-1], ledger, name, share - choosing)
 
 

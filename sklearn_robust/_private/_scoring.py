@@ -100,7 +100,7 @@ def private_selection(losses: Array, ledger: Ledger) -> Selection:
             rivals = rivals[close]
 
     own = losses[best, :, None] / unit
-    total, _ = unbounded_sum(own, ledger, "score", ledger.left, 1, MARGIN)
+    total, _ = unbounded_sum(own, ledger, "score", ledger.left, 1, MARGIN, "positive")
     found = (found - found[best] + total / n).clip(0)
     return Selection(-np.nan_to_num(unit * found), unit * precision**-0.5, best)
 
