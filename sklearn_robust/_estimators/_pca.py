@@ -203,7 +203,8 @@ class RobustPCA(ScatterEstimator, PCA):
             Z = rows.project(self.components_).T
         if self.whiten:
             Z /= np.sqrt(self._variances[:-1])
-        return Z.astype(np.float32 if given.X.dtype == np.float32 else np.float64)
+        single = str(given.X.dtype).endswith("float32")  # in any library
+        return Z.astype(np.float32 if single else np.float64)
 
     def fit_transform(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None

@@ -164,7 +164,14 @@ def test_every_kind_has_the_same_wild_cells(estimator, share, kind, tmp_path):
     estimator = clone(estimator).set_params(random_state=0)
     dense = clone(estimator).fit(X, y)
     with config_context(array_api_dispatch=True):
-        estimator.fit(KINDS[kind](X, tmp_path), y)
+        estimator.fit(held := KINDS[kind](X, tmp_path), y)
+        if isinstance(estimator, RobustPCA | RobustSCORegressor):  # which mend new rows
+            method = "transform" if hasattr(estimator, "transform") else "predict"
+            found, expected = (
+                getattr(estimator, method)(held),
+                getattr(dense, method)(X),
+            )
+            assert_allclose(to_host(found), expected, atol=0.01)
         for name in "location_", "covariance_", "components_", "coef_":
             found, expected = (getattr(e, name, 0) for e in (estimator, dense))
             assert_allclose(to_host(found) - expected, 0, atol=1e-3)
@@ -178,6 +185,16 @@ def test_wild_cells_leave_a_large_file_in_place(tmp_path):
     mapped, model = memory_mapped(X, tmp_path), RobustMeanBoundedCov(random_state=0)
     assert peak_bytes(lambda: model.fit(mapped)) < 64e6 + X.nbytes / 4
     assert_allclose(model.location_[3], X[X[:, 3] > -999, 3].mean(), atol=1e-5)
+
+
+def test_a_wrapped_model_gets_its_mended_rows_on_their_device():
+    X, y = (honest[150:] for honest in table(*NARROW))
+    X[::100, 0] = -999
+    model, send = Reweighted(Ridge(solver="svd"), random_state=0), KINDS["array API"]
+    expected = clone(model).fit(X, y).predict(X)
+    with config_context(array_api_dispatch=True):
+        found = model.fit(send(X, None), send(y, None)).predict(send(X, None))
+        assert_allclose(to_host(found), expected, atol=1e-3)
 
 
 def test_sources_may_be_on_a_device():

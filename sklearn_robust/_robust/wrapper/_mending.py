@@ -8,7 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from ..._random import make_rng
-from ..._rows import as_rows, check_rows, is_frame, is_pandas, omitting_nan, to_host
+from ..._rows import (
+    as_rows,
+    check_rows,
+    is_frame,
+    is_pandas,
+    like,
+    omitting_nan,
+    to_host,
+)
 from ..._typing import Array, Seed
 from ..columns import screen
 
@@ -79,15 +87,13 @@ def fenced(X: Any, low: Array, high: Array, medians: Array) -> Any:
         wild = (X.data < low[X.indices]) | (X.data > high[X.indices])
         X.data[wild] = medians[X.indices[wild]]
         return X
-    X = np.array(to_host(X), None if hasattr(X, "dtype") else object)
+    table = np.array(to_host(X), None if hasattr(X, "dtype") else object)
     for j in limited:
-        values = X[:, j]
-        if X.dtype == object:
-            values = np.array(
-                [x if isinstance(x, Real) else np.nan for x in values], float
-            )
-        X[(values < low[j]) | (values > high[j]), j] = medians[j]
-    return X
+        values = table[:, j]
+        if table.dtype == object:
+            values = np.array([x if isinstance(x, Real) else np.nan for x in values])
+        table[(values < low[j]) | (values > high[j]), j] = medians[j]
+    return like(X, table)
 
 
 def _fenced(column: Any, low: float, high: float, median: float) -> Any:
