@@ -9,7 +9,7 @@ rows goes through the ledger, and `doc/privacy.md` proves each one.
 """
 
 from dataclasses import dataclass, replace
-from math import log
+from math import log, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ from ._standardization import (
     private_columns,
     target_units,
 )
+from ._units import WIDE
 
 # A few far rows can't sway a private fit, and a log link would explode on them. So it
 # predicts no more than this many of the target's deviations over its mean.
@@ -131,7 +132,9 @@ class _Fit:
         point = self._start(self.baseline.constant)
         infers = settings.inference and point.size <= MAX_MOMENT_WIDTH
         inferring = infers * SHARES["inference"] * ledger.left
-        judging = (not settings.bare) * SHARES["judging"] * (ledger.left - inferring)
+        # Descent's noise grows with its entries, so a wide model can spare less.
+        part = max(SHARES["judging"] * min(sqrt(WIDE / point.size), 1), SHARES["rough"])
+        judging = 0 if settings.bare else part * (ledger.left - inferring)
         with ledger.reserving(judging):
             with ledger.reserving(inferring):
                 point, radius, n_iter = self._descend(point)
