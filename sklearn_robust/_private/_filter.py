@@ -27,7 +27,8 @@ from ._releases import (
     moment_noise,
     private_moment,
 )
-from ._shares import SHARES
+from ._shares import SHARES, SLIGHT
+from ._units import Survey, Units
 
 # Rounds end after this many, or once this share of the poison allowed has been cut.
 MAX_ROUNDS, ENOUGH_CUT = 3, 0.85
@@ -39,12 +40,11 @@ ALL_DIRECTIONS, N_DIRECTIONS = 10, 4
 # the middle, and 4% wide far out. The outermost take all that lies beyond.
 KNEE, BIN_WIDTH, N_BINS = 3.0, 0.04, 600
 # A bin counts if it, or the run of bins around it, tops this many deviations of noise.
-# So must a rise.
 SURE_BIN = 4.25
 # The poison must be this many times a histogram's noise to be seen in it.
 VISIBLE_POISON = 15
-# Densities are averaged over this many bins.
-WINDOW = 5
+# Densities are averaged over this many bins, and a rise must top this many deviations.
+WINDOW, SURE_RISE = 5, 3.0
 # A valley is a gap if the density beyond it is this many times its own.
 GAP_DEPTH = 5.0
 # Nothing this many column scales from zero is cut, or rare categories would be.
@@ -228,7 +228,7 @@ def _upper(counts: Array, edges: Array, noise: float, poison: float) -> float:
     start = 0
     while start < len(density):
         floor = np.minimum.accumulate(density[start:])
-        rises = (density - SURE_BIN * error)[start:] > RISE * floor
+        rises = (density - SURE_RISE * error)[start:] > RISE * floor
         if not rises.any():
             break
         peak = start + int(rises.argmax())
@@ -254,3 +254,13 @@ def _clearest(proposals: list[_Proposal], enough: float) -> tuple[list[Cut], flo
     least = min((p.overlap for p in proposals if p.share > enough), default=np.inf)
     chosen = [p for p in proposals if p.overlap <= least]
     return [p.cut for p in chosen], max((p.share for p in chosen), default=0.0)
+
+
+def rescaled(
+    rows: Rows, old: Units, ledger: Ledger, kept: Filtered, poison: float
+) -> Units:
+    """The scales again, without the poison that bent them, if the filter cut any."""
+    if kept.n_kept > (1 - SLIGHT) * rows.n:
+        return old
+    survey = Survey(rows, ledger, "kept_units", poison, weights=kept.weights)
+    return survey.units(old.center, fixed=True)

@@ -28,7 +28,7 @@ from .._rows import (
 )
 from .._typing import Array
 from ..privacy._internal import Ledger, Sensitivity, count_sensitivity
-from ._filter import Cut, Filtered, private_filter
+from ._filter import Cut, Filtered, private_filter, rescaled
 from ._frames import Encoding
 from ._region import (
     FEW_COLUMNS,
@@ -120,6 +120,10 @@ def private_mean(
     units = private_units(rows, ledger, settings, poison)
     screened = standardized(rows, units.center, units.usual)
     kept = private_filter(screened, ledger, 0 if sources else poison)
+    if settings.scale is None:
+        rms = rescaled(rows, units, ledger, kept, poison).rms
+        units = replace(units, rms=np.where(rms > 0, rms, units.rms))
+
     placed = _place(rows, units, kept.weights, sources, ledger, settings)
     clipped = _Clipped(rows, count_noise, units, kept, placed, ledger, settings)
     estimate, problems = clipped.estimate(sources)

@@ -205,7 +205,8 @@ def private_tails(view: Rows, box: Box, ledger: Ledger) -> Array:
 
     def count(Y: Block) -> Array:
         far = bounded(Y[~(largest(Y, axis=1) <= starts.min())])  # for speed
-        return bin_counts(map_columns(far, bin_each), 2 * len(edges), 1, pure, steps)
+        bins, ones = map_columns(far, bin_each), np.ones(far.shape[0])
+        return bin_counts(bins, 2 * len(edges), 1, pure, steps, ones)
 
     counts, share = view.sum_blocks(count) / steps, SHARES["tails"] * ledger.left
     sensitivity = histogram_sensitivity(1)

@@ -68,17 +68,16 @@ def grid_steps(n: int) -> float:
 
 
 def bin_counts(
-    bins: Block, n_bins: int, most: float, pure: bool, steps: float
+    bins: Block, n_bins: int, most: float, pure: bool, steps: float, weights: Array
 ) -> Array:
     """Each column's histogram of a block of bins, from 1 up, in steps of a grid.
 
-    A row that is in over `most` of them counts for less, so that it adds no more to the
-    norm that the noise must hide.
+    The rows' `weights` are 0 or 1. A row that is in over `most` bins counts for less,
+    so that it adds no more to the norm that the noise must hide.
     """
-    weights = np.ones(bins.shape[0])
     if most < bins.shape[1]:
         entries = np.maximum(map_entries(bins, np.sign).sum(axis=1), 1)
-        weights = np.minimum(most / entries, 1) ** (1 if pure else 1 / 2)
+        weights = weights * np.minimum(most / entries, 1) ** (1 if pure else 1 / 2)
     return column_counts(bins, np.floor(steps * weights), 1 + n_bins)[:, 1:]
 
 

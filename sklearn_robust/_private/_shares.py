@@ -38,7 +38,7 @@ SHARES = {
     "hessian": 0.07,
     "second_hessian": 0.12,
     "gradient_moment": 0.04,
-    # What a model's level and quality take from descent.
+    # The most that a model's level and quality take from descent.
     "judging": 0.3,
     # A search's trials. They need only be ranked, and the final fit is what is used.
     "trials": 0.4,
@@ -48,8 +48,8 @@ SHARES = {
 # signs that cost more to miss than to imagine; a clear difference; and a count that is
 # surely of some rows.
 LIKELY, CLEAR, SURE_COUNT = 1.5, 2.0, 4.0
-# This share of the rows is slight, be it the noise in a sum or the other values of a
-# column that passes for constant.
+# This share of the rows is slight, be it the noise in a sum, what a filter has cut, or
+# the other values of a column that passes for constant.
 SLIGHT = 0.01
 # OpenDP takes up to a minute to draw the noise of this many numbers.
 MAX_RELEASED = 10**6

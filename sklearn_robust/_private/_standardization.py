@@ -9,7 +9,7 @@ from .._rows import LARGEST, IncompleteRows, LazyRows, Rows, with_column
 from .._sco import Basis, Design, Gradients, Logistic
 from .._typing import Array
 from ..privacy._internal import Ledger, count_sensitivity
-from ._filter import Filtered, private_filter
+from ._filter import Filtered, private_filter, rescaled
 from ._frames import Encoding, Table
 from ._releases import (
     MAX_MOMENT_WIDTH,
@@ -218,6 +218,8 @@ def private_columns(
     units = _feature_units(rows, ledger, settings, poison)
     screen = Screen(units.center, units.usual, target.center, target.scale, n_classes)
     kept = private_filter(screen.screened(rows, y), ledger, poison * filtered)
+    if settings.scale is None:
+        units = rescaled(rows, units, ledger, kept, poison)
     center, scale = _standardization(_offset(rows, units, ledger, settings), settings)
     scale, intercept = scale * used, settings.fit_intercept
 

@@ -37,7 +37,7 @@ AIMED_ROWS = 17
 MAX_LOOKS = 30
 # For speed, a rough release reads only this many rows, if they are enough. They are in
 # a secret order, so the first ones are a random subset.
-SAMPLE = 2**16
+SAMPLE = 2**17
 # A column lies far from its centre if two octaves hold this share of it. They hold 28%
 # of a normal law about its mean, and 94% of one that is three deviations out.
 CONCENTRATED = 0.8
@@ -216,8 +216,8 @@ class Units:
 class Survey:
     """Finds the units of a mask of `columns`, in releases of some `name`.
 
-    Up to a `poison` share of a column is ignored if it lies far beyond the rest. It
-    leaves a `floor` of the cost unspent.
+    Up to a `poison` share of a column is ignored if it lies far beyond the rest, and so
+    are rows whose `weights` are 0. It leaves a `floor` of the cost unspent.
     """
 
     def __init__(
@@ -227,9 +227,11 @@ class Survey:
         name: str,
         poison: float = 0.0,
         columns: Array | None = None,
+        weights: Array | None = None,
     ) -> None:
         self.rows, self.ledger, self.name, self.poison = rows, ledger, name, poison
         self.columns = np.ones(rows.d, dtype=bool) if columns is None else columns
+        self.weights = np.ones(rows.n) if weights is None else weights
         self.floor = (1 - SHARES["units"]) * ledger.left
 
     def units(self, start: Array, fixed: bool, scale: Array | None = None) -> Units:
@@ -342,12 +344,12 @@ class Survey:
             bins = bin_of.take(np.frexp(sizes * sqrt(0.5))[1] - first[j], mode="clip")
             return (bins + n_bins * (distances > 0)) * (sizes > ties[j])
 
-        def count(Y: Block) -> Array:
+        def count(Y: Block, weights: Array) -> Array:
             bins = map_columns(Y[:, columns] if some else Y, bin_each)
-            return bin_counts(bins, 2 * n_bins, entries, pure, steps)
+            return bin_counts(bins, 2 * n_bins, entries, pure, steps, weights)
 
         rows = self.rows.centered(found.center).take(drawn)
-        counts = rows.sum_blocks(count) / steps
+        counts = rows.sum_blocks(count, self.weights[drawn]) / steps
         counts, noise = ledger.noisy(self.name, counts, sensitivity, share, steps)
         shares = _above_noise(counts.reshape(-1, 2, n_bins) / noise, ledger)
         shares *= noise / rows.n
@@ -364,7 +366,7 @@ class Survey:
             # Not `rows.norms`, whose rounding may depend on the other rows.
             lengths = standardized(rows, center, guess).map_rows(careful_norms)
             sizes = Rows(lengths[:, None] / sqrt(count))
-            own = Survey(sizes, ledger, self.name, self.poison)
+            own = Survey(sizes, ledger, self.name, self.poison, weights=self.weights)
             own.floor = self.floor
             size = own._by_column(np.zeros(1), True, 1).rms.item()
             scale, far = np.nan_to_num(size * guess), False
