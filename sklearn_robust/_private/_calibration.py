@@ -95,15 +95,15 @@ def private_level(
     flat, slope = guess[:, None].repeat(len(y), axis=1), np.zeros(len(raw))
     levelled, unit = loss.overshoot(guess, slope) is not None, objective.frame.slope
 
-    def mean(slopes: Array, name: str, share: float, least: float) -> Array:
+    def mean(slopes: Array, name: str, share: float, usual: float) -> Array:
         # Where noise isn't slight, a wide margin costs more than the tail does.
         blur = ledger.deviation(Ball("l2", 1).sensitivity, share) / objective.size
         margin = max(MARGIN / hypot(1, blur / SLIGHT), 1)
-        terms, least = objective.terms(slopes / unit), least * baseline.reach / 2
+        terms, usual = objective.terms(slopes / unit), usual * baseline.reach
         total, noise = unbounded_sum(
-            terms, ledger, name, share, least, margin, "skewed"
+            terms, ledger, name, share, usual / 2, margin, "skewed"
         )
-        total = _believed(total, noise / objective.size / baseline.reach)
+        total = _believed(total, np.divide(noise / objective.size, usual))
         return unit * total / objective.size
 
     if isinstance(loss, Classification):
