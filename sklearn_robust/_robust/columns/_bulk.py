@@ -68,8 +68,9 @@ class Bulk:
     shoulders: Array
 
     @classmethod
-    def of(cls, sample: Rows, epsilon: float) -> Self:
-        found = sample.sorted_columns(partial(_measure, epsilon))
+    def of(cls, sample: Rows, epsilon: float, *, shared: bool) -> Self:
+        """Columns that have a `shared` unit are no lists, and have no splits."""
+        found = sample.sorted_columns(partial(_measure, epsilon, shared))
         fields = [*found[:-4], found[-4:-2], found[-2:]]
         return cls(*fields)
 
@@ -105,7 +106,7 @@ def _medians(columns: Array) -> Array:
     return np.where(balanced, lower, lower / 2 + upper / 2)
 
 
-def _measure(epsilon: float, columns: Array) -> Array:
+def _measure(epsilon: float, shared: bool, columns: Array) -> Array:
     """The fields of a `Bulk`, from sorted columns, which it overwrites."""
     n, centers = columns.shape[1], _medians(columns)
     coverage = 1 - float(np.clip(2 * epsilon, *IGNORED_SHARE))
@@ -124,9 +125,11 @@ def _measure(epsilon: float, columns: Array) -> Array:
     share = float(np.clip(APART_SLACK * epsilon, *SHOULDER))
     k = int((n - 1) * share)
     shoulders = np.abs([columns[:, k], columns[:, -1 - k]])
-    bad, stride = int(epsilon * n), 1 + n // PROBES
-    quartiles[_are_lists(columns[:, k : n - k : stride])] = 0
-    splits = _splits(columns[:, bad : n - bad : stride])
+    splits = np.full_like(centers, np.nan)
+    if not shared:
+        bad, stride = int(epsilon * n), 1 + n // PROBES
+        quartiles[_are_lists(columns[:, k : n - k : stride])] = 0
+        splits = _splits(columns[:, bad : n - bad : stride])
     skews = np.abs(np.log(shoulders[1] / shoulders[0]))
     # In a log-normal column the long side's bend agrees. A bounded one has little.
     halfway = int((n - 1) * ndtr(ndtri(share) / 2))

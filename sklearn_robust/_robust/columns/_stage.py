@@ -181,9 +181,9 @@ def screen(
     no step of their own, and the columns share one unit of at least that.
     """
     given = np.broadcast_to(SIGNS * np.inf, (2, raw.d)) if bounds is None else bounds
-    fences = given
+    fences, shared = given, unit is not None
     wild = in_places_of(raw, past_fences(raw, np.zeros(raw.d), fences))
-    survey = Survey.of(filled(raw, wild, np.nan), epsilon, rng)
+    survey = Survey.of(filled(raw, wild, np.nan), epsilon, rng, shared=shared)
     spans = survey.bulk.span
     codes, glaring = np.broadcast_to(np.nan, raw.d), False
     if not survey.most:
@@ -194,13 +194,13 @@ def screen(
         wild = in_places_of(raw, past_fences(raw, survey.bulk.center, fences))
         codes, coded = survey.inner_codes(fences)
         wild += in_places_of(raw, coded)
-        survey = Survey.of(filled(raw, wild, np.nan), epsilon, rng)
+        survey = Survey.of(filled(raw, wild, np.nan), epsilon, rng, shared=shared)
     if wild.nnz or not np.isfinite(survey.ends).all():
         raw.check_finite()  # otherwise the row stage will meet any NaN
-    scale, grain, floor = _scales(survey, raw.dtype, with_ties=unit is None)
-    box = Box.of(survey, scale, epsilon) if unit is None else None
+    scale, grain, floor = _scales(survey, raw.dtype, with_ties=not shared)
+    box = None if shared else Box.of(survey, scale, epsilon)
     plausible = np.maximum(LUMP_REACH * spans, GAP**2 * survey.last_levels(fences))
-    plausible *= unit is None
+    plausible *= not shared
     # Nothing says what a constant can hold, nor a tied column with no step of its own.
     plausible[(bulk := survey.bulk).quartile <= survey.rounding] = np.inf
     plausible[grain > 0] = 2 * (grain * scale)[grain > 0] * TIERS**2

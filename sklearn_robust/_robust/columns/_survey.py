@@ -47,9 +47,12 @@ class Survey:
     most: float
 
     @classmethod
-    def of(cls, raw: Rows, epsilon: float, rng: np.random.Generator) -> Self:
+    def of(
+        cls, raw: Rows, epsilon: float, rng: np.random.Generator, *, shared: bool
+    ) -> Self:
         sample = raw.sample(scale_sample_size(raw, epsilon), rng)
-        bulk, bad = Bulk.of(sample, epsilon), raw.mass - good_mass(raw, epsilon)
+        bulk = Bulk.of(sample, epsilon, shared=shared)
+        bad = raw.mass - good_mass(raw, epsilon)
         whole = sample.n >= round(raw.mass) and raw.masses.min() >= 1
         return cls(
             exactly_about(raw, bulk.center),
