@@ -100,6 +100,6 @@ def shifts(tables):
 
 if __name__ == "__main__":
     tables = [shortened(*rows) for rows in whole_tables(half=1)]
-    regression(tables)
+    regression(tables[::3])
     classification(tables[::3])
     shifts(tables[::12])
