@@ -23,7 +23,7 @@ from ._estimators import (
     robust_mean,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "PrivateHeavyTailedMean",
