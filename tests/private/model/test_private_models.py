@@ -15,7 +15,6 @@ from sklearn.metrics import d2_log_loss_score, d2_tweedie_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
-from statsmodels.datasets import randhie
 
 from sklearn_robust import PrivateSCOClassifier, PrivateSCORegressor, rates
 from sklearn_robust.privacy import PrivacyBudget, PrivacyWarning
@@ -466,7 +465,7 @@ def test_clipping_leaves_probabilities_no_surer_than_they_should_be():
 
 @pytest.mark.parametrize("inference", [False, True])
 def test_a_weak_model_of_many_rows_is_told_from_a_constant(inference):
-    data = randhie.load_pandas()
+    data = pytest.importorskip("statsmodels.datasets").randhie.load_pandas()
     for seed in range(10):
         model = regressor(
             2.0 if inference else 1.0, inference=inference, random_state=seed
