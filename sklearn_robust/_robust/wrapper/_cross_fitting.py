@@ -17,7 +17,6 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import indexable
 
-from ..._rows import like
 from ..._sklearn import safe_indexing
 from ..._typing import Array, Seed
 from ..mean import SUPPORT_SHARE
@@ -46,7 +45,7 @@ class Wrapped:
 
     def fit(self, weights: Array, support: Array) -> Any:
         """A clone, fitted with the weights, if `weighted`, or to the support."""
-        kept, params = self, {"sample_weight": like(self.X, weights.copy())}
+        kept, params = self, {"sample_weight": weights.copy()}
         if not self.weighted:
             kept = self.take(np.flatnonzero(support))
             params = {"sample_weight": weights[support]} if self.routed else {}
