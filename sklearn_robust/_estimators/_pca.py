@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.extmath import svd_flip
 from sklearn.utils.validation import check_is_fitted
 
-from .._robust.columns import Columns, Imputer
+from .._robust.columns import Columns
 from .._robust.covariance import (
     Weighting,
     components_with_missing,
@@ -25,10 +25,11 @@ from .._rows import IncompleteRows, Rows, take_threads
 from .._sklearn import Interval, RealNotInt, StrOptions
 from .._typing import Array, Seed
 from .._whitening import SINGULAR
+from ._common import ImputingMixin
 from ._scatter import ScatterEstimator
 
 
-class RobustPCA(ScatterEstimator, PCA):
+class RobustPCA(ImputingMixin, ScatterEstimator, PCA):
     """Principal components of rows of which some may be poisoned.
 
     This is not the method of the same name that splits a matrix into low-rank and
@@ -99,7 +100,6 @@ class RobustPCA(ScatterEstimator, PCA):
         ],
         "whiten": ["boolean"],
     }
-    _imputer: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -161,12 +161,13 @@ class RobustPCA(ScatterEstimator, PCA):
         self.singular_values_ = np.sqrt(self.explained_variance_) * np.sqrt(freedom)
         self.noise_variance_ = factor * found.rest / (most - k) if k < most else 0.0
         self._store_variances()
-        self._imputer = None
+        imputer, fences = None, columns.fences
         if columns.wild.nnz:
             # A cell that may be honest is better projected as it is.
             honest = columns.doubted(raw)
-            self._fences = columns.admitting(raw, honest.columns, honest.offsets).fences
-            self._imputer = vars(columns.imputer(raw, np.random.default_rng(0)))
+            fences = columns.admitting(raw, honest.columns, honest.offsets).fences
+            imputer = columns.imputer(raw, np.random.default_rng(0))
+        self._keep_imputer(imputer, fences)
         return found.weighting
 
     def _store_variances(self) -> None:
@@ -199,7 +200,7 @@ class RobustPCA(ScatterEstimator, PCA):
         check_is_fitted(self)
         with take_threads(self.n_jobs) as threads:
             given = self._rows_to_score(X, threads)
-            rows = self._centered(self._mended(given), self._variances)[0]
+            rows = self._centered(self._imputed(given), self._variances)[0]
             Z = rows.project(self.components_).T
         if self.whiten:
             Z /= np.sqrt(self._variances[:-1])
@@ -276,11 +277,6 @@ class RobustPCA(ScatterEstimator, PCA):
             off = orthogonal_distances(rows, rows.norms(), self.components_, Z)
         with np.errstate(over="ignore"):
             return np.linalg.norm(Z.T / np.sqrt(variances[:-1]), axis=1), off, imputed
-
-    def _mended(self, rows: Rows) -> Rows:
-        if self._imputer is None:
-            return rows
-        return Imputer(**self._imputer).fenced(rows, self._fences)
 
     def _centered(self, rows: Rows, variances: Array) -> tuple[Rows, Array | float]:
         """The rows with any missing entries imputed, and the log-density of those."""

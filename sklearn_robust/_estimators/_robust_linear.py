@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from .._random import make_rng
-from .._robust.columns import Imputer
 from .._robust.linear import RobustModel, robust_model
 from .._robust.loop import Settings
 from .._robust.mean import SUPPORT_SHARE
@@ -29,12 +28,12 @@ from .._sco import MAX_WHITENED_WIDTH, KnownLoss
 from .._sklearn import Interval, validate_params
 from .._typing import Array, Seed
 from .._warnings import warn
-from ._common import LEVEL, Reporting, Summary, spanning
+from ._common import LEVEL, ImputingMixin, Reporting, Summary, spanning
 from ._explanation import EXPLAINED_BYTES, framed_like
 from ._robust_base import ROBUST_CONSTRAINTS, too_many, warn_of_bias
 
 
-class RobustLinearModel(Reporting, ABC):
+class RobustLinearModel(ImputingMixin, Reporting, ABC):
     """Runs the trimming, and turns its result into attributes and warnings."""
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -53,14 +52,9 @@ class RobustLinearModel(Reporting, ABC):
     n_jobs: int | None
     random_state: Seed
     _inference: dict[str, Any] | None = None
-    _imputer: dict[str, Any] | None = None
 
     def _rows_to_predict(self, X: ArrayLike) -> Rows:
-        """With the cells imputed that lie past a gap which the fit found."""
-        rows = as_rows(check_rows(X, self), precise=True)
-        if self._imputer is None:
-            return rows
-        return Imputer(**self._imputer).fenced(rows, self._fences)
+        return self._imputed(as_rows(check_rows(X, self), precise=True))
 
     @staticmethod
     def _weights(sample_weight: ArrayLike | None, X: Any) -> Array:
@@ -97,8 +91,7 @@ class RobustLinearModel(Reporting, ABC):
         self.weights_ = model.weights
         self.support_ = model.shares >= SUPPORT_SHARE
         self.outlying_cells_ = model.columns.wild
-        self._imputer = vars(model.imputer) if model.imputer else None
-        self._fences = model.columns.fences
+        self._keep_imputer(model.imputer, model.columns.fences)
         self.location_ = model.location
         self.n_iter_ = model.n_iter
         self.stop_reason_ = model.stop_reason

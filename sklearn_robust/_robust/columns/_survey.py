@@ -133,18 +133,20 @@ class Survey:
         codes = np.where(self.nines & ~wild, self.reaches - 1 / 2, np.inf)
         if np.isinf(codes).all():
             return codes
-        coded = ((codes > 0) & (codes < np.inf)).any(axis=0)
-        tails = _tails(self.rows, np.where([coded, coded], self.rounding, np.inf))
+        known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
+        # Only a column whose lower tail is short need be gathered whole.
+        remote = np.isfinite(codes[1]) & (REMOTE_CODE * self.reaches[0] < codes[1])
+        starts = np.where(known & (codes > 0), codes / GAP, np.inf)
+        tails = _tails(self.rows, np.where(remote, self.rounding, starts))
 
         def past(limits: Array) -> Array:
             beyond = tails.size > np.broadcast_to(limits, codes.shape).flat[tails.tail]
             return tails.sum(beyond).reshape(codes.shape)
 
         count, others = past(codes), past(self.rounding).sum(axis=0)
-        far = (past(codes[1] / REMOTE_CODE).sum(axis=0) == count) & (others > count)
+        far = remote & (past(codes / REMOTE_CODE) == count) & (others > count)
         # 99 is also a price, unless the others are answers that go up by one.
         far &= (self.ends != 99) | tails.sum(tails.size == 1).reshape(2, -1).any(axis=0)
-        known = (self.ends < 0) | np.isin(self.ends, self.ends[wild])
         # A code at the median has no tail, and passes as one that stands alone.
         alone = known & (past(codes / GAP) == count)
         return np.where(np.where(count >= RECURRING, known | far, alone), codes, np.inf)

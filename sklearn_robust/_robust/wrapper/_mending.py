@@ -52,19 +52,11 @@ def mended(
     wild.eliminate_zeros()
     limits = np.vstack([columns.fences, columns.center])[:, sources]
     limits[:2, sources < 0] = [[-np.inf], [np.inf]]
-    if not columns.counts(raw)[kept].any():
-        return X, view, usable, wild, limits
-
-    imputed = columns.imputed(raw.where(kept), rng).stored()
-    if view is X and not is_frame(X):
-        return imputed, imputed, usable, wild, limits
-    return (
-        _from_donors(X, imputed, sources, wild.tocsc()),
-        imputed,
-        usable,
-        wild,
-        limits,
-    )
+    if columns.counts(raw)[kept].any():
+        plain = view is X and not is_frame(X)
+        view = columns.imputed(raw.where(kept), rng).stored()
+        X = view if plain else _from_donors(X, view, sources, wild.tocsc())
+    return X, view, usable, wild, limits
 
 
 def fenced(X: Any, low: Array, high: Array, medians: Array) -> Any:
