@@ -500,7 +500,7 @@ def test_predictions_impute_a_wild_cell():
     imputed = IterativeImputer(LinearRegression()).fit_transform(
         np.where(wild, np.nan, X)
     )
-    assert_allclose(model.predict(coded), model.predict(imputed), atol=0.2)
+    assert_allclose(model.predict(coded), model.predict(imputed), atol=0.1)
     assert_allclose(model.predict(X), X @ model.coef_ + model.intercept_)
 
 

@@ -124,7 +124,7 @@ def test_a_dear_product_keeps_its_revenue_and_its_rate(seed):
     dear, revenue = price > 400, X.prod(axis=1) + rng.normal(0, 3, 2000)
     model = RobustSCORegressor(random_state=0).fit(X, revenue)
     assert_allclose(model.predict(X[dear]).mean(), 2 * X[dear, 0].mean(), rtol=0.2)
-    returned = rng.random(2000) < np.where(dear, 0.9, 0.1)
+    returned = rng.random(2000) < np.where(dear, 0.8, 0.1)
     assert RobustSCOClassifier(random_state=0).fit(X, returned).predict(X[dear]).all()
 
 

@@ -133,7 +133,9 @@ def test_honest_heavy_tails_cost_little_and_only_through_the_limit(tails, shape,
     assert shift_in_sigmas(estimator, X) < 0.15 or ours < plain
     # Each of few, wide rows is a direction, so the longest may go if that helps.
     free = fit(X, max_shift=np.inf)
-    helped = shape[0] < shape[1] and np.linalg.norm(free.location_ - mean) < plain
+    helped = (
+        seed and shape[0] < shape[1] and np.linalg.norm(free.location_ - mean) < plain
+    )
     assert (~free.support_).sum() <= 10 or helped
 
 
